@@ -1,10 +1,12 @@
 package checks
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
 // Needs is what a check asks of the cluster.
@@ -24,16 +26,25 @@ type Access struct {
 	Subresource string
 	// ForRepair is set if a run that only observes can do without.
 	ForRepair bool
+	// Custom is the resource if the config names one, in place of Object's Kind.
+	Custom schema.GroupResource
 }
+
+func (a Access) groupResource() schema.GroupResource {
+	return cmp.Or(a.Custom, a.Object.Kind.Resource().GroupResource())
+}
+
+// Group returns the API group of the resource.
+func (a Access) Group() string { return a.groupResource().Group }
 
 // Resource returns the resource as an RBAC rule names it.
 func (a Access) Resource() string {
-	return strings.TrimSuffix(a.Object.Kind.Resource().Resource+"/"+a.Subresource, "/")
+	return strings.TrimSuffix(a.groupResource().Resource+"/"+a.Subresource, "/")
 }
 
 // Rule returns the RBAC rule that grants the access, and where it belongs.
 func (a Access) Rule() string {
-	rule := fmt.Sprintf("{apiGroups: [%q], resources: [%s], verbs: [%s]}", a.Object.Kind.Resource().Group, a.Resource(), a.Verb)
+	rule := fmt.Sprintf("{apiGroups: [%q], resources: [%s], verbs: [%s]}", a.Group(), a.Resource(), a.Verb)
 	if a.Object.Namespace == "" {
 		return rule + " in a ClusterRole"
 	}
@@ -84,6 +95,9 @@ type RequestError struct {
 
 func (e *RequestError) Error() string {
 	subject := e.Access.Object.String()
+	if custom := e.Access.Custom; !custom.Empty() {
+		subject = strings.TrimSuffix(custom.String()+" in "+e.Access.Object.Namespace, " in ")
+	}
 	if e.Access.Subresource != "" {
 		subject = e.Access.Subresource + " of " + subject
 	}

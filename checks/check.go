@@ -9,6 +9,7 @@ package checks
 
 import (
 	"context"
+	"reflect"
 	"slices"
 	"sync"
 
@@ -33,6 +34,18 @@ type Env struct {
 	Workloads *Workloads
 	Memory    Memory
 	Scope     Scope
+	// Cache, unless nil, holds what Shared has made for this observation.
+	Cache *sync.Map
+}
+
+// Shared returns the one T that all checks of an observation share, so that two
+// of them need not read the same thing. With no Cache, each call makes its own.
+func Shared[T any](env Env, create func() *T) *T {
+	if env.Cache == nil {
+		return create()
+	}
+	shared, _ := env.Cache.LoadOrStore(reflect.TypeFor[T](), create())
+	return shared.(*T)
 }
 
 // Result is one observation by one check.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
 // Cluster is a view of a cluster that cannot write. Every call is bounded in
@@ -28,6 +29,15 @@ type Cluster interface {
 	// Log calls each for the lines that the container's current instance wrote,
 	// from since on, until it returns false.
 	Log(ctx context.Context, pod Object, container string, since time.Time, each func(at time.Time, line []byte) bool) error
+}
+
+// A WebhookProber is a Cluster that can also have the API server call a webhook.
+type WebhookProber interface {
+	// Proxy sends one GET to a port of a Service, through the API server's service proxy.
+	Proxy(ctx context.Context, service Object, port int32) (Reply, error)
+	// DryRunCreate sends an object, as JSON, through admission, and stores nothing.
+	// A refusal by RBAC is an error; any other answer is a Reply.
+	DryRunCreate(ctx context.Context, resource schema.GroupVersionResource, namespace string, object []byte) (Reply, error)
 }
 
 // Query selects objects of one kind.
@@ -68,13 +78,40 @@ type Served struct {
 	Chain []*x509.Certificate
 	// Route says how the endpoint was reached.
 	Route string
+	// NeedsClientCertificate is set if the server then turned us away for having none.
+	NeedsClientCertificate bool
 }
+
+// HandshakeError is a handshake that failed at the endpoint, and not on the way to it.
+type HandshakeError struct {
+	Route   string
+	Failure HandshakeFailure
+	Err     error
+}
+
+func (e *HandshakeError) Error() string { return "by " + e.Route + ": " + e.Err.Error() }
+
+func (e *HandshakeError) Unwrap() error { return e.Err }
+
+// HandshakeFailure says what the endpoint did, as the rest of a sentence about its port.
+type HandshakeFailure string
+
+// The ways in which an endpoint fails a handshake.
+const (
+	Refused   HandshakeFailure = "refuses connections"
+	HungUp    HandshakeFailure = "closes connections without an answer"
+	Silent    HandshakeFailure = "accepts connections and never answers"
+	TLSFailed HandshakeFailure = "fails the TLS handshake"
+)
 
 // Errors of calls that reach into pods.
 var (
 	ErrNotListening = errors.New("nothing is listening on the port")
 	ErrTooLarge     = errors.New("the output is too large")
 )
+
+// ErrCredentials wraps the failure of a kubeconfig's credential plugin.
+var ErrCredentials = errors.New("the kubeconfig's credential plugin failed")
 
 // Get reads one object of type T.
 func Get[T any, P interface {

@@ -47,6 +47,7 @@ const (
 	ReasonForbidden         Reason = "Forbidden"
 	ReasonTimeout           Reason = "Timeout"
 	ReasonUnreachable       Reason = "Unreachable"
+	ReasonNotSeenLive       Reason = "NotSeenLive"
 	ReasonSourceMissing     Reason = "SourceMissing"
 	ReasonSourceInvalid     Reason = "SourceInvalid"
 	ReasonPaused            Reason = "Paused"
@@ -116,8 +117,12 @@ func (f Finding) Unobserved(err error) Finding {
 		ledger  *LedgerError
 	)
 	switch {
-	case errors.As(err, &ledger):
+	case errors.As(err, &ledger) && !errors.Is(err, ErrCredentials):
 		f.Reason, f.Hint = ReasonLedgerUnavailable, ledger.Cure
+	case errors.Is(err, ErrCredentials):
+		f.Hint = "log in again, or mend the exec command in the kubeconfig; it has written its own error to standard error"
+	case apierrors.IsUnauthorized(err):
+		f.Hint = "the API server does not accept the credentials: log in again"
 	case errors.As(err, &request) && request.Denied():
 		f.Reason, f.Hint = ReasonForbidden, request.Cure()
 	case errors.Is(err, context.DeadlineExceeded) || apierrors.IsTimeout(err):

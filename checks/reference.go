@@ -53,6 +53,16 @@ func (r SourceRef) In(namespace string) Object {
 	return Object{Kind: r.Kind, Namespace: namespace, Name: r.Name}
 }
 
+// CARef is NAMESPACE/KIND/NAME, for a Secret or ConfigMap that holds a CA.
+type CARef Object
+
+// UnmarshalText parses the reference.
+func (r *CARef) UnmarshalText(text []byte) error {
+	return parseReference((*Object)(r), string(text), "NAMESPACE/KIND/NAME", Secret, ConfigMap)
+}
+
+func (r CARef) String() string { return r.Namespace + "/" + r.Kind.Lower() + "/" + r.Name }
+
 // ValidateNamespace returns an error unless name could name a namespace.
 func ValidateNamespace(name string) error {
 	if len(validation.IsDNS1123Label(name)) > 0 {

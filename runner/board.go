@@ -67,7 +67,7 @@ func (c *caseFile) inPlay() bool {
 	if c.treatment != nil && (c.unverified || !c.confirmed) {
 		return true
 	}
-	return !c.gone && (!c.finding.Status.Healthy() || c.finding.Await > 0)
+	return !c.gone && (!c.finding.Status.Healthy() || c.finding.Await > 0 || len(c.finding.Repairs) > 0)
 }
 
 // post replaces the findings about the objects in focus, or all if it is nil.

@@ -2,6 +2,7 @@ package runner
 
 import (
 	"context"
+	"sync"
 	"time"
 
 	"github.com/driftmend/driftmend/checks"
@@ -25,7 +26,7 @@ type pass struct {
 // is the first, so that a timeout does not blot out what was known.
 func (r *run) observe(ctx context.Context) (*pass, bool) {
 	p := &pass{began: time.Now(), workloads: checks.NewWorkloads(r.client)}
-	env := checks.Env{Cluster: r.client, Workloads: p.workloads, Memory: r.state, Scope: r.Scope}
+	env := checks.Env{Cluster: r.client, Workloads: p.workloads, Memory: r.state, Scope: r.Scope, Cache: &sync.Map{}}
 	env.Scope.Focus = r.focus()
 	r.state.read(ctx, r.Timeout/2)
 

@@ -26,6 +26,8 @@ type Report struct {
 	Kind       string `json:"kind"`
 	// Summary counts the findings of each status that occurs.
 	Summary map[checks.Status]int `json:"summary"`
+	// NotSeen counts the findings about backends that could not be reached at all.
+	NotSeen int `json:"notSeen,omitempty"`
 	// Ledger is set if the run read it.
 	Ledger *LedgerInfo `json:"ledger,omitempty"`
 	// Findings come most urgent first.
@@ -48,6 +50,9 @@ func newReport(findings []checks.Finding, ledger *LedgerInfo) Report {
 	slices.SortFunc(findings, compareFindings)
 	for _, finding := range findings {
 		report.Summary[finding.Status]++
+		if finding.Reason == checks.ReasonNotSeenLive && finding.Object.Name != "" {
+			report.NotSeen++
+		}
 	}
 	return report
 }

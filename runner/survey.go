@@ -83,7 +83,7 @@ func (r *run) survey(ctx context.Context, pass *pass, book *ledger.Ledger) gate.
 		s.Checks = append(s.Checks, check.Name())
 	}
 	judged := sets.New[checks.Object]()
-	for _, c := range r.board.inOrder(func(c *caseFile) bool { return !c.finding.Status.Healthy() }) {
+	for _, c := range r.board.inOrder(func(c *caseFile) bool { return !c.finding.Status.Healthy() || len(c.finding.Repairs) > 0 }) {
 		workload := c.workloadOf()
 		_, restart, requested := r.restartOf(c, pass.began)
 		if _, refused := r.restarts.budgeted[workload]; requested && (!refused || restart.Evict == nil) {

@@ -12,6 +12,7 @@ keys:
 - restarts
 - revisions
 - sidecars
+- webhooks
 presets:
   kapp-controller:
     apis:

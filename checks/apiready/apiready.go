@@ -1,5 +1,5 @@
-// Package apiready checks that an aggregated API really answers, from pods that
-// run the current template. It repairs nothing: it is the deploy gate.
+// Package apiready checks that an aggregated API or a webhook really answers, from
+// pods that run the current template. It repairs nothing: it is the deploy gate.
 package apiready
 
 import (
@@ -13,14 +13,22 @@ import (
 
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/checks/internal/apiprobe"
+	"github.com/driftmend/driftmend/checks/internal/backend"
 	"github.com/driftmend/driftmend/checks/internal/prose"
 )
 
 // Name is the check's name.
 const Name = "api-ready"
 
-// ReasonVersionMismatch means that half of an upgrade has been applied.
-const ReasonVersionMismatch checks.Reason = "VersionMismatch"
+// The reasons of this check's own findings.
+const (
+	// ReasonVersionMismatch means that half of an upgrade has been applied.
+	ReasonVersionMismatch checks.Reason = "VersionMismatch"
+	ReasonNoWebhooks      checks.Reason = "NoWebhooks"
+	ReasonCallFailed      checks.Reason = "WebhookCallFailed"
+	ReasonProbeUnexpected checks.Reason = "ProbeAnswerUnexpected"
+	ReasonProbeInvalid    checks.Reason = "ProbeInvalid"
+)
 
 // recovery is how long the API server may take to act on a repaired bundle.
 const recovery = 10 * time.Second
@@ -53,9 +61,15 @@ func (a API) object() checks.Object {
 }
 
 // New returns the check for apis.
-func New(apis []API) checks.Check { return check{apis} }
+func New(apis []API) checks.Check { return NewWithWebhooks(apis, nil) }
 
-type check struct{ apis []API }
+// NewWithWebhooks returns the check for apis and webhooks.
+func NewWithWebhooks(apis []API, webhooks []Webhook) checks.Check { return check{apis, webhooks} }
+
+type check struct {
+	apis     []API
+	webhooks []Webhook
+}
 
 func (check) Name() string { return Name }
 
@@ -67,7 +81,16 @@ func (c check) Needs(scope checks.Scope) checks.Needs {
 			needs.Follow(checks.Object(*api.Workload))
 		}
 	}
+	for _, webhook := range c.webhooksInScope(scope) {
+		webhook.addNeeds(&needs, scope)
+	}
 	return needs
+}
+
+func (c check) webhooksInScope(scope checks.Scope) []Webhook {
+	return slices.DeleteFunc(slices.Clone(c.webhooks), func(w Webhook) bool {
+		return !scope.Wants(checks.Object(w.Target)) || w.Workload != nil && !scope.Allows(w.Workload.Namespace)
+	})
 }
 
 func (c check) inScope(scope checks.Scope) []API {
@@ -77,9 +100,11 @@ func (c check) inScope(scope checks.Scope) []API {
 }
 
 func (c check) Observe(ctx context.Context, env checks.Env) checks.Result {
-	return checks.Result{Findings: checks.InParallel(c.inScope(env.Scope), func(api API) checks.Finding {
-		return observe(ctx, env, api)
-	})}
+	findings := checks.InParallel(c.inScope(env.Scope), func(api API) checks.Finding { return observe(ctx, env, api) })
+	backends := backend.ObserverOf(env)
+	return checks.Result{Findings: append(findings, slices.Concat(checks.InParallel(c.webhooksInScope(env.Scope), func(w Webhook) []checks.Finding {
+		return observeWebhook(ctx, env, backends, w)
+	})...)...)}
 }
 
 func observe(ctx context.Context, env checks.Env, api API) checks.Finding {
@@ -109,26 +134,36 @@ func observe(ctx context.Context, env checks.Env, api API) checks.Finding {
 // judge takes a rollout with no Workload when the config names none.
 func judge(finding checks.Finding, versionKey string, annotations map[string]string, rollout checks.Rollout, outcome apiprobe.Outcome, now time.Time) checks.Finding {
 	finding.Evidence = outcome.Evidence
-	workload, remaining := rollout.Workload, ""
-	if workload != nil {
-		if remaining = rollout.Remaining(workload.Desired, 0, now); remaining != "" {
-			remaining = fmt.Sprintf("%s is not rolled out: %s", workload.Object, remaining)
-		}
-	}
-	switch {
+	switch workload := rollout.Workload; {
 	case outcome.Reason != "":
-		finding = finding.With(checks.Drifted, outcome.Reason, prose.Clauses("requests fail: "+outcome.Cause, remaining)).WithHint(outcome.Hint)
+		finding = finding.With(checks.Drifted, outcome.Reason, "requests fail: "+outcome.Cause).WithHint(outcome.Hint)
 		finding.Await = recovery
-		return finding
 	case versionKey != "" && (annotations[versionKey] == "" || annotations[versionKey] != workload.Annotations[versionKey]):
 		return finding.With(checks.Drifted, ReasonVersionMismatch, fmt.Sprintf("%s is %q on the APIService and %q on %s",
 			versionKey, annotations[versionKey], workload.Annotations[versionKey], workload.Object)).
 			WithHint("finish the upgrade, so that both carry the same version")
-	case remaining != "":
-		finding = finding.With(checks.Pending, checks.ReasonRolloutInProgress, remaining).
-			WithHint("the answer may come from a pod that is about to go; driftmend wait waits for the rollout")
-		finding.Await = recovery
+	default:
+		finding = finding.With(checks.OK, checks.ReasonHealthy, "the API answers")
+	}
+	return withRollout(finding, rollout, now)
+}
+
+// withRollout holds back a good answer while the workload's pods are being replaced.
+func withRollout(finding checks.Finding, rollout checks.Rollout, now time.Time) checks.Finding {
+	if rollout.Workload == nil {
 		return finding
 	}
-	return finding.With(checks.OK, checks.ReasonHealthy, "the API answers")
+	remaining := rollout.Remaining(rollout.Workload.Desired, 0, now)
+	if remaining == "" {
+		return finding
+	}
+	remaining = fmt.Sprintf("%s is not rolled out: %s", rollout.Workload.Object, remaining)
+	if !finding.Status.Healthy() {
+		finding.Message = prose.Clauses(finding.Message, remaining)
+		return finding
+	}
+	finding = finding.With(checks.Pending, checks.ReasonRolloutInProgress, remaining).
+		WithHint("the answer may come from a pod that is about to go; driftmend wait waits for the rollout")
+	finding.Await = recovery
+	return finding
 }

@@ -2,150 +2,155 @@ package cabundle
 
 import (
 	"context"
+	"crypto/x509"
 	"fmt"
 	"slices"
 	"time"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/internal/backend"
+	"github.com/driftmend/driftmend/checks/internal/diagnosis"
+	"github.com/driftmend/driftmend/checks/internal/holder"
 	"github.com/driftmend/driftmend/checks/internal/prose"
 	"github.com/driftmend/driftmend/checks/internal/source"
 )
 
-// authority is a source of trust that has been read: a Secret, or the workload
-// named by servedBy.
+// authority is a source of trust, read for one Service: a Secret, a CA, or the
+// workload named by servedBy.
 type authority struct {
 	Bundle
 	material
+	// changed is when the serving Secret was last written.
 	changed time.Time
-	// refusal is the verdict on every entry that it covers, if it is unusable.
-	refusal *checks.Finding
+	// unread is the verdict on every entry that it covers, if it could not be read.
+	unread *checks.Finding
 }
 
-// covers reports whether the authority speaks for a Service.
-func (a authority) covers(s service) bool {
+// speaksFor reports whether the authority may be the one of a Service.
+func (a authority) speaksFor(s backend.Service) bool {
 	if a.ServedBy != nil {
 		return s.Namespace == a.ServedBy.Namespace
 	}
-	return a.leaf == nil || a.leaf[0].VerifyHostname(s.host()) == nil
+	return a.covers(s.Host())
 }
 
-func (a authority) String() string {
-	if a.ServedBy != nil {
-		return a.source().String()
-	}
-	return fmt.Sprintf("%s, %s", a.source(), a.key)
+// authorityKey is all that an authority depends on. Many entries share one.
+type authorityKey struct {
+	source, ca             checks.Object
+	key, host              string
+	restartStale, optional bool
 }
 
-// authorities reads a holder's sources of trust, the most specific first. If one
-// has nothing to do with the holder, it returns that finding instead.
-func (o *observer) authorities(ctx context.Context, h holder, now time.Time) ([]authority, *checks.Finding) {
-	whole := checks.Finding{Object: h.Object, UID: h.uid}
-	bundles := h.bundles
-	if h.injected {
-		bundle, refusal := o.injection(ctx, whole, h.annotations)
-		if refusal != nil {
-			return nil, refusal
-		}
-		bundles = []Bundle{bundle}
-	}
+func (b Bundle) keyFor(s backend.Service) authorityKey {
+	return authorityKey{b.source(), b.caSource(), b.Key, s.Host(), b.RestartStale, b.Optional}
+}
+
+// mismatch returns a finding if one of a holder's sources has nothing to do with it.
+func (o *observer) mismatch(ctx context.Context, whole checks.Finding, h holder.Holder, bundles []Bundle) (checks.Finding, bool) {
+	dialled := slices.DeleteFunc(slices.Clone(h.Entries), func(e holder.Entry) bool { return e.Inapplicable != "" })
 	var hosts []string
-	dialled := slices.DeleteFunc(slices.Clone(h.entries), func(e entry) bool { return e.inapplicable != "" })
 	for _, e := range dialled {
-		hosts = append(hosts, e.service.host())
+		hosts = append(hosts, e.Service.Host())
 	}
-	var named, general []authority
 	for _, bundle := range bundles {
-		a := o.readAuthority(ctx, whole, bundle, now)
-		if len(dialled) > 0 && !slices.ContainsFunc(dialled, func(e entry) bool { return a.covers(e.service) }) {
-			mismatch := mismatched(whole, a, slices.Compact(hosts))
-			return nil, &mismatch
+		if len(dialled) == 0 || slices.ContainsFunc(dialled, func(e holder.Entry) bool { return o.authority(ctx, bundle, e.Service).speaksFor(e.Service) }) {
+			continue
 		}
-		if a.leaf != nil {
-			named = append(named, a)
-		} else {
-			general = append(general, a)
+		names, hint := prose.List(slices.Compact(hosts)), "name the source that belongs to this backend"
+		message := fmt.Sprintf("%s is in another namespace than %s", bundle.source(), names)
+		if leaf := o.authority(ctx, bundle, dialled[0].Service).leaf; leaf != nil {
+			found := diagnosis.Of(x509.HostnameError{Certificate: leaf[0], Host: dialled[0].Service.Host()}.Error())
+			message = fmt.Sprintf("%s: %s; it must name %s, and names [%s]", bundle.source(), found.Cause, names, prose.List(leaf[0].DNSNames))
+			hint += ", or " + found.Cure
 		}
+		return whole.With(checks.Failed, ReasonNameMismatch, message).WithHint(hint), true
 	}
-	return append(named, general...), nil
+	return whole, false
 }
 
 // authorityFor chooses an entry's source of trust. A source with no leaf names no
 // Service, so among several it is the one that the backend turns out to use.
-func (o *observer) authorityFor(ctx context.Context, e entry, all []authority) (authority, bool) {
-	covering := slices.DeleteFunc(slices.Clone(all), func(a authority) bool { return !a.covers(e.service) })
-	if len(covering) == 0 {
-		return authority{}, false
+func (o *observer) authorityFor(ctx context.Context, e holder.Entry, bundles []Bundle) (authority, bool) {
+	var covering []authority
+	for _, bundle := range bundles {
+		switch a := o.authority(ctx, bundle, e.Service); {
+		case !a.speaksFor(e.Service):
+		case a.leaf != nil:
+			return a, true
+		default:
+			covering = append(covering, a)
+		}
 	}
-	if len(covering) == 1 || covering[0].leaf != nil {
+	switch len(covering) {
+	case 0:
+		return authority{}, false
+	case 1:
 		return covering[0], true
 	}
 	i := slices.IndexFunc(covering, func(a authority) bool {
-		seen := o.backend(ctx, e.service, a.ServedBy).seen
-		if len(seen) == 0 {
-			return slices.ContainsFunc(a.anchors, parseCerts(e.bundle).has)
+		b := o.backendOf(ctx, e.Service, a.ServedBy)
+		if len(a.cas) == 0 {
+			return slices.ContainsFunc(b.Seen, func(h backend.Handshake) bool { return h.Owned })
 		}
-		return slices.ContainsFunc(seen, func(s sighting) bool { return s.owned || a.anchors.verifies(s.chain, e.service.host(), time.Now()) })
+		_, inUse := evaluate(e.Bundle, b, time.Now()).caOf(a.material)
+		return inUse
 	})
 	if i < 0 {
 		// It may be the one that could not be read.
-		i = slices.IndexFunc(covering, func(a authority) bool { return a.refusal != nil })
+		i = slices.IndexFunc(covering, func(a authority) bool { return a.unread != nil || a.fault != nil })
 	}
 	return covering[max(i, 0)], true
 }
 
-func mismatched(whole checks.Finding, a authority, hosts []string) checks.Finding {
-	message := fmt.Sprintf("%s is in another namespace than %s", a.source(), prose.List(hosts))
-	if a.leaf != nil {
-		message = fmt.Sprintf("the certificate in %s does not name %s; it names [%s]", a.source(), prose.List(hosts), prose.List(a.leaf[0].DNSNames))
-	}
-	return whole.With(checks.Failed, ReasonNameMismatch, message).WithHint("name the source that belongs to this backend")
+func (o *observer) authority(ctx context.Context, bundle Bundle, s backend.Service) authority {
+	return o.authorities.Value(bundle.keyFor(s), func() authority { return o.readAuthority(ctx, bundle, s.Host()) })
 }
 
-type materialKey struct {
-	secret checks.Object
-	key    string
-}
-
-type readResult struct {
-	material
-	fault *sourceFault
-}
-
-func (o *observer) readAuthority(ctx context.Context, whole checks.Finding, bundle Bundle, now time.Time) authority {
+func (o *observer) readAuthority(ctx context.Context, bundle Bundle, host string) authority {
 	a := authority{Bundle: bundle}
-	refuse := func(refusal checks.Finding) authority {
-		a.refusal = &refusal
-		return a
-	}
-	object := bundle.source()
 	if bundle.ServedBy != nil {
-		if _, err := o.env.Workloads.Get(ctx, object); err != nil {
-			return refuse(whole.Unread(object, err, bundle.Optional))
+		if _, err := o.env.Workloads.Get(ctx, bundle.source()); err != nil {
+			a.unread = new(checks.Finding{}.Unread(bundle.source(), err, bundle.Optional))
 		}
 		return a
 	}
-	secret, err := o.secret(ctx, object)
-	switch {
-	case err != nil:
-		return refuse(whole.Unobserved(err))
-	case !secret.Exists && bundle.Optional:
-		return refuse(whole.With(checks.Skipped, checks.ReasonSourceMissing, object.String()+" does not exist, and is optional"))
-	case !secret.Exists:
-		return refuse(whole.With(checks.Failed, checks.ReasonSourceMissing, object.String()+" does not exist").
-			WithHint("have its issuer create it, or correct the name in the config"))
+	var read [2]source.Source
+	for i, object := range []checks.Object{bundle.source(), bundle.caSource()} {
+		var err error
+		switch read[i], err = o.source(ctx, object); {
+		case err != nil:
+			a.unread = new(checks.Finding{}.Unobserved(err))
+		case read[i].Exists:
+			continue
+		case bundle.Optional:
+			a.unread = new(checks.Finding{}.With(checks.Skipped, checks.ReasonSourceMissing, object.String()+" does not exist, and is optional"))
+		default:
+			a.fault = &sourceFault{checks.ReasonSourceMissing, object.String() + " does not exist", "have its issuer create it, or correct the name in the config"}
+		}
+		return a
 	}
-	read := o.materials.Value(materialKey{object, bundle.Key}, func() (r readResult) {
-		r.material, r.fault = readMaterial(secret.Data, bundle.Key, now)
-		return r
-	})
-	if read.fault != nil {
-		return refuse(whole.With(checks.Failed, read.fault.reason, object.String()+": "+read.fault.message).
-			WithHint("have its issuer renew it; nothing is written until then"))
+	serving, ca := read[0], read[1]
+	if bundle.Secret == nil {
+		serving = source.Source{}
 	}
-	a.material, a.changed = read.material, secret.DataTime
+	a.material, a.changed = readMaterial(serving.Data, ca.Data, bundle.Key, host, time.Now()), serving.DataTime
+	if a.fault != nil {
+		where := ca.Object
+		if a.leaf == nil && a.stored == nil && bundle.Secret != nil {
+			where = serving.Object
+		}
+		a.fault.message = where.String() + ": " + a.fault.message
+	}
 	return a
 }
 
-func (o *observer) secret(ctx context.Context, object checks.Object) (source.Source, error) {
-	return o.secrets.Get(object, func() (source.Source, error) { return source.Read(ctx, o.env.Cluster, object) })
+func (o *observer) source(ctx context.Context, object checks.Object) (source.Source, error) {
+	return o.sources.Get(object, func() (source.Source, error) { return source.Read(ctx, o.env.Cluster, object) })
+}
+
+func (o *observer) backendOf(ctx context.Context, s backend.Service, servedBy *checks.WorkloadRef) backend.Backend {
+	if servedBy == nil {
+		return o.backends.Backend(ctx, s)
+	}
+	return o.backends.OwnedBackend(ctx, s, checks.Object(*servedBy))
 }

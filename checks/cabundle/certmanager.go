@@ -8,17 +8,16 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/internal/holder"
 )
 
 const (
-	injectFromCertificate = "cert-manager.io/inject-ca-from"
-	injectFromSecret      = "cert-manager.io/inject-ca-from-secret" //nolint:gosec // An annotation's name.
-	allowInjection        = "cert-manager.io/allow-direct-injection"
-	certificateName       = "cert-manager.io/certificate-name"
+	allowInjection  = "cert-manager.io/allow-direct-injection"
+	certificateName = "cert-manager.io/certificate-name"
 )
 
 func asksForInjection(annotations map[string]string) bool {
-	return annotations[injectFromCertificate] != "" || annotations[injectFromSecret] != ""
+	return annotations[holder.InjectFromCertificate] != "" || annotations[holder.InjectFromSecret] != ""
 }
 
 // injection turns cert-manager's annotations into a config entry. As with
@@ -26,15 +25,16 @@ func asksForInjection(annotations map[string]string) bool {
 // able to point it at any Secret.
 func (o *observer) injection(ctx context.Context, whole checks.Finding, annotations map[string]string) (Bundle, *checks.Finding) {
 	refuse := func(refusal checks.Finding) (Bundle, *checks.Finding) { return Bundle{}, &refusal }
+	// With both annotations, cainjector takes the Secret.
 	var ref checks.SecretRef
-	if err := ref.UnmarshalText([]byte(cmp.Or(annotations[injectFromCertificate], annotations[injectFromSecret]))); err != nil {
+	if err := ref.UnmarshalText([]byte(cmp.Or(annotations[holder.InjectFromSecret], annotations[holder.InjectFromCertificate]))); err != nil {
 		return refuse(whole.With(checks.Failed, checks.ReasonSourceInvalid, "its cert-manager annotation cannot be read: "+err.Error()))
 	}
 	if !o.env.Scope.Searches(ref.Namespace) {
 		return refuse(whole.With(checks.Skipped, checks.ReasonNotApplicable, "its source "+ref.String()+" is outside the namespaces in scope"))
 	}
 	consentKey, consent := allowInjection, "true"
-	if annotations[injectFromCertificate] != "" {
+	if annotations[holder.InjectFromSecret] == "" {
 		object := checks.Object(ref).Sibling(checks.Certificate, ref.Name)
 		certificate, err := checks.Get[unstructured.Unstructured](ctx, o.env.Cluster, object)
 		if err != nil {
@@ -46,7 +46,7 @@ func (o *observer) injection(ctx context.Context, whole checks.Finding, annotati
 		}
 		consentKey, consent, ref.Name = certificateName, object.Name, name
 	}
-	secret, err := o.secret(ctx, checks.Object(ref))
+	secret, err := o.source(ctx, checks.Object(ref))
 	if err != nil {
 		return refuse(whole.Unobserved(err))
 	}

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/internal/backend"
 )
 
 // Options configures the check.
@@ -19,6 +20,9 @@ type Options struct {
 	// OwnNamespace is where driftmend's pod runs. The audit warns of webhooks
 	// that could keep it from starting there.
 	OwnNamespace string
+	// Probed are the webhooks that api-ready calls for real. If one insists on a
+	// client certificate, that call shows whether the API server has one.
+	Probed []checks.HolderRef
 }
 
 // Bundle is a caBundle that may be repaired, and the source of its trust.
@@ -28,7 +32,7 @@ type Bundle struct {
 	Target checks.HolderRef `json:"target"`
 	// Secret is the serving Secret, as NAMESPACE/NAME.
 	Secret *checks.SecretRef `json:"secret,omitempty"`
-	// Key holds the CA in the Secret. By default it is whichever key verifies the leaf.
+	// Key holds the CA, in ca or else in the Secret. By default it is whichever key verifies the leaf.
 	Key string `json:"key,omitempty"`
 	// ServedBy trusts whatever the pods of NAMESPACE/KIND/NAME serve, in place of a Secret.
 	ServedBy *checks.WorkloadRef `json:"servedBy,omitempty"`
@@ -36,40 +40,52 @@ type Bundle struct {
 	RestartStale bool `json:"restartStale,omitempty"`
 	// Optional skips an absent target or source, as on a first install.
 	Optional bool `json:"optional,omitempty"`
+	// CA holds the CA where the serving Secret does not: NAMESPACE/secret/NAME or NAMESPACE/configmap/NAME.
+	CA *checks.CARef `json:"ca,omitempty"`
 }
 
 // Validate implements checks.Validator.
 func (b Bundle) Validate() (problems []checks.Problem) {
 	switch {
-	case b.Secret == nil && b.ServedBy == nil:
-		return []checks.Problem{{Message: "needs a source of trust: secret or servedBy"}}
+	case b.Secret == nil && b.ServedBy == nil && b.CA == nil:
+		return []checks.Problem{{Message: "needs a source of trust: secret or servedBy, or ca alone"}}
 	case b.Secret != nil && b.ServedBy != nil:
 		return []checks.Problem{{Key: "servedBy", Message: "cannot stand beside secret: choose one source of trust"}}
+	case b.CA != nil && b.ServedBy != nil:
+		return []checks.Problem{{Key: "ca", Message: "cannot stand beside servedBy: choose one source of trust"}}
 	}
 	if b.ServedBy != nil && b.Key != "" {
 		problems = append(problems, checks.Problem{Key: "key", Message: "needs a secret"})
 	}
-	if b.ServedBy != nil && b.RestartStale {
-		problems = append(problems, checks.Problem{Key: "restartStale", Message: "needs a secret: under servedBy no pod is stale"})
+	if b.Secret == nil && b.RestartStale {
+		problems = append(problems, checks.Problem{Key: "restartStale", Message: "needs a secret: with no leaf to compare with, no pod is stale"})
 	}
 	return problems
 }
 
+// source returns the object that stands for the entry: the one nearest to the backend.
 func (b Bundle) source() checks.Object {
-	if b.Secret != nil {
+	switch {
+	case b.Secret != nil:
 		return checks.Object(*b.Secret)
+	case b.ServedBy != nil:
+		return checks.Object(*b.ServedBy)
 	}
-	return checks.Object(*b.ServedBy)
+	return checks.Object(*b.CA)
+}
+
+// caSource returns the object that the anchors come from.
+func (b Bundle) caSource() checks.Object {
+	if b.CA != nil {
+		return checks.Object(*b.CA)
+	}
+	return b.source()
 }
 
 func (b Bundle) namespace() string { return b.source().Namespace }
 
 func (c check) Needs(scope checks.Scope) checks.Needs {
 	var needs checks.Needs
-	reachBackends := func(namespace string) {
-		needs.Read(checks.Object{Kind: checks.Service, Namespace: namespace})
-		needs.List(namespace, checks.EndpointSlice)
-	}
 	for _, bundle := range c.Bundles {
 		namespace := bundle.namespace()
 		if !scope.Allows(namespace) {
@@ -78,9 +94,10 @@ func (c check) Needs(scope checks.Scope) checks.Needs {
 		needs.Read(checks.Object(bundle.Target))
 		needs.Write("patch", checks.Object(bundle.Target))
 		needs.Read(bundle.source())
+		needs.Read(bundle.caSource())
 		// Only the holder knows its Service, which is most often beside the source.
 		for _, beside := range append(slices.Clone(scope.Namespaces), namespace) {
-			reachBackends(beside)
+			backend.Needs(&needs, beside)
 		}
 		if bundle.ServedBy != nil {
 			needs.Follow(bundle.source())
@@ -99,7 +116,7 @@ func (c check) Needs(scope checks.Scope) checks.Needs {
 	}
 	needs.List("", checks.HolderKinds()...)
 	for _, namespace := range scope.Searched() {
-		reachBackends(namespace)
+		backend.Needs(&needs, namespace)
 		if c.Audit {
 			needs.Read(checks.Object{Kind: checks.Pod, Namespace: namespace})
 		}

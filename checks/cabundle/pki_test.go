@@ -8,11 +8,13 @@ import (
 	"time"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/internal/backend"
+	"github.com/driftmend/driftmend/checks/internal/certs"
 )
 
 var (
 	now     = time.Date(2030, time.June, 1, 0, 0, 0, 0, time.UTC)
-	metrics = newService("kube-system", "metrics", nil)
+	metrics = backend.NewService("kube-system", "metrics", nil)
 )
 
 const (
@@ -27,7 +29,7 @@ type signer struct {
 }
 
 // sign makes a CA if host is empty. With no parent it signs itself.
-func sign(parent *signer, name, host string, validFor time.Duration) *signer {
+func sign(parent *signer, name, host string, validFor time.Duration, changes ...func(*x509.Certificate)) *signer {
 	public, key, err := ed25519.GenerateKey(rand.Reader)
 	if err != nil {
 		panic(err)
@@ -38,6 +40,9 @@ func sign(parent *signer, name, host string, validFor time.Duration) *signer {
 	}
 	if host != "" {
 		template.DNSNames, template.KeyUsage = []string{host}, x509.KeyUsageDigitalSignature
+	}
+	for _, change := range changes {
+		change(template)
 	}
 	if parent == nil {
 		parent = &signer{template, key}
@@ -55,22 +60,37 @@ func sign(parent *signer, name, host string, validFor time.Duration) *signer {
 
 func newCA(name string) *signer { return sign(nil, name, "", year) }
 
-func (s *signer) leaf() *signer { return sign(s, "leaf", metrics.host(), year) }
+func (s *signer) leaf() *signer { return sign(s, "leaf", metrics.Host(), year) }
 
-func chain(signers ...*signer) (c certs) {
+func chain(signers ...*signer) (c certs.List) {
 	for _, s := range signers {
 		c = append(c, s.Certificate)
 	}
 	return c
 }
 
-func pemOf(signers ...*signer) []byte { return chain(signers...).pem() }
+func pemOf(signers ...*signer) []byte { return chain(signers...).PEM() }
 
-func serving(chains ...certs) backend {
-	b := backend{service: metrics}
+func serving(chains ...certs.List) backend.Backend {
+	b := backend.Backend{Service: metrics}
+	if len(chains) == 0 {
+		b.Unrouted = &backend.Fault{Reason: ReasonNoEndpoints}
+	}
 	for i, c := range chains {
 		pod := checks.Object{Kind: checks.Pod, Namespace: metrics.Namespace, Name: "pod-" + string(rune('a'+i))}
-		b.seen = append(b.seen, sighting{Endpoint: checks.Endpoint{Pod: pod}, chain: c, owned: true})
+		b.Seen = append(b.Seen, backend.Handshake{Endpoint: checks.Endpoint{Pod: pod}, Chain: c, Owned: true})
 	}
 	return b
+}
+
+type data = map[string][]byte
+
+// inSecret reads a Secret that holds both the leaf and its CA.
+func inSecret(secret data, key string) material {
+	return readMaterial(secret, secret, key, metrics.Host(), now)
+}
+
+// lifetime has a certificate be issued so long ago that validFor is what is left of total.
+func lifetime(total time.Duration) func(*x509.Certificate) {
+	return func(c *x509.Certificate) { c.NotBefore = c.NotAfter.Add(-total) }
 }

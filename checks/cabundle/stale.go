@@ -7,11 +7,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/internal/backend"
 )
 
 // restartStale asks for the workload of the first stale pod to be rolled. Any
 // other follows at a later observation.
-func (o *observer) restartStale(ctx context.Context, finding checks.Finding, secret checks.Object, seen, stale []sighting) checks.Finding {
+func (o *observer) restartStale(ctx context.Context, finding checks.Finding, secret checks.Object, seen, stale backend.Handshakes) checks.Finding {
 	workload, err := o.staleWorkload(ctx, secret, seen, stale)
 	switch {
 	case err != nil:
@@ -21,19 +22,20 @@ func (o *observer) restartStale(ctx context.Context, finding checks.Finding, sec
 		return finding.WithHint("restart these pods by hand: no workload that driftmend may roll owns them")
 	}
 	finding.Repairs = []checks.Repair{{Name: "roll " + workload.String(), Action: checks.Restart{Workload: workload, Causes: finding.Inputs}}}
+	finding.Advisory = false
 	return finding.WithHint("driftmend fix rolls " + workload.String())
 }
 
 // staleWorkload returns one with no name if there is none. Where some pods mount
 // the Secret, the others only carry the Service's labels, and are not ours to roll.
-func (o *observer) staleWorkload(ctx context.Context, secret checks.Object, seen, stale []sighting) (*checks.Workload, error) {
+func (o *observer) staleWorkload(ctx context.Context, secret checks.Object, seen, stale backend.Handshakes) (*checks.Workload, error) {
 	var all, mounting []*corev1.Pod
-	for _, s := range filter(seen, func(s sighting) bool { return s.Pod.Name != "" }) {
+	for _, s := range seen.Where(func(h backend.Handshake) bool { return h.Pod.Name != "" }) {
 		pod, err := checks.Get[corev1.Pod](ctx, o.env.Cluster, s.Pod)
 		if err != nil {
 			return nil, err
 		}
-		if all = append(all, pod); slices.Contains(mountedSecrets(pod), secret.Name) {
+		if all = append(all, pod); slices.Contains(mounted(pod, checks.Secret), secret) {
 			mounting = append(mounting, pod)
 		}
 	}
@@ -41,7 +43,7 @@ func (o *observer) staleWorkload(ctx context.Context, secret checks.Object, seen
 		all = mounting
 	}
 	for _, pod := range all {
-		if !slices.ContainsFunc(stale, func(s sighting) bool { return s.Pod.Name == pod.Name }) {
+		if !slices.ContainsFunc(stale, func(h backend.Handshake) bool { return h.Pod.Name == pod.Name }) {
 			continue
 		}
 		workload, found, err := o.env.Workloads.Owner(ctx, pod)

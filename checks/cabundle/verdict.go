@@ -7,212 +7,232 @@ import (
 	"time"
 
 	"github.com/driftmend/driftmend/checks"
-	"github.com/driftmend/driftmend/checks/internal/prose"
+	"github.com/driftmend/driftmend/checks/internal/backend"
+	"github.com/driftmend/driftmend/checks/internal/certs"
 )
 
-// expiryNotice is how long before a certificate expires a warning is given.
-const expiryNotice = 30 * 24 * time.Hour
-
-// trial is one bundle, and all that is known of what it must verify.
-type trial struct {
+// evaluation is one bundle, and all that is known of what it must verify.
+type evaluation struct {
 	raw     []byte
-	bundle  certs
-	backend backend
+	bundle  certs.List
+	backend backend.Backend
 	now     time.Time
 	// failing holds the endpoints that bundle does not verify.
-	failing []sighting
+	failing backend.Handshakes
+	// renewsWithin, unless 0, is how late the add-on that owns the bundle renews its certificates.
+	renewsWithin time.Duration
 }
 
-func newTrial(raw []byte, b backend, now time.Time) trial {
-	t := trial{raw: raw, bundle: parseCerts(raw), backend: b, now: now}
-	t.failing = t.rejected(t.bundle)
-	return t
+func evaluate(raw []byte, b backend.Backend, now time.Time) evaluation {
+	bundle := certs.Parse(raw)
+	return evaluation{raw: raw, bundle: bundle, backend: b, now: now, failing: b.Rejected(bundle, now)}
 }
 
-// verdict is a trial's outcome.
+// verdict is the outcome of an evaluation.
 type verdict struct {
-	status        checks.Status
-	reason        checks.Reason
-	message, hint string
-	expires       time.Time
+	status checks.Status
+	backend.Fault
+	expires time.Time
 	// write, unless empty, is the bundle to write.
-	write certs
+	write certs.List
 	// stale endpoints serve a certificate that the Secret has left behind.
-	stale []sighting
+	stale backend.Handshakes
 }
 
-func (t trial) verifies(anchors, chain certs) bool {
-	return anchors.verifies(chain, t.backend.service.host(), t.now)
+func newVerdict(status checks.Status, reason checks.Reason, message, hint string) verdict {
+	return verdict{status: status, Fault: backend.Fault{Reason: reason, Message: message, Hint: hint}}
 }
 
-// rejected returns the endpoints that anchors do not verify.
-func (t trial) rejected(anchors certs) []sighting {
-	return filter(t.backend.seen, func(s sighting) bool { return !t.verifies(anchors, s.chain) })
-}
+func drifted(fault backend.Fault) verdict { return verdict{status: checks.Drifted, Fault: fault} }
 
-// rebuild returns trusted, and those of the old anchors that may be needed:
-// the ones that keep an endpoint verified or, with an endpoint unseen, all that
-// are valid. So no endpoint that verified before can fail after.
-func (t trial) rebuild(trusted certs) certs {
-	next := certs{}.with(t.now, trusted...)
-	if !t.backend.complete() {
-		return next.with(t.now, t.bundle...)
+// backendVerdict is only a warning for a backend that is absent, since a hook
+// may well run before it has started. No deploy gate passes over it.
+func backendVerdict(fault backend.Fault) verdict {
+	if fault.Absent() {
+		return verdict{status: checks.Warning, Fault: fault}
 	}
-	for _, s := range t.rejected(next) {
-		if path, err := t.bundle.verify(s.chain, t.backend.service.host(), t.now); err == nil {
-			next = next.with(t.now, path[len(path)-1])
+	return drifted(fault)
+}
+
+func (e evaluation) verifies(anchors, chain certs.List) bool {
+	return anchors.Verifies(chain, e.backend.Service.Host(), e.now)
+}
+
+// chains returns what is served, and what will be once the pods have loaded leaf.
+func (e evaluation) chains(leaf certs.List) (chains []certs.List) {
+	for _, h := range e.backend.Seen {
+		chains = append(chains, h.Chain)
+	}
+	// A server may put its chain together from several keys, so what it sends counts.
+	if leaf != nil && !slices.ContainsFunc(chains, func(chain certs.List) bool { return chain[0].Equal(leaf[0]) }) {
+		chains = append(chains, leaf)
+	}
+	return chains
+}
+
+// withOldAnchors adds to trusted each old anchor that is part of one of chains, or
+// signed a part. It stays even if trusted verifies that chain today, as it may be
+// the one that verifies its successor. With an endpoint unseen, every valid one stays.
+func (e evaluation) withOldAnchors(trusted certs.List, chains []certs.List) certs.List {
+	inUse := slices.Concat(slices.Concat(chains...), trusted)
+	return certs.List{}.With(e.now, trusted...).With(e.now, e.bundle.Where(func(anchor *x509.Certificate) bool {
+		return !e.backend.Complete() || inUse.Has(anchor) || issuesAny(anchor, inUse)
+	})...)
+}
+
+// caOf chooses among the keys of a source that has no leaf to choose by: the CA
+// that signed what is served, else the one that the bundle holds.
+func (e evaluation) caOf(m material) (ca caKey, inUse bool) {
+	for _, ca := range m.cas {
+		if slices.ContainsFunc(e.backend.Seen, func(h backend.Handshake) bool { return e.verifies(ca.roots, slices.Concat(h.Chain, m.intermediates)) }) {
+			return ca, true
 		}
 	}
-	return next
+	for _, ca := range m.cas {
+		if slices.ContainsFunc(ca.roots, e.bundle.Has) {
+			return ca, len(e.backend.Seen) == 0
+		}
+	}
+	return m.cas[0], false
 }
 
-// bySecret judges the bundle against a Secret, and against the endpoints.
-func (t trial) bySecret(m material, restartStale bool) verdict {
-	trustsSecret := m.leaf != nil && t.verifies(t.bundle, m.leaf)
-	if m.leaf == nil {
-		trustsSecret = !slices.ContainsFunc(m.anchors, func(ca *x509.Certificate) bool { return !t.bundle.has(ca) })
+// trusts reports whether the bundle is ready for what the source will have the pods serve.
+func (e evaluation) trusts(m material) bool {
+	if m.leaf != nil {
+		return slices.ContainsFunc(e.chains(m.leaf), func(chain certs.List) bool { return chain[0].Equal(m.leaf[0]) && e.verifies(e.bundle, chain) })
 	}
-	if trustsSecret && len(t.failing) == 0 {
-		return t.working(m.leaf)
+	ca, _ := e.caOf(m)
+	return !slices.ContainsFunc(ca.roots, func(root *x509.Certificate) bool {
+		return !e.bundle.Verifies(certs.List{root}, "", e.now) && !e.bundle.Has(root) && !issuesAny(root, m.intermediates.Where(e.bundle.Has))
+	})
+}
+
+// anchorsFrom returns the source's CA, and those of its intermediates that a
+// server does not send, or that one we cannot see may not.
+func (e evaluation) anchorsFrom(m material) certs.List {
+	ca, _ := e.caOf(m)
+	anchors := ca.roots
+	vouched := m.intermediates.Where(func(cert *x509.Certificate) bool {
+		return ca.roots.Verifies(slices.Concat(certs.List{cert}, m.intermediates), "", e.now)
+	})
+	if m.leaf == nil && !e.backend.Complete() {
+		return anchors.With(e.now, vouched...)
+	}
+	for _, chain := range e.chains(m.leaf) {
+		if path, err := vouched.Verify(chain, e.backend.Service.Host(), e.now); err == nil && !e.verifies(anchors, chain) {
+			anchors = anchors.With(e.now, path[len(path)-1])
+		}
+	}
+	return anchors
+}
+
+// bySource judges the bundle against a Secret or a CA, and against the endpoints.
+func (e evaluation) bySource(a authority) verdict {
+	trustsSource := e.trusts(a.material)
+	if trustsSource && len(e.failing) == 0 {
+		return e.working(a)
 	}
 
-	next := t.rebuild(m.anchors)
-	beyond := t.rejected(next)
-	// With no leaf, nothing says that the pods would serve anything else after a restart.
-	stale := filter(beyond, func(s sighting) bool { return m.leaf != nil && !s.chain[0].Equal(m.leaf[0]) })
-	helps := len(beyond) == 0 || len(beyond) < len(t.failing) || restartStale && len(stale) > 0 && !trustsSecret
-	switch {
-	case helps:
-		v := t.distrust(filter(t.failing, func(s sighting) bool { return t.verifies(next, s.chain) }), "the certificate in the Secret")
+	next := e.withOldAnchors(e.anchorsFrom(a.material), e.chains(a.leaf))
+	beyond := e.backend.Rejected(next, e.now)
+	stale := a.staleAmong(beyond)
+	if len(beyond) == 0 || len(beyond) < len(e.failing) || a.RestartStale && len(stale) > 0 && !trustsSource {
+		v := drifted(backend.WrongBundle(e.raw, e.failing.Where(func(h backend.Handshake) bool { return e.verifies(next, h.Chain) }), e.now))
 		v.write = next
 		return v
-	case len(stale) == 0:
-		return t.hopeless(beyond, "the Secret's CA did not sign it either: name the Secret that these pods serve")
 	}
-	v := t.hopeless(stale, "")
-	if v.reason != ReasonServedInvalid {
-		v.reason = ReasonStalePods
-		v.message = fmt.Sprintf("the certificate of %s is not the Secret's, and caBundle does not verify it: it is signed by %s",
-			names(stale), issuer(stale[0].chain[0]))
+	if len(stale) == 0 {
+		return e.unfixable(beyond, next, "the source's CA does not verify it either: name the Secret that these pods serve, or have them send their intermediates")
 	}
-	v.hint, v.stale = "restart these pods, or set restartStale: true", stale
+	v := e.unfixable(stale, next, "")
+	if v.Reason != ReasonServedInvalid {
+		v.Reason = ReasonStalePods
+		v.Message = fmt.Sprintf("the certificate of %s is not the Secret's, and caBundle does not verify it: it is signed by %s", stale, certs.Issuer(stale[0].Chain[0]))
+	}
+	v.Hint, v.stale = hintRestartStale, stale
+	return v
+}
+
+// byUnusableSource leaves a bundle that works alone, and says what its source lacks.
+func (e evaluation) byUnusableSource(a authority) verdict {
+	refusal := newVerdict(checks.Failed, a.fault.reason, a.fault.message, a.fault.hint)
+	works := len(e.failing) == 0 && e.backend.Complete()
+	if a.leaf != nil {
+		works = len(e.failing) == 0 && e.trusts(a.material)
+	}
+	if !works {
+		if seen := e.byEndpoints(); seen.status == checks.Drifted || seen.Absent() {
+			refusal.Message += "; " + seen.Message
+			// With the backend gone too, the source is the lesser news.
+			if seen.Reason == ReasonBackendMissing {
+				refusal.Hint = seen.Hint
+			}
+		}
+		return refusal
+	}
+	v := e.working(a)
+	if v.status == checks.OK || v.Reason == ReasonNotSeenLive {
+		v.status, v.Fault = checks.Warning, refusal.Fault
+		v.Message = "caBundle works, but its source could not repair it: " + v.Message
+	}
 	return v
 }
 
 // byServed judges the bundle against the pods that servedBy names.
-func (t trial) byServed() verdict {
-	var trusted certs
-	owned := filter(t.backend.seen, func(s sighting) bool { return s.owned })
-	for _, s := range owned {
-		if s.chain.flaw(t.backend.service.host(), t.now) == nil {
-			trusted = append(trusted, s.chain...)
+func (e evaluation) byServed() verdict {
+	var trusted certs.List
+	isOwned := func(h backend.Handshake) bool { return h.Owned }
+	owned := e.backend.Seen.Where(isOwned)
+	for _, h := range owned {
+		if h.Chain.Unusable(e.backend.Service.Host(), e.now) == nil {
+			trusted = append(trusted, h.Chain...)
 		}
 	}
-	ours := filter(t.failing, func(s sighting) bool { return s.owned })
-	curable := filter(ours, func(s sighting) bool { return trusted.has(s.chain[0]) })
-	switch {
+	ours := e.failing.Where(isOwned)
+	curable := ours.Where(func(h backend.Handshake) bool { return trusted.Has(h.Chain[0]) })
+	switch fault := e.backend.Fault(); {
 	case len(curable) > 0:
-		v := t.distrust(curable, "")
-		v.write = t.rebuild(trusted)
+		v := drifted(backend.WrongBundle(e.raw, curable, e.now))
+		v.write = e.withOldAnchors(trusted, e.chains(nil))
 		return v
 	case len(ours) > 0:
-		return t.hopeless(ours, "")
-	case len(t.failing) > 0:
-		return verdict{
-			status: checks.Drifted, reason: ReasonForeignEndpoint,
-			message: fmt.Sprintf("caBundle does not verify %s, which the workload does not own, so its certificate is not trusted", names(t.failing)),
-			hint:    "take it out of " + t.backend.service.String() + ": it receives a share of the requests",
-		}
-	case t.backend.missing:
-		return verdict{status: checks.Drifted, reason: ReasonBackendMissing, message: t.uninstalled(), hint: hintUninstalled}
-	case len(owned) == 0 || len(t.backend.blind) > 0:
-		return verdict{status: checks.Unknown, reason: ReasonNotSeenLive, message: "there is no Secret to judge by, and not every pod of the workload could be seen serving"}
+		return e.unfixable(ours, e.bundle, "")
+	case len(e.failing) > 0:
+		return newVerdict(checks.Drifted, ReasonForeignEndpoint,
+			fmt.Sprintf("caBundle does not verify %s, which the workload does not own, so its certificate is not trusted", e.failing),
+			"take it out of "+e.backend.Service.String()+": it receives a share of the requests")
+	case fault != nil && fault.Reason == ReasonNoEndpoints:
+		return newVerdict(checks.Unknown, ReasonNotSeenLive, "there is no Secret to judge by, and "+fault.Message, fault.Hint)
+	case fault != nil:
+		return drifted(*fault)
+	case len(owned) == 0 || !e.backend.Complete():
+		return newVerdict(checks.Unknown, ReasonNotSeenLive, "there is no Secret to judge by, and not every pod of the workload could be seen serving", hintReach)
 	}
-	return t.working(nil)
+	return e.working(authority{})
 }
 
 // byEndpoints judges a bundle that has no source of trust.
-func (t trial) byEndpoints() verdict {
-	switch {
-	case t.backend.missing:
-		return verdict{status: checks.Drifted, reason: ReasonBackendMissing, message: t.uninstalled(), hint: hintUninstalled}
-	case len(t.failing) > 0:
-		return t.hopeless(t.failing, "")
-	case len(t.bundle) == 0:
-		return t.distrust(nil, "")
-	case len(certs{}.with(t.now, t.bundle...)) == 0:
-		return verdict{status: checks.Drifted, reason: ReasonInvalidBundle, message: "every certificate in caBundle has expired"}
-	case len(t.backend.seen)+len(t.backend.blind) == 0:
-		return verdict{status: checks.Drifted, reason: ReasonNoEndpoints, message: "its backend has no ready endpoint", hint: "look at the pods behind " + t.backend.service.String()}
-	case !t.backend.complete():
-		return verdict{status: checks.Skipped, reason: ReasonNotSeenLive, message: "not every endpoint could be seen"}
+func (e evaluation) byEndpoints() verdict {
+	if distrust := e.backend.Distrust(e.raw, e.now); distrust != nil && !e.backend.Missing() {
+		return drifted(*distrust)
 	}
-	return t.working(nil)
+	if fault := e.backend.Fault(); fault != nil {
+		return backendVerdict(*fault)
+	}
+	if !e.backend.Complete() {
+		return newVerdict(checks.Skipped, ReasonNotSeenLive, "not every endpoint could be seen", hintReach)
+	}
+	return e.working(authority{})
 }
 
-// distrust describes a bundle that fails to verify endpoints, or else what.
-func (t trial) distrust(endpoints []sighting, what string) verdict {
-	v := verdict{status: checks.Drifted, reason: ReasonUnknownAuthority, message: "caBundle does not verify " + what}
-	switch {
-	case len(t.raw) == 0:
-		v.reason, v.message = ReasonEmptyBundle, "caBundle is empty"
-	case len(t.bundle) == 0:
-		v.reason, v.message = ReasonInvalidBundle, "caBundle holds no certificate"
-	case len(endpoints) > 0:
-		v.message = fmt.Sprintf("caBundle does not verify %s, signed by %s", names(endpoints), issuer(endpoints[0].chain[0]))
+const hintReach = "let driftmend reach the pods' port, or grant get and create on pods/portforward"
+
+// unfixable describes endpoints that anchors, the best bundle to be had, do not verify.
+func (e evaluation) unfixable(endpoints backend.Handshakes, anchors certs.List, hint string) verdict {
+	if fault := e.backend.InvalidChain(endpoints, anchors, e.now); fault != nil {
+		return drifted(*fault)
 	}
+	v := drifted(backend.WrongBundle(e.raw, endpoints, e.now))
+	v.Hint = hint
 	return v
-}
-
-// hopeless describes endpoints that no write of ours would get verified.
-func (t trial) hopeless(endpoints []sighting, hint string) verdict {
-	for _, s := range endpoints {
-		if err := s.chain.flaw(t.backend.service.host(), t.now); err != nil {
-			return verdict{
-				status: checks.Drifted, reason: ReasonServedInvalid,
-				message: fmt.Sprintf("no caBundle could verify the certificate of %s: %v", s, err),
-				hint:    "give the pod a valid certificate for " + t.backend.service.host(),
-			}
-		}
-	}
-	v := t.distrust(endpoints, "")
-	v.hint = hint
-	return v
-}
-
-// working describes a bundle that verifies all that was seen, and leaf if any.
-func (t trial) working(leaf certs) verdict {
-	var relied certs
-	chains := []certs{leaf}
-	for _, s := range t.backend.seen {
-		chains = append(chains, s.chain)
-	}
-	for _, chain := range slices.DeleteFunc(chains, func(c certs) bool { return c == nil }) {
-		if path, err := t.bundle.verify(chain, t.backend.service.host(), t.now); err == nil {
-			relied = append(relied, path...)
-		}
-	}
-	if len(relied) == 0 {
-		relied = t.bundle
-	}
-	first := relied.firstToExpire()
-	v := verdict{status: checks.Warning, expires: first.NotAfter}
-	switch {
-	case t.backend.missing:
-		v.reason, v.message, v.hint = ReasonBackendMissing, t.uninstalled(), hintUninstalled
-	case first.NotAfter.Sub(t.now) < expiryNotice:
-		v.reason, v.hint = ReasonExpiresSoon, "have it renewed, and see that the pods load the new one"
-		v.message = fmt.Sprintf("the certificate %s expires at %s", subject(first), prose.Time(first.NotAfter))
-	case !t.backend.complete():
-		v.reason, v.message = ReasonNotSeenLive, "caBundle matches the Secret, but what is served was not seen live"
-	default:
-		v.status, v.reason, v.message = checks.OK, checks.ReasonHealthy, "caBundle verifies every endpoint"
-	}
-	return v
-}
-
-const hintUninstalled = "install the backend again, or delete what still points at it; driftmend deletes nothing"
-
-func (t trial) uninstalled() string {
-	return "its backend seems to be uninstalled: " + t.backend.service.String() + " does not exist"
 }

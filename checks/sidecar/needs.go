@@ -17,9 +17,9 @@ func (c check) Needs(scope checks.Scope) checks.Needs {
 			case probe.Log != nil:
 				needs.OnPods("get", "log", workload.Namespace, false)
 			case probe.HTTP != nil:
-				needs.OnPods("create", "portforward", workload.Namespace, false)
+				needsStream(&needs, "portforward", workload.Namespace, false)
 			default:
-				needs.OnPods("create", "exec", workload.Namespace, false)
+				needsStream(&needs, "exec", workload.Namespace, false)
 			}
 		}
 		for _, step := range s.Repair {
@@ -40,13 +40,19 @@ func (s Step) addNeeds(needs *checks.Needs, workload checks.Object) {
 			needs.Write("create", touched.Sibling(checks.ConfigMap, ""))
 		}
 	case s.HTTP != nil:
-		needs.OnPods("create", "portforward", workload.Namespace, true)
+		needsStream(needs, "portforward", workload.Namespace, true)
 	case s.Exec != nil:
-		needs.OnPods("create", "exec", workload.Namespace, true)
+		needsStream(needs, "exec", workload.Namespace, true)
 	case s.Evict != nil:
 		needs.OnPods("create", "eviction", workload.Namespace, true)
 		needs.Restarts = true
 	case s.Restart != nil:
 		needs.Roll(workload)
 	}
+}
+
+// needsStream adds both verbs: a WebSocket is opened with GET, and SPDY with POST.
+func needsStream(needs *checks.Needs, subresource, namespace string, forRepair bool) {
+	needs.OnPods("get", subresource, namespace, forRepair)
+	needs.OnPods("create", subresource, namespace, forRepair)
 }

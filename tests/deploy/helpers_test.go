@@ -154,4 +154,5 @@ func (s site) requestsOf(account string) audit.Events {
 	return events
 }
 
-func forbidden(event audit.Event) bool { return event.Code == 403 }
+// forbidden leaves out the service proxy, which ca-bundle tries under any role, and does without.
+func forbidden(event audit.Event) bool { return event.Code == 403 && event.Subresource != "proxy" }

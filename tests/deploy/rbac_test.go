@@ -55,6 +55,11 @@ var entries = [][2]string{
 	{"caBundles", `{target: CRD/widgets.example.com, secret: b/tls, restartStale: true}`},
 	{"caBundles", `{target: validatingwebhookconfigurations.admissionregistration.k8s.io/policy, servedBy: c/sts/policy}`},
 	{"caBundles", `{target: MutatingWebhookConfiguration/inject, servedBy: a/deployment.v1.apps/inject}`},
+	{"caBundles", `{target: crd/apart.example.com, secret: a/leaf, ca: b/cm/ca}`},
+	{"caBundles", `{target: crd/alone.example.com, ca: c/secret/ca}`},
+	{"webhooks", `{target: validatingwebhookconfiguration/bare}`},
+	{"webhooks", `{target: mutatingwebhookconfiguration/m, workload: a/deploy/m, probe: {resource: pods, object: {apiVersion: v1, kind: Pod, metadata: {name: p, namespace: b}}}}`},
+	{"webhooks", `{target: crd/ws.example.com, workload: b/sts/w, probe: {resource: ws, object: {apiVersion: example.com/v2, kind: W, metadata: {name: p}}}}`},
 	{"apis", `{apiService: v1.b.example.com}`},
 	{"apis", `{apiService: v1.c.example.com, workload: b/ds/api}`},
 	{"sidecars", `{workload: a/deploy/web, container: p}`},
@@ -78,7 +83,7 @@ func randomConfig(random *rand.Rand) string {
 	}
 	config := fmt.Sprintf("audit: %t\nrevisions: {enabled: %t}\ncompat: {certManager: %t}\nnamespaces: [%s]\n",
 		random.IntN(2) == 0, random.IntN(2) == 0, random.IntN(3) == 0, []string{"", "a", "b, e"}[random.IntN(3)])
-	for _, key := range []string{"caBundles", "apis", "sidecars", "presets"} {
+	for _, key := range []string{"caBundles", "apis", "webhooks", "sidecars", "presets"} {
 		config += fmt.Sprintf("%s: [%s]\n", key, strings.Join(lists[key], ", "))
 	}
 	return config
@@ -111,7 +116,8 @@ func TestChartGrantsWhatTheChecksDeclare(t *testing.T) {
 			}
 		}
 		for _, p := range s.granted(reading, "driftmend") {
-			assert.True(t, p.verb == "get" || p.verb == "list" || p.resource == "pods/exec" || p.resource == "pods/portforward", "read-only: %+v", p)
+			assert.True(t, p.verb == "get" || p.verb == "list" || p.resource == "pods/exec" || p.resource == "pods/portforward" ||
+				p.verb == "create" && strings.Contains(config, "probe: {resource: "+p.resource), "read-only: %+v", p)
 		}
 	}
 }

@@ -16,6 +16,22 @@ import (
 	"github.com/driftmend/driftmend/tests/internal/tools"
 )
 
+func TestTheAuditJudgesTheNamespaceOfThePodAndNotOfTheLedger(t *testing.T) {
+	t.Parallel()
+	s := newSiteWithImage(t)
+	service, ca := s.backend()
+	webhook := objects.MutatingWebhook(service, backend.ValidatePath, ca.PEM())
+	webhook.Webhooks[0].NamespaceSelector.MatchLabels["kubernetes.io/metadata.name"] = s.StateNamespace
+	s.Create(webhook)
+	r := s.release(tools.Helm4)
+	r.run("install", fmt.Sprintf("{stateNamespace: %s, config: {namespaces: [%s], revisions: {enabled: false}}}", s.NewNamespace(), s.Namespace))
+
+	assert.Equal(t, "Complete", r.runNow("audit").verdict)
+
+	assert.Contains(t, s.kubectl("logs", "--namespace", s.StateNamespace, "job/audit"), "it fails closed on new pods in namespace "+s.StateNamespace+":")
+	assert.Empty(t, s.requestsOf("driftmend").Where(forbidden).Strings())
+}
+
 func TestResidentHealsAWebhookThatBlocksEveryNewPod(t *testing.T) {
 	t.Parallel()
 	s := newSiteWithImage(t)

@@ -161,6 +161,7 @@ func TestWhatUsesNoBundleIsSkippedAndNeverDialled(t *testing.T) {
 	ignored := objects.MutatingWebhook(b.service, fixture.InjectPath, nil)
 	ignored.Annotations = map[string]string{"driftmend.io/ignore": "true"}
 	s.Create(insecure, byURL, ignored)
+	s.WaitAPIAnswers(insecure)
 	local := &apiregistrationv1.APIService{ObjectMeta: metav1.ObjectMeta{Name: "v1.apps"}}
 	s.Get(local)
 

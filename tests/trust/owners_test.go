@@ -87,3 +87,20 @@ func TestCertManagerCertificateLeadsToItsSecret(t *testing.T) {
 
 	assertBundle(t, s.CABundle(webhook), b.ca)
 }
+
+func TestOfBothAnnotationsTheSecretWinsAsForCainjector(t *testing.T) {
+	t.Parallel()
+	s := scenario.New(t)
+	b := newBackend(s)
+	secret := objects.Secret("tls", nil)
+	s.Update(secret, func() { secret.Annotations = map[string]string{"cert-manager.io/allow-direct-injection": "true"} })
+	webhook := objects.ValidatingWebhook(b.service, nil)
+	webhook.Annotations = map[string]string{
+		"cert-manager.io/inject-ca-from": s.Namespace + "/another", "cert-manager.io/inject-ca-from-secret": s.Namespace + "/tls",
+	}
+	s.Create(webhook)
+
+	s.Run(s.Config("compat: {certManager: true}"), "fix").Exits(0).Expect(caBundle, webhook, "fixed/EmptyBundle")
+
+	assertBundle(t, s.CABundle(webhook), b.ca)
+}

@@ -137,7 +137,7 @@ func TestUnusableSourceFailsWithNoWrite(t *testing.T) {
 func TestExpiryIsAnnouncedThirtyDaysAhead(t *testing.T) {
 	t.Parallel()
 	s := scenario.New(t)
-	b := newBackend(s, pki.ValidFor(29*24*time.Hour))
+	b := newBackend(s, pki.ValidBetween(time.Now().AddDate(-1, 0, 0), time.Now().AddDate(0, 0, 29)))
 	webhook := objects.ValidatingWebhook(b.service, b.ca.PEM())
 	s.Create(webhook)
 

@@ -102,7 +102,7 @@ func TestWaitRefusesAListedAPIThatNobodyCanReach(t *testing.T) {
 
 	gate := s.Run(bySecret(s, api), "wait", "--timeout", "6s").Exits(1)
 
-	assert.Contains(t, gate.Expect(caBundle, api, "drifted/NotSeenLive").Evidence, "returned 503")
+	assert.Contains(t, gate.Expect(caBundle, api, "drifted/APIUnavailable").Evidence, "returned 503")
 }
 
 func TestTheAPIServerSeesStalePodsThatWeCannot(t *testing.T) {

@@ -30,7 +30,7 @@
 {{- range keys $config -}}
   {{- if not (has . $known.keys) }}{{ fail (printf "config: unknown key %q; expected one of %s" . (join ", " $known.keys)) }}{{ end -}}
 {{- end -}}
-{{- $lists := dict "caBundles" list "apis" list "sidecars" list -}}
+{{- $lists := dict "caBundles" list "apis" list "webhooks" list "sidecars" list -}}
 {{- $parts := list $config -}}
 {{- range $config.presets -}}
   {{- $text := get $known.presets (toString .name) | required (printf "config: unknown preset %q" (toString .name)) | toJson -}}
@@ -47,7 +47,7 @@
   {{- $namespaces = append $namespaces (toString . | base) -}}
 {{- end -}}
 {{- toJson (dict
-  "caBundles" $lists.caBundles "apis" $lists.apis "sidecars" $lists.sidecars
+  "caBundles" $lists.caBundles "apis" $lists.apis "webhooks" $lists.webhooks "sidecars" $lists.sidecars
   "namespaces" $namespaces
   "audit" (ne (toString $config.audit) "false")
   "revisions" (ne (toString (get ($config.revisions | default dict) "enabled")) "false")

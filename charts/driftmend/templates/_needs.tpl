@@ -47,16 +47,20 @@ write get leases {{ . }} driftmend
 write patch leases {{ . }} driftmend
 {{ end }}
 
-{{/* The rest take the config, with searched and stateNamespace added. */}}
+{{/* The rest take the config, with searched, ownNamespace and stateNamespace added. */}}
 
 {{- define "driftmend.needs.ca-bundle" }}
 {{- range .caBundles }}
   {{- $target := include "driftmend.reference" (list .target "KIND/NAME") | fromJson }}
-  {{- $source := include "driftmend.reference" (empty .servedBy | ternary (list .secret "NAMESPACE/NAME") (list .servedBy "NAMESPACE/KIND/NAME")) | fromJson }}
+  {{- $source := include "driftmend.reference" (empty .secret | ternary (list (.servedBy | default .ca) "NAMESPACE/KIND/NAME") (list .secret "NAMESPACE/NAME")) | fromJson }}
   read get {{ $target.resource }} * {{ $target.name }}
   write patch {{ $target.resource }} * {{ $target.name }}
   write create events default
   read get {{ $source.resource }} {{ $source.namespace }} {{ $source.name }}
+  {{- with .ca }}
+    {{- $ca := include "driftmend.reference" (list . "NAMESPACE/KIND/NAME") | fromJson }}
+    read get {{ $ca.resource }} {{ $ca.namespace }} {{ $ca.name }}
+  {{- end }}
   {{- range append $.namespaces $source.namespace }}
     {{ include "driftmend.needs.backends" . }}
   {{- end }}
@@ -80,7 +84,7 @@ write patch leases {{ . }} driftmend
   {{- end }}
 {{- end }}
 {{- if .audit }}
-  read get namespaces {{ .stateNamespace }} {{ .stateNamespace }}
+  read get namespaces {{ .ownNamespace }} {{ .ownNamespace }}
   {{- range .searched }}
     read get pods {{ . }}
   {{- end }}
@@ -105,6 +109,28 @@ write patch leases {{ . }} driftmend
     {{ include "driftmend.needs.follow" (include "driftmend.reference" (list . "NAMESPACE/KIND/NAME") | fromJson) }}
   {{- end }}
 {{- end }}
+{{- range .webhooks }}
+  {{- $target := include "driftmend.reference" (list .target "KIND/NAME") | fromJson }}
+  read get {{ $target.resource }} * {{ $target.name }}
+  write create events default
+  {{- $namespaces := $.searched }}
+  {{- with .workload }}
+    {{- $workload := include "driftmend.reference" (list . "NAMESPACE/KIND/NAME") | fromJson }}
+    {{- $namespaces = list $workload.namespace }}
+    {{ include "driftmend.needs.follow" $workload }}
+  {{- end }}
+  {{- range $namespaces }}
+    {{ include "driftmend.needs.backends" . }}
+    read get services/proxy {{ . }}
+  {{- end }}
+  {{- with .probe }}
+    {{- $namespace := .object.metadata.namespace }}
+    read create {{ .resource }}.{{ splitList "/" .object.apiVersion | initial | join "" }} {{ $namespace | default "*" }}
+    {{- with $namespace }}
+      read get namespaces {{ . }} {{ . }}
+    {{- end }}
+  {{- end }}
+{{- end }}
 {{ end }}
 
 {{- define "driftmend.needs.sidecar" }}
@@ -119,8 +145,10 @@ write patch leases {{ . }} driftmend
   {{- end }}
   {{- range .expect }}
     {{- if .http }}
+      read get pods/portforward {{ $namespace }}
       read create pods/portforward {{ $namespace }}
     {{- else if or .file .exec }}
+      read get pods/exec {{ $namespace }}
       read create pods/exec {{ $namespace }}
     {{- else }}
       read get pods/log {{ $namespace }}
@@ -135,8 +163,10 @@ write patch leases {{ . }} driftmend
         write create configmaps {{ $namespace }}
       {{- end }}
     {{- else if .http }}
+      write get pods/portforward {{ $namespace }}
       write create pods/portforward {{ $namespace }}
     {{- else if .exec }}
+      write get pods/exec {{ $namespace }}
       write create pods/exec {{ $namespace }}
     {{- else if hasKey . "evict" }}
       write create pods/eviction {{ $namespace }}

@@ -3,6 +3,7 @@
 {{- $config := include "driftmend.config" .root | fromJson -}}
 {{- $_ := set $config "searched" ($config.namespaces | default (list "*")) -}}
 {{- $_ := set $config "stateNamespace" (include "driftmend.stateNamespace" .root) -}}
+{{- $_ := set $config "ownNamespace" .root.Release.Namespace -}}
 {{- $text := "" -}}
 {{- range compact (list .only) | default (list "ca-bundle" "api-ready" "sidecar" "revision") -}}
   {{- $text = print $text (include (print "driftmend.needs." .) $config) -}}
@@ -42,8 +43,8 @@
   {{- $resource := first $words -}}
   {{- $namespace := index $words 1 -}}
   {{- $parent := splitList "/" $resource | first -}}
-  {{- if not (hasKey $groups $parent) }}{{ fail (printf "config: driftmend knows no kind %q" $resource) }}{{ end -}}
-  {{- $rule := dict "group" (get $groups $parent) "resource" $resource "names" (slice $words 2) "verbs" $list -}}
+  {{- if not (or (contains "." $resource) (hasKey $groups $parent)) }}{{ fail (printf "config: driftmend knows no kind %q" $resource) }}{{ end -}}
+  {{- $rule := dict "group" (get $groups $parent | default (splitList "." $resource | rest | join ".")) "resource" (splitList "." $resource | first) "names" (slice $words 2) "verbs" $list -}}
   {{- $_ := set $rules $namespace (append (get $rules $namespace | default list) $rule) -}}
 {{- end -}}
 {{- toJson $rules -}}

@@ -32,3 +32,12 @@ func Clauses(clauses ...string) string {
 
 // Time formats a moment as Kubernetes does.
 func Time(t time.Time) string { return t.UTC().Format(time.RFC3339) }
+
+// Quote puts someone else's text on one line, and cuts it if it is long.
+func Quote(text string) string {
+	const longest = 400
+	if text = strings.Join(strings.Fields(text), " "); len(text) > longest {
+		return strings.ToValidUTF8(text[:longest], "") + "..."
+	}
+	return text
+}

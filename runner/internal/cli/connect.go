@@ -25,7 +25,9 @@ var dialModes = []string{dialAuto, string(runner.ByAddress), string(runner.ByPor
 type connection struct {
 	rest           *rest.Config
 	stateNamespace string
-	routes         []runner.Route
+	// ownNamespace is the pod's, and empty outside a cluster.
+	ownNamespace string
+	routes       []runner.Route
 }
 
 func (s *settings) connect() (connection, error) {
@@ -49,11 +51,11 @@ func (s *settings) connect() (connection, error) {
 	c := connection{rest: restConfig, routes: []runner.Route{runner.ByPortForward, runner.ByAddress}}
 	if inCluster := len(raw.Clusters) == 0; inCluster {
 		c.routes = []runner.Route{runner.ByAddress, runner.ByPortForward}
-		if c.stateNamespace, _, err = loader.Namespace(); err != nil {
+		if c.ownNamespace, _, err = loader.Namespace(); err != nil {
 			return connection{}, fmt.Errorf("find the pod's namespace: %w", err)
 		}
 	}
-	c.stateNamespace = cmp.Or(s.String("state-namespace"), c.stateNamespace, defaultStateNamespace)
+	c.stateNamespace = cmp.Or(s.String("state-namespace"), c.ownNamespace, defaultStateNamespace)
 	if route := s.String("dial"); route != dialAuto {
 		c.routes = []runner.Route{runner.Route(route)}
 	}
@@ -76,7 +78,7 @@ func (s *settings) newRunner(in config.Invocation) (*runner.Runner, error) {
 	if err != nil {
 		return nil, err
 	}
-	in.StateNamespace = c.stateNamespace
+	in.StateNamespace, in.OwnNamespace = c.stateNamespace, c.ownNamespace
 	options := s.options(in)
 	options.Routes, options.Progress = c.routes, s.progress()
 	return runner.New(c.rest, options)

@@ -22,8 +22,8 @@ func validateCommand() *cli.Command {
 			if !s.configured {
 				return errors.New("there is nothing to validate: give --config, --preset or " + inlineConfigVariable)
 			}
-			_, err := fmt.Fprintf(s.App.Writer, "the config is valid: caBundles %d, apis %d, sidecars %d, revisions %t, audit %t\n",
-				len(s.config.CABundles), len(s.config.APIs), len(s.config.Sidecars), s.config.Revisions.Enabled, s.config.Audit)
+			_, err := fmt.Fprintf(s.App.Writer, "the config is valid: caBundles %d, apis %d, sidecars %d, revisions %t, audit %t, webhooks %d\n",
+				len(s.config.CABundles), len(s.config.APIs), len(s.config.Sidecars), s.config.Revisions.Enabled, s.config.Audit, len(s.config.Webhooks))
 			return unobserved(err)
 		}),
 	}
@@ -57,7 +57,7 @@ func rbacCommand() *cli.Command {
 			if err := account.UnmarshalText([]byte(cmp.Or(s.String("service-account"), cmp.Or(state, defaultStateNamespace)+"/driftmend"))); err != nil {
 				return s.fault("service-account", err)
 			}
-			needs := s.options(config.Invocation{StateNamespace: cmp.Or(state, account.Namespace)}).Needs()
+			needs := s.options(config.Invocation{StateNamespace: cmp.Or(state, account.Namespace), OwnNamespace: account.Namespace}).Needs()
 			return unobserved(rbac.Write(s.App.Writer, rbac.Rules(needs.Access, s.Bool("read-only")),
 				rbacv1.Subject{Kind: rbacv1.ServiceAccountKind, Namespace: account.Namespace, Name: account.Name}))
 		}),

@@ -54,7 +54,7 @@ func checked(action func(*settings) error, steps ...func(*settings) error) cli.A
 		defer s.clearProgress()
 		// As after an export that failed. The defaults reach further than most configs.
 		if s.configured && s.String("config") != "" && reflect.DeepEqual(s.config, config.Default()) {
-			s.log.Warn().Msg("the config is empty, or holds only defaults: every namespace is in scope, and no bundle, API or sidecar is listed")
+			s.log.Warn().Msg("the config is empty, or holds only defaults: every namespace is in scope, and no bundle, API, webhook or sidecar is listed")
 		}
 		return action(s)
 	}

@@ -2,6 +2,7 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -32,6 +33,8 @@ type Config struct {
 	CABundles []cabundle.Bundle `json:"caBundles,omitempty"`
 	// APIs lists the aggregated APIs that must answer.
 	APIs []apiready.API `json:"apis,omitempty"`
+	// Webhooks lists the admission and conversion webhooks that must answer.
+	Webhooks []apiready.Webhook `json:"webhooks,omitempty"`
 	// Sidecars lists the sidecars that must be present and have their config.
 	Sidecars []sidecar.Sidecar `json:"sidecars,omitempty"`
 	// Revisions rolls workloads when their Secrets or ConfigMaps change.
@@ -99,8 +102,10 @@ func (c Config) Scope(only []string) checks.Scope {
 // Invocation is what the command line adds to the config.
 type Invocation struct {
 	StateNamespace string
-	StrictAudit    bool
-	RollSuspects   bool
+	// OwnNamespace is where driftmend's pod runs. Outside a cluster the state namespace stands in for it.
+	OwnNamespace string
+	StrictAudit  bool
+	RollSuspects bool
 }
 
 // CheckNames returns the name of every check.
@@ -113,11 +118,18 @@ func CheckNames() (names []string) {
 
 // Checks returns the checks that the config enables. A new check is listed here.
 func (c Config) Checks(in Invocation) []checks.Check {
+	var probed []checks.HolderRef
+	for _, webhook := range c.Webhooks {
+		if webhook.Probe != nil {
+			probed = append(probed, webhook.Target)
+		}
+	}
 	all := []checks.Check{
 		cabundle.New(cabundle.Options{
-			Bundles: c.CABundles, Audit: c.Audit, StrictAudit: in.StrictAudit, CertManager: c.Compat.CertManager, OwnNamespace: in.StateNamespace,
+			Bundles: c.CABundles, Audit: c.Audit, StrictAudit: in.StrictAudit, CertManager: c.Compat.CertManager,
+			OwnNamespace: cmp.Or(in.OwnNamespace, in.StateNamespace), Probed: probed,
 		}),
-		apiready.New(c.APIs),
+		apiready.NewWithWebhooks(c.APIs, c.Webhooks),
 		sidecar.New(c.Sidecars),
 	}
 	if c.Revisions.Enabled {

@@ -2,6 +2,7 @@ package config
 
 import (
 	"encoding"
+	"encoding/json"
 	"fmt"
 	"reflect"
 	"slices"
@@ -56,6 +57,8 @@ func (d *decoder) decode(node *yaml.Node, path string, into reflect.Value) {
 		into = into.Elem()
 	}
 	switch {
+	case IsManifest(into.Type()) && node.Kind == yaml.MappingNode:
+		d.manifest(node, path, into.Addr().Interface().(json.Unmarshaler))
 	case IsSection(into.Type()) && (node.Kind == yaml.MappingNode || isNull(node)):
 		d.section(node, path, into)
 	case into.Kind() == reflect.Slice && node.Kind == yaml.SequenceNode:
@@ -63,7 +66,7 @@ func (d *decoder) decode(node *yaml.Node, path string, into reflect.Value) {
 		for i, item := range node.Content {
 			d.decode(item, fmt.Sprintf("%s[%d]", path, i), into.Index(i))
 		}
-	case IsSection(into.Type()) || into.Kind() == reflect.Slice || node.Kind != yaml.ScalarNode || isNull(node):
+	case IsSection(into.Type()) || IsManifest(into.Type()) || into.Kind() == reflect.Slice || node.Kind != yaml.ScalarNode || isNull(node):
 		d.fault(node, path, fmt.Sprintf("expected %s, found %s", expected(into.Type()), found(node)))
 	default:
 		if err := decodeScalar(node, path, into); err != nil {
@@ -80,7 +83,7 @@ func KeyOf(field reflect.StructField) (key string, required bool) {
 
 // IsSection reports whether a type is written as keys with values.
 func IsSection(t reflect.Type) bool {
-	return t.Kind() == reflect.Struct && !reflect.PointerTo(t).Implements(reflect.TypeFor[encoding.TextUnmarshaler]())
+	return t.Kind() == reflect.Struct && !IsManifest(t) && !reflect.PointerTo(t).Implements(reflect.TypeFor[encoding.TextUnmarshaler]())
 }
 
 func decodeScalar(node *yaml.Node, path string, into reflect.Value) error {
@@ -119,7 +122,7 @@ func decodeScalar(node *yaml.Node, path string, into reflect.Value) error {
 
 func expected(t reflect.Type) string {
 	switch {
-	case IsSection(t):
+	case IsSection(t), IsManifest(t):
 		return "keys with values"
 	case t == reflect.TypeFor[time.Duration]():
 		return "a duration such as 30s, 10m or 2h"

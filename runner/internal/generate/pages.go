@@ -73,7 +73,7 @@ func typeOf(schema *jsonschema.Schema) string {
 		return "duration"
 	case schema.Items != nil:
 		return "list"
-	case schema.Types[0] == "object" && len(schema.Properties) == 0:
+	case schema.Types[0] == "object" && len(schema.Properties)+len(schema.Required) == 0:
 		return "`{}`"
 	}
 	return schema.Types[0]

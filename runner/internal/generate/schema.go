@@ -25,6 +25,7 @@ const (
 var patterns = map[reflect.Type]string{
 	reflect.TypeFor[checks.HolderRef]():   twoPartPattern,
 	reflect.TypeFor[checks.SecretRef]():   `^[^/]+/([^/]+/)?[^/]+$`,
+	reflect.TypeFor[checks.CARef]():       threePartPattern,
 	reflect.TypeFor[checks.SourceRef]():   twoPartPattern,
 	reflect.TypeFor[checks.WorkloadRef](): threePartPattern,
 	reflect.TypeFor[config.Namespace]():   `^([^/]+/)?[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$`,
@@ -51,6 +52,8 @@ func (s source) describe(value reflect.Value) (schema *jsonschema.Schema, err er
 	switch {
 	case t.Kind() == reflect.Pointer:
 		return s.describe(reflect.Zero(t.Elem()))
+	case config.IsManifest(t):
+		return &jsonschema.Schema{Types: []string{"object"}, Required: []string{"apiVersion", "kind", "metadata"}}, nil
 	case config.IsSection(t):
 		return s.describeSection(value)
 	case t.Kind() == reflect.Slice:

@@ -3,6 +3,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,6 +19,7 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/client-go/rest"
 	apiregistrationv1 "k8s.io/kube-aggregator/pkg/apis/apiregistration/v1"
@@ -36,16 +38,21 @@ type Options struct {
 // Client implements checks.Cluster, and makes the engine's writes.
 type Client struct {
 	Options
-	config *rest.Config
-	http   *http.Client
-	rest   *rest.RESTClient
-	scheme *runtime.Scheme
-	params runtime.ParameterCodec
-	// streams bounds the connections into pods, however checks nest their work.
-	streams chan struct{}
+	config      *rest.Config
+	http        *http.Client
+	rest        *rest.RESTClient
+	scheme      *runtime.Scheme
+	params      runtime.ParameterCodec
+	credentials *credentials
+	// streams bounds the connections into pods through the API server, and dials
+	// those that go straight to an address, however checks nest their work.
+	streams, dials chan struct{}
 }
 
-var _ checks.Cluster = (*Client)(nil)
+var (
+	_ checks.Cluster       = (*Client)(nil)
+	_ checks.WebhookProber = (*Client)(nil)
+)
 
 // New returns a client. It sends no request.
 func New(config *rest.Config, options Options) (*Client, error) {
@@ -65,35 +72,46 @@ func New(config *rest.Config, options Options) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("connect to %s: %w", config.Host, err)
 	}
+	credentials, err := newCredentials(config)
+	if err != nil {
+		return nil, fmt.Errorf("connect to %s: %w", config.Host, err)
+	}
+	httpClient = &http.Client{
+		Transport: credentials.guard(cmp.Or(httpClient.Transport, http.DefaultTransport)), Timeout: httpClient.Timeout,
+		// Backends answer through the API server. A redirect of theirs must not take our credentials elsewhere.
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}
 	restClient, err := rest.RESTClientForConfigAndClient(config, httpClient)
 	if err != nil {
 		return nil, fmt.Errorf("connect to %s: %w", config.Host, err)
 	}
 	return &Client{
-		Options: options, config: config, http: httpClient, rest: restClient, scheme: scheme,
-		params: runtime.NewParameterCodec(scheme), streams: make(chan struct{}, 2*checks.Parallelism),
+		Options: options, config: config, http: httpClient, rest: restClient, scheme: scheme, credentials: credentials,
+		params: runtime.NewParameterCodec(scheme), streams: make(chan struct{}, 2*checks.Parallelism), dials: make(chan struct{}, 16*checks.Parallelism),
 	}, nil
 }
 
 // request is never retried by client-go: reads are retried here, and a write
 // only after the engine has observed again.
 func (c *Client) request(method string, object checks.Object) *rest.Request {
-	resource := object.Kind.Resource()
-	prefix := "/apis/" + resource.Group
-	if resource.Group == "" {
-		prefix = "/api"
-	}
-	request := c.rest.Verb(method).AbsPath(prefix, resource.Version).MaxRetries(0).
-		NamespaceIfScoped(object.Namespace, object.Namespace != "").Resource(resource.Resource)
+	request := c.collection(method, object.Kind.Resource(), object.Namespace)
 	if object.Name != "" {
 		request = request.Name(object.Name)
 	}
 	return request
 }
 
+func (c *Client) collection(method string, resource schema.GroupVersionResource, namespace string) *rest.Request {
+	prefix := "/apis/" + resource.Group
+	if resource.Group == "" {
+		prefix = "/api"
+	}
+	return c.rest.Verb(method).AbsPath(prefix, resource.Version).MaxRetries(0).NamespaceIfScoped(namespace, namespace != "").Resource(resource.Resource)
+}
+
 func failed(verb string, object checks.Object, subresource string, err error) error {
-	if err == nil {
-		return nil
+	if err == nil || errors.As(err, new(*checks.RequestError)) {
+		return err
 	}
 	return &checks.RequestError{Access: checks.Access{Verb: verb, Object: object, Subresource: subresource}, Err: err}
 }
@@ -127,7 +145,7 @@ func (c *Client) read(ctx context.Context, try func(context.Context) error) erro
 		if seconds, asked := apierrors.SuggestsClientDelay(err); asked {
 			limit, pause = throttledTries, time.Duration(seconds)*time.Second
 		}
-		if err == nil || Refused(err) || apierrors.IsNotFound(err) || n >= limit {
+		if err == nil || Refused(err) || apierrors.IsNotFound(err) || errors.Is(err, checks.ErrCredentials) || n >= limit {
 			return err
 		}
 		select {

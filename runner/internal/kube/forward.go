@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/url"
 	"strconv"
 	"strings"
 	"time"
@@ -39,7 +40,7 @@ func (c *Client) forward(ctx context.Context, pod checks.Object, port int32, use
 	}()
 
 	err := use(streamConn{Stream: data})
-	if err == nil || errors.Is(err, checks.ErrTooLarge) {
+	if err == nil || errors.Is(err, checks.ErrTooLarge) || isTLSFailure(err) {
 		return err
 	}
 	// The kubelet's account of a failure says more than our end of the stream.
@@ -56,17 +57,12 @@ func (c *Client) forward(ctx context.Context, pod checks.Object, port int32, use
 
 // openStreams returns streams that are closed when ctx ends.
 func (c *Client) openStreams(ctx context.Context, pod checks.Object, port int32) (data, complaints httpstream.Stream, err error) {
-	transport, upgrader, err := c.upgrading()
-	if err != nil {
-		return nil, nil, err
-	}
+	var connection httpstream.Connection
 	url := c.request(http.MethodPost, pod).SubResource("portforward").URL()
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, url.String(), http.NoBody)
-	if err != nil {
-		return nil, nil, err
-	}
-	connection, _, err := spdy.NegotiateStreaming(upgrader, &http.Client{Transport: transport}, request, portforward.PortForwardProtocolV1Name)
-	if err != nil {
+	if err := upgrade(pod, "portforward",
+		func() (err error) { connection, err = c.tunnelOverWebSocket(url); return err },
+		func() (err error) { connection, err = c.tunnelOverSPDY(ctx, url); return err },
+	); err != nil {
 		return nil, nil, err
 	}
 	context.AfterFunc(ctx, func() { _ = connection.Close() })
@@ -83,6 +79,28 @@ func (c *Client) openStreams(ctx context.Context, pod checks.Object, port int32)
 	}
 	data, err = open(corev1.StreamTypeData)
 	return data, complaints, err
+}
+
+func (c *Client) tunnelOverWebSocket(url *url.URL) (httpstream.Connection, error) {
+	dialer, err := portforward.NewSPDYOverWebsocketDialerForStreaming(url, c.config)
+	if err != nil {
+		return nil, err
+	}
+	connection, _, err := dialer.Dial(portforward.PortForwardProtocolV1Name)
+	return connection, err
+}
+
+func (c *Client) tunnelOverSPDY(ctx context.Context, url *url.URL) (httpstream.Connection, error) {
+	transport, upgrader, err := c.upgrading()
+	if err != nil {
+		return nil, err
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, url.String(), http.NoBody)
+	if err != nil {
+		return nil, err
+	}
+	connection, _, err := spdy.NegotiateStreaming(upgrader, &http.Client{Transport: transport}, request, portforward.PortForwardProtocolV1Name)
+	return connection, err
 }
 
 // streamConn is a stream as a net.Conn. Its context sets its deadline.

@@ -1,15 +1,17 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"net"
 	"strconv"
 	"strings"
 	"time"
+
+	utilnet "k8s.io/apimachinery/pkg/util/net"
 
 	"github.com/driftmend/driftmend/checks"
 )
@@ -23,50 +25,92 @@ const (
 	ByPortForward Route = "port-forward"
 )
 
-var handshakeTimeouts = map[Route]time.Duration{ByAddress: 3 * time.Second, ByPortForward: 5 * time.Second}
+const (
+	dialTimeout    = 3 * time.Second
+	forwardTimeout = 5 * time.Second
+	// verdictTimeout is how long a server gets to turn away a caller with no certificate.
+	verdictTimeout = time.Second
+)
 
-// Handshake implements checks.Cluster.
+// Handshake implements checks.Cluster. Its error wraps a *checks.HandshakeError
+// for each route by which the endpoint itself was reached.
 func (c *Client) Handshake(ctx context.Context, endpoint checks.Endpoint, serverName string) (checks.Served, error) {
-	var failures []string
+	var failures error
 	for _, route := range c.Routes {
-		var chain []*x509.Certificate
-		err := c.inPod(ctx, handshakeTimeouts[route], func(ctx context.Context) error {
-			return c.connect(ctx, route, endpoint, func(conn net.Conn) (err error) {
-				chain, err = servedChain(ctx, conn, serverName)
-				return err
-			})
-		})
+		served, err := c.handshakeBy(ctx, route, endpoint, serverName)
 		if err == nil {
-			return checks.Served{Chain: chain, Route: string(route)}, nil
+			return served, nil
 		}
-		failures = append(failures, fmt.Sprintf("by %s: %v", route, err))
+		if failure := new(checks.HandshakeError); errors.As(err, &failure) && failure.Failure == checks.TLSFailed {
+			// The server has answered, and would answer the same by any route.
+			return checks.Served{}, err
+		}
+		if failures != nil {
+			err = fmt.Errorf("%w; %w", failures, err)
+		}
+		failures = err
 	}
-	return checks.Served{}, errors.New(strings.Join(failures, "; "))
+	return checks.Served{}, failures
 }
 
-func (c *Client) connect(ctx context.Context, route Route, endpoint checks.Endpoint, use func(net.Conn) error) error {
-	if route == ByPortForward {
-		if endpoint.Pod.Name == "" {
-			return errors.New("it is not a pod")
-		}
-		return c.forward(ctx, endpoint.Pod, endpoint.Port, use)
-	}
-	conn, err := new(net.Dialer).DialContext(ctx, "tcp", net.JoinHostPort(endpoint.Address, strconv.Itoa(int(endpoint.Port))))
-	if err != nil {
+func (c *Client) handshakeBy(ctx context.Context, route Route, endpoint checks.Endpoint, serverName string) (served checks.Served, err error) {
+	connected := false
+	shake := func(ctx context.Context, conn net.Conn) (err error) {
+		connected = true
+		served, err = servedOn(ctx, conn, serverName)
 		return err
 	}
-	defer func() { _ = conn.Close() }()
-	return use(conn)
+	switch {
+	case route == ByAddress:
+		err = c.withSlot(ctx, c.dials, dialTimeout, func(ctx context.Context) error {
+			conn, err := new(net.Dialer).DialContext(ctx, "tcp", net.JoinHostPort(endpoint.Address, strconv.Itoa(int(endpoint.Port))))
+			if err != nil {
+				return err
+			}
+			defer func() { _ = conn.Close() }()
+			return shake(ctx, conn)
+		})
+	case endpoint.Pod.Name == "":
+		err = errors.New("it is not a pod")
+	default:
+		err = c.inPod(ctx, forwardTimeout, func(ctx context.Context) error {
+			return c.forward(ctx, endpoint.Pod, endpoint.Port, func(conn net.Conn) error { return shake(ctx, conn) })
+		})
+	}
+
+	failure := &checks.HandshakeError{Route: string(route), Err: err}
+	switch timedOut := errors.Is(err, context.DeadlineExceeded); {
+	case err == nil:
+		served.Route = string(route)
+		return served, nil
+	case errors.Is(err, checks.ErrNotListening), route == ByAddress && utilnet.IsConnectionRefused(err):
+		failure.Failure = checks.Refused
+	case !connected, ctx.Err() != nil, timedOut && route == ByPortForward:
+		// A port-forward that is silent may be stuck anywhere between us and the pod.
+		return served, fmt.Errorf("by %s: %w", route, err)
+	case timedOut:
+		failure.Failure = checks.Silent
+	case isTLSFailure(err):
+		failure.Failure = checks.TLSFailed
+	default:
+		failure.Failure = checks.HungUp
+	}
+	return served, failure
 }
 
-func servedChain(ctx context.Context, conn net.Conn, serverName string) ([]*x509.Certificate, error) {
-	var chain []*x509.Certificate
+// isTLSFailure reports whether the server sent something that ended the
+// handshake. crypto/tls has no one type for that, but starts each text the same way.
+func isTLSFailure(err error) bool {
+	return strings.HasPrefix(strings.TrimPrefix(strings.TrimPrefix(err.Error(), "remote error: "), "local error: "), "tls: ")
+}
+
+func servedOn(ctx context.Context, conn net.Conn, serverName string) (served checks.Served, err error) {
 	asked := false
-	err := tls.Client(conn, &tls.Config{
+	client := tls.Client(conn, &tls.Config{
 		ServerName:         serverName,
 		InsecureSkipVerify: true, //nolint:gosec // The chain is what we came for; the caller verifies it.
 		VerifyConnection: func(state tls.ConnectionState) error {
-			chain = state.PeerCertificates
+			served.Chain = state.PeerCertificates
 			return nil
 		},
 		// This is called only once the server has proved that it holds the leaf's
@@ -75,9 +119,21 @@ func servedChain(ctx context.Context, conn net.Conn, serverName string) ([]*x509
 			asked = true
 			return &tls.Certificate{}, nil
 		},
-	}).HandshakeContext(ctx)
-	if err != nil && !asked {
-		return nil, err
+	})
+	if err = client.HandshakeContext(ctx); !asked {
+		return served, err
 	}
-	return chain, nil
+	// Under TLS 1.3 our side of the handshake ends first. A server that merely asks
+	// for a certificate then answers our goodbye, and one that insists sends an alert.
+	if err == nil {
+		ctx, cancel := context.WithTimeout(ctx, verdictTimeout)
+		defer cancel()
+		err = abandonable(ctx, func() error {
+			goodbyeErr := client.CloseWrite()
+			_, readErr := client.Read(make([]byte, 1))
+			return cmp.Or(readErr, goodbyeErr)
+		})
+	}
+	served.NeedsClientCertificate = err != nil && isTLSFailure(err)
+	return served, nil
 }

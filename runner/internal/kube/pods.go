@@ -9,6 +9,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/url"
 	"strconv"
 	"sync"
 	"time"
@@ -33,9 +34,17 @@ const (
 
 // inPod runs do within a time limit, once a stream is free.
 func (c *Client) inPod(ctx context.Context, limit time.Duration, do func(context.Context) error) error {
+	if err := c.credentials.check(ctx); err != nil {
+		return err
+	}
+	return c.withSlot(ctx, c.streams, limit, do)
+}
+
+// withSlot runs do within a time limit, which begins when one of slots is free.
+func (c *Client) withSlot(ctx context.Context, slots chan struct{}, limit time.Duration, do func(context.Context) error) error {
 	select {
-	case c.streams <- struct{}{}:
-		defer func() { <-c.streams }()
+	case slots <- struct{}{}:
+		defer func() { <-slots }()
 	case <-ctx.Done():
 		return ctx.Err()
 	}
@@ -53,25 +62,16 @@ func (c *Client) inPod(ctx context.Context, limit time.Duration, do func(context
 func (c *Client) Exec(ctx context.Context, command checks.Exec) (reply checks.Reply, err error) {
 	options := &corev1.PodExecOptions{Container: command.Container, Command: command.Command, Stdout: true, Stderr: true}
 	url := c.request(http.MethodPost, command.Pod).SubResource("exec").VersionedParams(options, c.params).URL()
-	transport, upgrader, err := c.upgrading()
-	if err != nil {
-		return reply, err
-	}
-	ending := &endWatcher{Upgrader: upgrader}
-	executor, err := remotecommand.NewSPDYExecutorForTransports(transport, ending, http.MethodPost, url)
-	if err != nil {
-		return reply, err
-	}
 	err = c.inPod(ctx, podTimeout, func(ctx context.Context) error {
 		ctx, abort := context.WithCancelCause(ctx)
 		defer abort(nil)
 		stdout, stderr := &capture{abort: abort}, &capture{abort: abort}
+		streams := remotecommand.StreamOptions{Stdout: stdout, Stderr: stderr}
 		err := abandonable(ctx, func() error {
-			return executor.StreamWithContext(ctx, remotecommand.StreamOptions{Stdout: stdout, Stderr: stderr})
+			return upgrade(command.Pod, "exec",
+				func() error { return c.execOverWebSocket(ctx, url, streams) },
+				func() error { return c.execOverSPDY(ctx, url, streams) })
 		})
-		if err == nil && !ending.heard.Load() {
-			err = errCutShort
-		}
 		var exit exec.CodeExitError
 		if errors.As(err, &exit) {
 			reply.Code, err = exit.Code, nil
@@ -83,6 +83,30 @@ func (c *Client) Exec(ctx context.Context, command checks.Exec) (reply checks.Re
 		return err
 	})
 	return reply, failed("create", command.Pod, "exec", err)
+}
+
+func (c *Client) execOverWebSocket(ctx context.Context, url *url.URL, streams remotecommand.StreamOptions) error {
+	executor, err := remotecommand.NewWebSocketExecutor(c.config, http.MethodGet, url.String())
+	if err != nil {
+		return err
+	}
+	return executor.StreamWithContext(ctx, streams)
+}
+
+func (c *Client) execOverSPDY(ctx context.Context, url *url.URL, streams remotecommand.StreamOptions) error {
+	transport, upgrader, err := c.upgrading()
+	if err != nil {
+		return err
+	}
+	ending := &endWatcher{Upgrader: upgrader}
+	executor, err := remotecommand.NewSPDYExecutorForTransports(transport, ending, http.MethodPost, url)
+	if err != nil {
+		return err
+	}
+	if err = executor.StreamWithContext(ctx, streams); err == nil && !ending.heard.Load() {
+		return errCutShort
+	}
+	return err
 }
 
 // abandonable returns when ctx ends, even if do does not: client-go waits for

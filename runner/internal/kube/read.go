@@ -2,11 +2,7 @@ package kube
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"io"
 	"net/http"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -59,30 +55,4 @@ func (c *Client) List(ctx context.Context, query checks.Query, each func(runtime
 			return failed("list", all, "", err)
 		}
 	}
-}
-
-// Request implements checks.Cluster. It goes around client-go's requests, which
-// hide the plain-text body in which the aggregator explains a 503.
-func (c *Client) Request(ctx context.Context, path string) (reply checks.Reply, err error) {
-	const patience = 5 * time.Second
-	ctx, cancel := context.WithTimeout(ctx, min(patience, c.Timeout))
-	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, c.rest.Get().AbsPath(path).URL().String(), http.NoBody)
-	if err != nil {
-		return reply, err
-	}
-	request.Header.Set("Accept", runtime.ContentTypeJSON)
-	response, err := c.http.Do(request)
-	if err != nil {
-		return reply, err
-	}
-	defer func() { err = errors.Join(err, response.Body.Close()) }()
-	switch response.StatusCode {
-	case http.StatusForbidden:
-		return reply, fmt.Errorf("GET %s: forbidden: missing the rule {nonResourceURLs: [%s], verbs: [get]}, which system:discovery grants", path, path)
-	case http.StatusTooManyRequests:
-		return reply, fmt.Errorf("GET %s: %s", path, response.Status)
-	}
-	body, err := io.ReadAll(io.LimitReader(response.Body, maxOutput))
-	return checks.Reply{Code: response.StatusCode, Body: body}, err
 }

@@ -13,12 +13,34 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/httpstream" //nolint:staticcheck // spdy.Upgrader is declared with its types.
 	"k8s.io/client-go/transport/spdy"
+	streaming "k8s.io/streaming/pkg/httpstream"
+
+	"github.com/driftmend/driftmend/checks"
 )
 
 // maxRefusal bounds the answer to an upgrade that did not happen.
 const maxRefusal = 16 << 10
 
-// upgrading returns the means to open one streaming connection to a pod.
+// upgrade opens a stream to a pod as kubectl does: over a WebSocket, which some
+// gateways insist on, and else over SPDY, which older API servers and roles with
+// only the verb create need. Nothing has run in the pod when an upgrade is refused.
+func upgrade(pod checks.Object, subresource string, overWebSocket, overSPDY func() error) error {
+	first := overWebSocket()
+	var refusal *streaming.UpgradeFailureError
+	if !errors.As(first, &refusal) && !streaming.IsHTTPSProxyError(first) {
+		return first
+	}
+	second := overSPDY()
+	if refusal != nil && apierrors.IsForbidden(refusal.Cause) && errors.Is(second, errUpgradeRefused) {
+		// Only the WebSocket got as far as the API server, so its missing rule is the one to name.
+		return failed("get", pod, subresource, refusal.Cause)
+	}
+	return second
+}
+
+var errUpgradeRefused = errors.New("something in front of the API server refused the stream")
+
+// upgrading returns the means to open one SPDY connection to a pod.
 func (c *Client) upgrading() (http.RoundTripper, spdy.Upgrader, error) {
 	transport, upgrader, err := spdy.RoundTripperFor(c.config)
 	return transport, statusUpgrader{upgrader}, err
@@ -38,7 +60,7 @@ func (u statusUpgrader) NewConnection(response *http.Response) (httpstream.Conne
 	}
 	var status metav1.Status
 	if json.Unmarshal(body, &status) != nil || status.Code == 0 {
-		return nil, fmt.Errorf("status %d: %q", response.StatusCode, body)
+		return nil, fmt.Errorf("%w: status %d: %q", errUpgradeRefused, response.StatusCode, body)
 	}
 	return nil, &apierrors.StatusError{ErrStatus: status}
 }

@@ -114,6 +114,9 @@ func (s Style) Summary(report runner.Report) string {
 	if len(counts) == 0 {
 		return "nothing to check"
 	}
+	if report.NotSeen > 0 {
+		return fmt.Sprintf("%s; %d of them not seen live", strings.Join(counts, ", "), report.NotSeen)
+	}
 	return strings.Join(counts, ", ")
 }
 

@@ -49,7 +49,7 @@ func Rules(access []checks.Access, readOnly bool) map[string][]rbacv1.PolicyRule
 	verbs := map[target][]string{}
 	for a, list := range names {
 		slices.Sort(list)
-		t := target{a.Object.Namespace, a.Object.Kind.Resource().Group, a.Resource(), strings.Join(list, " ")}
+		t := target{a.Object.Namespace, a.Group(), a.Resource(), strings.Join(list, " ")}
 		verbs[t] = append(verbs[t], a.Verb)
 	}
 

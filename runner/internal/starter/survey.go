@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -28,8 +29,9 @@ type Survey struct {
 	Namespaces []string
 	Presets    []config.Preset
 	// Bundles and APIs leave out what the presets cover.
-	Bundles []Bundle
-	APIs    []apiready.API
+	Bundles  []Bundle
+	APIs     []apiready.API
+	Webhooks []apiready.Webhook
 	// The workloads that have opted in to driftmend, to Reloader and to Wave.
 	OptedIn, Reloader, Wave []checks.Object
 	// Unseen says what could not be read. The rest of the survey holds.
@@ -50,10 +52,11 @@ type workload struct {
 
 // Look only reads.
 func Look(ctx context.Context, cluster checks.Cluster, scope checks.Scope) Survey {
-	env := checks.Env{Cluster: cluster, Workloads: checks.NewWorkloads(cluster), Scope: scope}
+	env := checks.Env{Cluster: cluster, Workloads: checks.NewWorkloads(cluster), Scope: scope, Cache: &sync.Map{}}
 	s := Survey{Namespaces: scope.Only}
 	workloads := s.findWorkloads(ctx, env)
-	s.findBundles(ctx, env)
+	suggestions := s.findBundles(ctx, env)
+	s.findWebhooks(ctx, env, suggestions, workloads)
 	s.findAPIs(ctx, env, workloads)
 	for _, name := range config.PresetNames() {
 		s.note(s.findPreset(config.PresetName(name), workloads))
@@ -95,13 +98,13 @@ func (s *Survey) findWorkloads(ctx context.Context, env checks.Env) (all []workl
 }
 
 // findBundles puts the broken ones first.
-func (s *Survey) findBundles(ctx context.Context, env checks.Env) {
+func (s *Survey) findBundles(ctx context.Context, env checks.Env) []cabundle.Suggestion {
 	suggestions, unlisted := cabundle.Suggest(ctx, env)
 	for _, finding := range unlisted {
 		s.note(errors.New(finding.Message))
 	}
 	if len(suggestions) == 0 {
-		return
+		return nil
 	}
 	faults := map[checks.HolderRef][]string{}
 	for _, finding := range cabundle.New(cabundle.Options{Audit: true, StrictAudit: true}).Observe(ctx, env).Findings {
@@ -111,25 +114,41 @@ func (s *Survey) findBundles(ctx context.Context, env checks.Env) {
 	}
 	for _, suggestion := range suggestions {
 		bundle := Bundle{Suggestion: suggestion, Faults: faults[suggestion.Bundle.Target]}
-		if !slices.ContainsFunc(s.Bundles, func(b Bundle) bool { return b.Bundle.Target == bundle.Bundle.Target && b.Trust() == bundle.Trust() }) {
+		if !slices.ContainsFunc(s.Bundles, func(b Bundle) bool {
+			return b.Bundle.Target == bundle.Bundle.Target && slices.Equal(b.Source(), bundle.Source())
+		}) {
 			s.Bundles = append(s.Bundles, bundle)
 		}
 	}
 	slices.SortStableFunc(s.Bundles, func(a, b Bundle) int { return cmp.Compare(min(len(b.Faults), 1), min(len(a.Faults), 1)) })
+	return suggestions
 }
 
-// Trust returns the line that names the source of trust, if one was found.
-func (b Bundle) Trust() string {
-	switch {
-	case b.Bundle.Secret != nil && b.Bundle.Secret.Namespace == checks.Secret.Lower():
-		// The short form would read as a kind and a name.
-		return "secret: secret/" + b.Bundle.Secret.String()
-	case b.Bundle.Secret != nil:
-		return "secret: " + b.Bundle.Secret.String()
-	case b.Bundle.ServedBy != nil:
-		return "servedBy: " + b.Bundle.ServedBy.String()
+// CertManager reports whether compat.certManager would repair any bundle.
+func (s Survey) CertManager() bool {
+	return slices.ContainsFunc(s.Bundles, func(b Bundle) bool { return b.CertManager })
+}
+
+// findWebhooks proposes each webhook configuration whose one Service has one
+// workload behind it. Naming that keeps the entry's roles to one namespace.
+func (s *Survey) findWebhooks(ctx context.Context, env checks.Env, suggestions []cabundle.Suggestion, workloads []workload) {
+	services := map[checks.HolderRef]int{}
+	for _, suggestion := range suggestions {
+		services[suggestion.Bundle.Target]++
 	}
-	return ""
+	behind := map[checks.Object]*checks.WorkloadRef{}
+	for _, suggestion := range suggestions {
+		target := suggestion.Bundle.Target
+		if services[target] > 1 || target.Kind != checks.MutatingWebhooks && target.Kind != checks.ValidatingWebhooks {
+			continue
+		}
+		if _, known := behind[suggestion.Service]; !known {
+			behind[suggestion.Service] = s.behind(ctx, env, suggestion.Service, workloads)
+		}
+		if workload := behind[suggestion.Service]; workload != nil {
+			s.Webhooks = append(s.Webhooks, apiready.Webhook{Target: target, Workload: workload})
+		}
+	}
 }
 
 func (s *Survey) findAPIs(ctx context.Context, env checks.Env, workloads []workload) {

@@ -95,6 +95,9 @@ func (s *Scenario) Tool(tool tools.Tool) string {
 	return path
 }
 
+// Cleanup has do called when the test ends.
+func (s *Scenario) Cleanup(do func()) { s.t.Cleanup(do) }
+
 // As returns the same scenario, writing under another field manager.
 func (s *Scenario) As(fieldManager string) *Scenario {
 	other := *s

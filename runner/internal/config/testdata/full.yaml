@@ -14,6 +14,16 @@ caBundles:
     optional: true
   - target: crd/widgets.example.com
     servedBy: shop/statefulset/widgets
+  - target: validatingwebhookconfiguration/policy
+    secret: shop/policy-tls
+    ca: shop/configmap/policy-ca
+webhooks:
+  - target: validatingwebhookconfiguration/policy
+    workload: shop/deployment/policy
+    probe:
+      resource: configmaps
+      object: {apiVersion: v1, kind: ConfigMap, metadata: {name: probe, namespace: shop}, immutable: true}
+      expect: denied
 apis:
   - apiService: v1beta1.metrics.k8s.io
     workload: kube-system/deployment/metrics-server

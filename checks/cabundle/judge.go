@@ -1,0 +1,157 @@
+package cabundle
+
+import (
+	"context"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/internal/backend"
+	"github.com/driftmend/driftmend/checks/internal/certs"
+	"github.com/driftmend/driftmend/checks/internal/holder"
+	"github.com/driftmend/driftmend/checks/internal/prose"
+)
+
+// propagation is how long the API server and the endpoint controller may lag.
+const propagation = 10 * time.Second
+
+func (o *observer) judgeHolder(ctx context.Context, t target) []checks.Finding {
+	whole := checks.Finding{Object: t.Object, UID: t.UID}
+	switch {
+	case checks.Ignored(t.Annotations):
+		return []checks.Finding{whole.Ignoring(t.Object)}
+	case len(t.Entries) == 0:
+		return []checks.Finding{whole.With(checks.Skipped, checks.ReasonNotApplicable, "it has no caBundle: it calls no webhook")}
+	}
+	bundles := t.bundles
+	if t.injected {
+		bundle, refusal := o.injection(ctx, whole, t.Annotations)
+		if refusal != nil {
+			return []checks.Finding{*refusal}
+		}
+		bundles = []Bundle{bundle}
+	}
+	if finding, found := o.mismatch(ctx, whole, t.Holder, bundles); found {
+		return []checks.Finding{finding}
+	}
+	return checks.InParallel(t.Entries, func(e holder.Entry) checks.Finding {
+		finding := whole
+		finding.Part = e.Part
+		switch {
+		case e.Inapplicable != "" && e.API == nil:
+			return finding.With(checks.Skipped, checks.ReasonNotApplicable, e.Inapplicable)
+		case e.Inapplicable != "" && t.audited():
+			return o.asAudit(o.unverifiedAPI(ctx, finding, e), t)
+		case e.Inapplicable != "":
+			return o.unverifiedAPI(ctx, finding, e)
+		}
+		if a, covered := o.authorityFor(ctx, e, bundles); covered {
+			return o.mend(ctx, finding, t.Holder, e, a)
+		}
+		return o.audit(ctx, finding, t, e)
+	})
+}
+
+// evaluationKey is all that a verdict depends on. Many entries share one, and
+// verifying signatures is most of this check's work.
+type evaluationKey struct {
+	bundle       string
+	service      backend.Service
+	authority    authorityKey
+	renewsWithin time.Duration
+}
+
+// verdictOn evaluates an entry, by its authority or, with none, by its endpoints alone.
+func (o *observer) verdictOn(ctx context.Context, h holder.Holder, e holder.Entry, a *authority) judged {
+	key := evaluationKey{bundle: string(e.Bundle), service: e.Service}
+	var servedBy *checks.WorkloadRef
+	if a != nil {
+		key.authority, servedBy = a.keyFor(e.Service), a.ServedBy
+	}
+	if h.Writer != nil {
+		key.renewsWithin = h.Writer.RenewsWithin
+	}
+	return o.verdicts.Value(key, func() (j judged) {
+		j.evaluation = evaluate(e.Bundle, o.backendOf(ctx, e.Service, servedBy), time.Now())
+		j.renewsWithin = key.renewsWithin
+		switch {
+		case a == nil:
+			j.verdict = j.byEndpoints()
+		case servedBy != nil:
+			j.verdict, j.trust = j.byServed(), "trusting "+a.source().String()
+		case a.fault != nil:
+			j.verdict = j.byUnusableSource(*a)
+		default:
+			ca, _ := j.caOf(a.material)
+			j.verdict, j.trust = j.bySource(*a), fmt.Sprintf("trusting %s, %s", a.caSource(), ca.key)
+		}
+		return j
+	})
+}
+
+// judged is an evaluation with its verdict, and the source of trust in words.
+type judged struct {
+	evaluation
+	verdict
+	trust string
+}
+
+// mend judges an entry that has a source of trust, and attaches its repair.
+func (o *observer) mend(ctx context.Context, finding checks.Finding, h holder.Holder, e holder.Entry, a authority) checks.Finding {
+	if a.unread != nil {
+		return o.unreadSource(ctx, finding, e, *a.unread)
+	}
+	j := o.verdictOn(ctx, h, e, &a)
+	finding = j.describe(finding, e)
+	if a.leaf != nil {
+		finding.Inputs = []checks.Input{{Source: a.source(), Version: certs.Fingerprint(a.leaf[0]), Changed: a.changed}}
+	}
+	switch {
+	case len(j.write) > 0:
+		finding.Hint = "driftmend fix restores it"
+		finding.Repairs = []checks.Repair{{Name: "patch caBundle", Action: checks.Patch{
+			Object: h.Object, ResourceVersion: h.ResourceVersion, Path: e.Path, Owner: e.Owner,
+			Value: base64.StdEncoding.EncodeToString(j.write.PEM()), Diff: certs.Diff(e.Bundle, j.write),
+		}}}
+		return finding
+	case len(j.stale) > 0 && a.RestartStale:
+		return o.restartStale(ctx, finding, a.source(), j.backend.Seen, j.stale)
+	case j.Reason == ReasonForeignEndpoint || j.Reason == backend.ReasonEndpointDown || slices.ContainsFunc(j.backend.Unreachable, isPodChanged):
+		// A pod that has only just come or gone looks the same for a moment.
+		finding.Await = propagation
+	}
+	return o.confirm(ctx, finding, e, j.backend)
+}
+
+func isPodChanged(err error) bool { return errors.Is(err, backend.ErrPodChanged) }
+
+// unreadSource reports a source that could not be read. If the backend has gone
+// with it, that is the greater news.
+func (o *observer) unreadSource(ctx context.Context, finding checks.Finding, e holder.Entry, unread checks.Finding) checks.Finding {
+	finding = finding.With(unread.Status, unread.Reason, unread.Message).WithHint(unread.Hint)
+	if unread.Reason != checks.ReasonSourceMissing && unread.Reason != checks.ReasonNotFound {
+		return finding
+	}
+	if b := o.backends.Backend(ctx, e.Service); b.Missing() {
+		finding.Message, finding.Hint = prose.Clauses(finding.Message, b.Unrouted.Message, e.Outage), b.Unrouted.Hint
+	}
+	return finding
+}
+
+// describe turns a verdict into a finding, with the evidence that it rests on.
+func (j judged) describe(finding checks.Finding, e holder.Entry) checks.Finding {
+	finding = finding.With(j.status, j.Reason, j.Message).WithHint(j.Hint)
+	finding.Expires, finding.Evidence = j.expires, prose.Clauses(j.backend.Evidence(), j.trust)
+	finding.Advisory, finding.Outage = j.status == checks.Warning, j.backend.Unrouted != nil
+	// A bundle that only lacks the next CA still works, and so do stale pods that it verifies.
+	if len(j.bundle) == 0 || len(j.failing) > 0 || j.backend.Fault() != nil {
+		finding.Message = prose.Clauses(finding.Message, e.Outage)
+	}
+	if j.status == checks.Drifted && j.backend.Fault() == nil && e.Owner.Manager != "" {
+		finding.Evidence += "; caBundle was last written by " + e.Owner.Manager
+	}
+	return finding
+}

@@ -1,0 +1,155 @@
+package backend
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync/atomic"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/internal/memo"
+)
+
+// Observer looks at each Service once in an observation, however many entries
+// of however many checks call it.
+type Observer struct {
+	cluster   checks.Cluster
+	workloads *checks.Workloads
+	backends  memo.Cache[key, Backend]
+	views     memo.Cache[Service, View]
+}
+
+// key has an owner under servedBy, whose handshakes are fenced by reads of the
+// pods and so cannot be shared with others.
+type key struct {
+	service Service
+	owner   checks.Object
+}
+
+// ObserverOf returns the Observer of an observation.
+func ObserverOf(env checks.Env) *Observer {
+	return checks.Shared(env, func() *Observer { return &Observer{cluster: env.Cluster, workloads: env.Workloads} })
+}
+
+// Backend shakes hands with the ready endpoints of a Service.
+func (o *Observer) Backend(ctx context.Context, s Service) Backend {
+	return o.OwnedBackend(ctx, s, checks.Object{})
+}
+
+// OwnedBackend also finds out which of the endpoints are pods of a workload.
+func (o *Observer) OwnedBackend(ctx context.Context, s Service, owner checks.Object) Backend {
+	return o.backends.Value(key{s, owner}, func() Backend {
+		b, err := o.visit(ctx, s, owner)
+		if err != nil {
+			return Backend{Service: s, Unreachable: []error{err}}
+		}
+		return b
+	})
+}
+
+// attempt is a handshake, or why there was none.
+type attempt struct {
+	Handshake
+	err error
+}
+
+func (o *Observer) visit(ctx context.Context, s Service, owner checks.Object) (Backend, error) {
+	endpoints, unrouted, err := ReadyEndpoints(ctx, o.cluster, s)
+	if err != nil || unrouted != nil {
+		return Backend{Service: s, Unrouted: unrouted}, err
+	}
+	owned := map[string]*checks.Replica{}
+	if owner.Name != "" {
+		rollout, err := o.workloads.RolloutOf(ctx, owner)
+		if err != nil {
+			return Backend{}, err
+		}
+		for _, pod := range slices.Concat(rollout.Current, rollout.Held, rollout.Old) {
+			owned[pod.Name] = pod
+		}
+	}
+	attempts := o.shakeHands(ctx, s, endpoints, owned)
+	b := sortAttempts(s, attempts)
+	if !slices.ContainsFunc(b.Broken, func(e BrokenEndpoint) bool { return e.Err.Failure != checks.TLSFailed }) {
+		return b, nil
+	}
+
+	// A pod that is shutting down stops listening a moment before it leaves the
+	// endpoints, and a port-forward can be cut. Neither lasts for a second look.
+	if endpoints, unrouted, err = ReadyEndpoints(ctx, o.cluster, s); err != nil || unrouted != nil {
+		return Backend{Service: s, Unrouted: unrouted}, err
+	}
+	attempts = slices.DeleteFunc(attempts, func(a attempt) bool { return a.err != nil || !slices.Contains(endpoints, a.Endpoint) })
+	endpoints = slices.DeleteFunc(endpoints, func(e checks.Endpoint) bool {
+		return slices.ContainsFunc(attempts, func(a attempt) bool { return a.Endpoint == e })
+	})
+	return sortAttempts(s, append(attempts, o.shakeHands(ctx, s, endpoints, owned)...)), nil
+}
+
+var errGaveUp = fmt.Errorf("it was not tried, since %d other endpoints gave no answer", checks.Parallelism)
+
+// shakeHands gives up after one round of timeouts, so that a Service with a
+// thousand endpoints that hang costs no more time than one with a few.
+func (o *Observer) shakeHands(ctx context.Context, s Service, endpoints []checks.Endpoint, owned map[string]*checks.Replica) []attempt {
+	var timeouts atomic.Int32
+	return checks.InParallel(endpoints, func(endpoint checks.Endpoint) attempt {
+		h := Handshake{Endpoint: endpoint}
+		if timeouts.Load() >= checks.Parallelism {
+			return attempt{h, errGaveUp}
+		}
+		served, err := o.cluster.Handshake(ctx, endpoint, s.Host())
+		if errors.Is(err, context.DeadlineExceeded) {
+			timeouts.Add(1)
+		}
+		h.Chain, h.Route, h.NeedsClientCertificate = served.Chain, served.Route, served.NeedsClientCertificate
+		if before := owned[endpoint.Pod.Name]; before != nil && err == nil {
+			h.Owned, err = true, o.confirmServing(ctx, before, endpoint)
+		}
+		return attempt{h, err}
+	})
+}
+
+// sortAttempts tells a broken endpoint from one that only we cannot reach. A
+// failure in TLS is the server's own. A refusal, a hang-up or silence may be a
+// NetworkPolicy's or a mesh's, unless another endpoint answered by the same route.
+func sortAttempts(s Service, attempts []attempt) Backend {
+	b, working := Backend{Service: s}, map[string]bool{}
+	for _, a := range attempts {
+		if a.err == nil {
+			b.Seen, working[a.Route] = append(b.Seen, a.Handshake), true
+		}
+	}
+	for _, a := range attempts {
+		var failure *checks.HandshakeError
+		switch {
+		case a.err == nil:
+		case errors.As(a.err, &failure) && (failure.Failure == checks.TLSFailed || working[failure.Route]):
+			b.Broken = append(b.Broken, BrokenEndpoint{a.Endpoint, failure})
+		default:
+			b.Unreachable = append(b.Unreachable, fmt.Errorf("%s: %w", a.Endpoint, a.err))
+		}
+	}
+	return b
+}
+
+// ErrPodChanged means that a pod was not ready from before its handshake until after it.
+var ErrPodChanged = errors.New("it is starting or stopping")
+
+// confirmServing reads a pod again after its handshake. If it is the same pod,
+// was ready all along and still has the address, the certificate was its own.
+func (o *Observer) confirmServing(ctx context.Context, before *checks.Replica, endpoint checks.Endpoint) error {
+	after, err := checks.Get[corev1.Pod](ctx, o.cluster, endpoint.Pod)
+	if err != nil {
+		return err
+	}
+	if now := checks.NewReplica(after); now.UID != before.UID || !before.Ready || !now.Ready || !now.Since.Equal(before.Since) {
+		return ErrPodChanged
+	}
+	if !slices.Contains(after.Status.PodIPs, corev1.PodIP{IP: endpoint.Address}) {
+		return fmt.Errorf("the endpoint's address %s is not the pod's", endpoint.Address)
+	}
+	return nil
+}

@@ -1,0 +1,90 @@
+package backend
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"strings"
+
+	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/internal/diagnosis"
+	"github.com/driftmend/driftmend/checks/internal/prose"
+)
+
+// View is what happened when the API server itself dialled a webhook's Service.
+// With neither Err nor Fault, it reached the backend.
+type View struct {
+	// Err is why the API server's view could not be had.
+	Err      error
+	Fault    *Fault
+	Evidence string
+}
+
+// View sends one GET through the API server's service proxy. A handshake from
+// where we run says nothing about a firewall in front of the control plane.
+func (o *Observer) View(ctx context.Context, s Service) View {
+	return o.views.Value(s, func() View {
+		prober, able := o.cluster.(checks.WebhookProber)
+		if !able {
+			return noView(errors.New("this client cannot use the service proxy"))
+		}
+		reply, err := prober.Proxy(ctx, s.Object, s.Port)
+		switch {
+		case errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil:
+			// The API server has just answered for the Service, so it is the backend that is silent.
+			return failedView(ReasonUnreachable, diagnosis.Unreachable, "no answer in time")
+		case err != nil:
+			return noView(err)
+		}
+		return explainProxy(reply)
+	})
+}
+
+func noView(err error) View {
+	return View{Err: err, Evidence: "whether the API server can reach it was not seen: " + prose.Quote(err.Error())}
+}
+
+func failedView(reason checks.Reason, found diagnosis.Diagnosis, words string) View {
+	return View{Fault: &Fault{reason, found.Cause, found.Cure}, Evidence: "the API server's service proxy got " + prose.Quote(words)}
+}
+
+func explainProxy(reply checks.Reply) View {
+	reached := View{Evidence: "the API server reached it through the service proxy"}
+	if reply.Code != http.StatusServiceUnavailable {
+		return reached
+	}
+	message := diagnosis.Message(reply.Body)
+	words, dialFailed := strings.CutPrefix(message, "error trying to reach service: ")
+	switch found := diagnosis.Of(words); {
+	case found.Layer == diagnosis.Routing:
+		// The proxy leads only to pods, where a webhook call goes to any endpoint.
+		return noView(errors.New("the service proxy says: " + message))
+	case !dialFailed:
+		// The 503 is the backend's own.
+		return reached
+	case found.Layer == diagnosis.Network:
+		return failedView(ReasonUnreachable, found, words)
+	case found.Layer == diagnosis.PlainText:
+		return failedView(ReasonNotTLS, found, words)
+	case found.Layer == diagnosis.ClientCertificate:
+		return failedView(ReasonClientCertificate, found, words)
+	case found.Layer == diagnosis.Handshake:
+		// The proxy sends no server name, so a working server may refuse it. But it was reached.
+		return reached
+	}
+	// A server may hang up on a GET and still answer admission reviews.
+	return noView(errors.New("the service proxy says: " + words))
+}
+
+// ClientCertificateDemand returns a fault if our handshake or the API server's
+// view shows that the server turns away callers with no certificate.
+func (b Backend) ClientCertificateDemand(view View) *Fault {
+	insisting := b.Seen.Where(func(h Handshake) bool { return h.NeedsClientCertificate })
+	if len(insisting) == 0 && (view.Fault == nil || view.Fault.Reason != ReasonClientCertificate) {
+		return nil
+	}
+	return &Fault{
+		ReasonClientCertificate, "the webhook insists on a client certificate, and an API server sends one only if it was set up to",
+		"let the server accept callers without one; or, if the API server has one, list the webhook under webhooks with a probe, which proves it",
+	}
+}

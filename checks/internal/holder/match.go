@@ -1,0 +1,66 @@
+package holder
+
+import (
+	"context"
+	"slices"
+
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/driftmend/driftmend/checks"
+)
+
+// Creation is a request to create an object, as far as it decides which
+// admission webhooks are called.
+type Creation struct {
+	Resource schema.GroupResource
+	// Namespace is empty for a cluster-scoped object.
+	Namespace string
+	Labels    labels.Set
+}
+
+// Matches reports whether a webhook's rules and objectSelector take in the
+// request. Its namespaceSelector and matchConditions may still leave it out.
+func (e Entry) Matches(c Creation) bool {
+	otherScope := admissionv1.ClusterScope
+	if c.Namespace == "" {
+		otherScope = admissionv1.NamespacedScope
+	}
+	return e.Webhook != nil && selects(e.Webhook.ObjectSelector, c.Labels) &&
+		slices.ContainsFunc(e.Webhook.Rules, func(rule admissionv1.RuleWithOperations) bool {
+			return (rule.Scope == nil || *rule.Scope != otherScope) &&
+				hasAny(rule.Operations, admissionv1.OperationAll, admissionv1.Create) &&
+				hasAny(rule.APIGroups, "*", c.Resource.Group) &&
+				hasAny(rule.Resources, "*", "*/*", c.Resource.Resource, c.Resource.Resource+"/*")
+		})
+}
+
+// SelectsNamespace reports whether a webhook's namespaceSelector takes in a
+// namespace with these labels.
+func (e Entry) SelectsNamespace(namespace labels.Set) bool {
+	return selects(e.Webhook.NamespaceSelector, namespace)
+}
+
+// NamespaceLabels reads a namespace's labels. With an error it still returns the
+// one that every namespace has.
+func NamespaceLabels(ctx context.Context, cluster checks.Cluster, name string) (labels.Set, error) {
+	namespace, err := checks.Get[corev1.Namespace](ctx, cluster, checks.Object{Kind: checks.Namespace, Name: name})
+	if err != nil {
+		return labels.Set{corev1.LabelMetadataName: name}, err
+	}
+	return namespace.Labels, nil
+}
+
+func hasAny[T comparable](list []T, wanted ...T) bool {
+	return slices.ContainsFunc(list, func(item T) bool { return slices.Contains(wanted, item) })
+}
+
+// selects takes a selector that does not parse to match: the API server then
+// fails the request, which blocks it just as well.
+func selects(selector *metav1.LabelSelector, set labels.Set) bool {
+	parsed, err := metav1.LabelSelectorAsSelector(selector)
+	return selector == nil || err != nil || parsed.Matches(set)
+}
