@@ -160,7 +160,8 @@ func (e evaluation) byUnusableSource(a authority) verdict {
 	if a.leaf != nil {
 		works = len(e.failing) == 0 && e.trusts(a.material)
 	}
-	if !works {
+	// A source that does not exist at all is most often a mistake in the config.
+	if !works || a.fault.reason == checks.ReasonSourceMissing {
 		if seen := e.byEndpoints(); seen.status == checks.Drifted || seen.Absent() {
 			refusal.Message += "; " + seen.Message
 			// With the backend gone too, the source is the lesser news.

@@ -17,6 +17,8 @@ func backdate(s *scenario.Scenario, name string) {
 	secret := objects.Secret(name, nil)
 	s.Update(secret, func() {
 		for i := range secret.ManagedFields {
+			// The API server ignores an update that changes only the times.
+			secret.ManagedFields[i].Manager = "issuer"
 			secret.ManagedFields[i].Time = new(metav1.NewTime(time.Now().Add(-3 * time.Minute)))
 		}
 	})

@@ -2,9 +2,12 @@ package backend
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"net/http"
 	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/checks/internal/diagnosis"
@@ -50,10 +53,13 @@ func failedView(reason checks.Reason, found diagnosis.Diagnosis, words string) V
 
 func explainProxy(reply checks.Reply) View {
 	reached := View{Evidence: "the API server reached it through the service proxy"}
+	message := diagnosis.Message(reply.Body)
+	if isProxysOwn(reply) {
+		return noView(errors.New("the service proxy says: " + message))
+	}
 	if reply.Code != http.StatusServiceUnavailable {
 		return reached
 	}
-	message := diagnosis.Message(reply.Body)
 	words, dialFailed := strings.CutPrefix(message, "error trying to reach service: ")
 	switch found := diagnosis.Of(words); {
 	case found.Layer == diagnosis.Routing:
@@ -74,6 +80,17 @@ func explainProxy(reply checks.Reply) View {
 	}
 	// A server may hang up on a GET and still answer admission reviews.
 	return noView(errors.New("the service proxy says: " + words))
+}
+
+// isProxysOwn reports whether the proxy gave up before it dialled, as it does for
+// a Service that has EndpointSlices and no Endpoints. A backend that is an API
+// server answers with a Status too, but names no object, and does not fail.
+func isProxysOwn(reply checks.Reply) bool {
+	var status metav1.Status
+	if json.Unmarshal(reply.Body, &status) != nil || status.Kind != "Status" {
+		return false
+	}
+	return status.Details != nil && status.Details.Kind != "" || reply.Code == http.StatusBadRequest || reply.Code == http.StatusInternalServerError
 }
 
 // ClientCertificateDemand returns a fault if our handshake or the API server's

@@ -45,7 +45,7 @@ var table = []row{
 	when(Certificate, "the certificate is malformed, so the API server cannot parse it",
 		reissue+"with a current tool; a negative serial number is the usual fault", "failed to parse certificate"),
 
-	when(Bundle, "its caBundle does not verify the backend", "list it under caBundles, and run driftmend fix",
+	when(Bundle, "its caBundle does not verify the backend", "driftmend fix restores it, if it is listed under caBundles",
 		"unknown authority", "root certificates", "x509:"),
 
 	when(PlainText, "the port answers, but not with TLS",
