@@ -1,0 +1,60 @@
+// Package released takes the last release out of the repository's history, so
+// that tests and the benchmark can compare today's code with it.
+package released
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+
+	"github.com/rogpeppe/go-internal/lockedfile"
+)
+
+// Commit is the last release. After a new release, change it here and nowhere else.
+const Commit = "fc0763cb617e58b3fb20c7cfd7e19f0defd4e03f"
+
+// Source returns a directory in the user's cache that holds the release's files.
+// The first call fills it from the git repository whose top is root. Several
+// processes may call it at once.
+func Source(ctx context.Context, root string) (string, error) {
+	cache, err := os.UserCacheDir()
+	if err != nil {
+		return "", err
+	}
+	dir := filepath.Join(cache, "driftmend", "released", Commit)
+	if err := os.MkdirAll(filepath.Dir(dir), 0o755); err != nil {
+		return "", err
+	}
+	unlock, err := lockedfile.MutexAt(dir + ".lock").Lock()
+	if err != nil {
+		return "", err
+	}
+	defer unlock()
+	if _, err := os.Stat(dir); err == nil {
+		return dir, nil
+	}
+	return dir, export(ctx, root, dir)
+}
+
+// export makes dir by a rename, so that one that exists is complete.
+func export(ctx context.Context, root, dir string) error {
+	staging, archive := dir+".partial", dir+".tar"
+	if err := os.RemoveAll(staging); err != nil {
+		return err
+	}
+	if err := os.Mkdir(staging, 0o755); err != nil {
+		return err
+	}
+	if output, err := exec.CommandContext(ctx, "git", "-C", root, "archive", "--output", archive, Commit).CombinedOutput(); err != nil {
+		return fmt.Errorf("the release is commit %s, which git cannot export; a shallow clone needs git fetch --unshallow: %w\n%s", Commit, err, output)
+	}
+	if output, err := exec.CommandContext(ctx, "tar", "-xf", archive, "-C", staging).CombinedOutput(); err != nil {
+		return fmt.Errorf("unpack the release: %w\n%s", err, output)
+	}
+	if err := os.Remove(archive); err != nil {
+		return err
+	}
+	return os.Rename(staging, dir)
+}
