@@ -33,6 +33,10 @@ tasks:
     desc: Run the tests that need no cluster
     cmds: ["go test ./checks/... ./runner/... ./jobs/... {{.CLI_ARGS}}"]
 
+  test:upgrade:
+    desc: Hold today's Go API, ledger, roles and chart to the last release
+    cmds: ["go test ./tests/goapi ./tests/upgrade {{.CLI_ARGS}}"]
+
   benchmark:
     desc: Measure a run against a large throwaway cluster
     cmds: ["go run ./tests/benchmark {{.CLI_ARGS}}"]

@@ -35,6 +35,8 @@ type Options struct {
 	Level Level
 	// Programs are main packages to build, such as "./runner/cmd/driftmend".
 	Programs []string
+	// Release also builds the last release of driftmend, from the git history.
+	Release bool
 	// Tools are wanted besides those that the cluster needs. It starts without them.
 	Tools []tools.Tool
 	// NoAudit turns the audit log off, for benchmarks.

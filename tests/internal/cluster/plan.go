@@ -21,6 +21,9 @@ type plan struct {
 	Tools   tools.Paths
 	Missing map[tools.Tool]string
 	Host    nodeHost
+
+	Release   Release
+	NoRelease string // why Release is empty
 }
 
 // nodeHost is what a node takes from the machine.
@@ -58,6 +61,9 @@ func (p *plan) provide(ctx context.Context, options Options) (err error) {
 			return err
 		}
 	}
+	if err := p.provideRelease(ctx, options.Release); err != nil {
+		return err
+	}
 	return p.build(ctx, os.Getenv(RaceVariable) == "true", options.Programs...)
 }
 
@@ -66,7 +72,12 @@ func (p *plan) build(ctx context.Context, race bool, programs ...string) error {
 	if err != nil || len(programs) == 0 {
 		return err
 	}
-	args, cgo := []string{"build", "-buildvcs=false", "-ldflags=-s -w", "-o", p.path("bin") + string(filepath.Separator)}, "0"
+	return goBuild(ctx, root, p.path("bin"), race, programs...)
+}
+
+// goBuild builds programs of the module at root into the directory bin.
+func goBuild(ctx context.Context, root, bin string, race bool, programs ...string) error {
+	args, cgo := []string{"build", "-buildvcs=false", "-ldflags=-s -w", "-o", bin + string(filepath.Separator)}, "0"
 	if race {
 		args, cgo = append(args, "-race"), "1"
 	}

@@ -32,6 +32,8 @@ var (
 
 // RunOptions varies how driftmend is started.
 type RunOptions struct {
+	// Program is the path of the binary. The default is the one built from the checkout.
+	Program string
 	// User is who it runs as, and whose requests the Result holds. The default
 	// is a superuser that no other run shares.
 	User cluster.User
@@ -75,7 +77,7 @@ func (s *Scenario) StartWith(options RunOptions, config string, args ...string) 
 	ctx, cancel := context.WithTimeout(s.t.Context(), runTimeout)
 	s.t.Cleanup(cancel)
 	p := &Process{s: s, user: options.User.Name, exited: make(chan struct{})}
-	p.cmd = exec.CommandContext(ctx, s.Cluster.Program(Driftmend), s.arguments(config, args, options.Env)...)
+	p.cmd = exec.CommandContext(ctx, cmp.Or(options.Program, s.Cluster.Program(Driftmend)), s.arguments(config, args, options.Env)...)
 	p.cmd.Env = append([]string{"KUBECONFIG=" + cmp.Or(options.Kubeconfig, kubeconfig)}, options.Env...)
 	p.cmd.Stdin, p.cmd.Stdout, p.cmd.Stderr = strings.NewReader(options.Stdin), &p.stdout, &p.stderr
 	if s.Cluster.Audit != nil {
