@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"slices"
 	"strconv"
 
 	"golang.org/x/sync/errgroup"
@@ -33,8 +34,8 @@ func (f *fleet) grow(ctx context.Context, size int) error {
 	return inParallel(size-from, func(i int) error { return f.addApp(ctx, from+i) })
 }
 
-// reset undoes a contender's work, and gives driftmend a new baseline.
-func (f *fleet) reset(ctx context.Context) error {
+// reset undoes a contender's work, and has a build record a new baseline.
+func (f *fleet) reset(ctx context.Context, by build) error {
 	if err := inParallel(f.size, func(i int) error {
 		template, err := json.Marshal(app(i).Spec.Template)
 		if err == nil {
@@ -45,11 +46,7 @@ func (f *fleet) reset(ctx context.Context) error {
 	}); err != nil {
 		return err
 	}
-	if err := f.Kube.CoreV1().Secrets(stateNamespace).DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{}); err != nil {
-		return err
-	}
-	_, err := f.runDriftmend("")(ctx)
-	return err
+	return f.baseline(ctx, by)
 }
 
 // heal leaves every pod newer than its Secrets.
@@ -57,27 +54,27 @@ func (f *fleet) heal(ctx context.Context) error {
 	if err := inParallel(f.size, func(i int) error { return f.startPod(ctx, i) }); err != nil {
 		return err
 	}
-	return f.reset(ctx)
+	return f.reset(ctx, f.today())
 }
 
 func (f *fleet) measure(ctx context.Context) error {
 	healthy, changed := fmt.Sprintf("A healthy pass over %d Deployments", f.size), fmt.Sprintf("A shared Secret changes under %d", f.size)
-	change := func(name string, do contender) entrant {
-		return entrant{name, func(ctx context.Context) (contender, error) {
-			if err := f.reset(ctx); err != nil {
+	change := func(name string, baselineBy build, do contender) entrant {
+		return entrant{name: name, prepare: func(ctx context.Context) (contender, error) {
+			if err := f.reset(ctx, baselineBy); err != nil {
 				return nil, err
 			}
 			return f.afterChange(ctx, do)
 		}}
 	}
-	fix := f.runDriftmend("")
+	changes := f.perBuild(func(each build) entrant { return change(each.name, each, each.fix("")) })
 	if err := f.heal(ctx); err != nil {
 		return err
 	}
-	if err := f.race(ctx, healthy, f.rounds, ready(bare, f.bareReads), ready(driftmend, fix)); err != nil {
+	if err := f.race(ctx, healthy, f.rounds, slices.Insert(f.perBuild(f.healthyPass), 0, ready(bare, f.bareReads))...); err != nil {
 		return err
 	}
-	if err := f.race(ctx, changed, f.rounds, change(bare, f.barePatches), change(driftmend, fix)); err != nil {
+	if err := f.race(ctx, changed, f.rounds, slices.Insert(changes, 0, change(bare, f.today(), f.barePatches))...); err != nil {
 		return err
 	}
 	if err := f.measurePeer(ctx, changed, "Wave", f.rounds, newPeer(f.wave, "--update-rate=Inf")); err != nil {
@@ -91,10 +88,10 @@ func (f *fleet) measure(ctx context.Context) error {
 
 // afterChange changes the shared Secret, and then lets do act.
 func (f *fleet) afterChange(ctx context.Context, do contender) (contender, error) {
-	return f.untilAllChange(ctx, deployments, func(ctx context.Context) (int, error) {
+	return f.untilAllChange(ctx, deployments, func(ctx context.Context) (outcome, error) {
 		f.changes++
 		if err := f.client().Apply(ctx, objects.Secret(sharedSecret, objects.Data{"token": strconv.Itoa(f.changes)})); err != nil {
-			return 0, err
+			return outcome{}, err
 		}
 		return do(ctx)
 	})
@@ -105,27 +102,27 @@ func (f *fleet) measurePeer(ctx context.Context, work, who string, rounds int, p
 	if p.Path == "" {
 		return nil
 	}
-	if err := f.reset(ctx); err != nil {
+	if err := f.reset(ctx, f.today()); err != nil {
 		return err
 	}
 	if err := p.Start(); err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, p.stop()) }()
-	return f.race(ctx, work, rounds, entrant{who, func(ctx context.Context) (contender, error) {
+	return f.race(ctx, work, rounds, entrant{name: who, prepare: func(ctx context.Context) (contender, error) {
 		if err := p.awaitIdle(); err != nil {
 			return nil, err
 		}
-		do, err := f.afterChange(ctx, func(context.Context) (int, error) { return 0, nil })
-		return p.withPeak(do), err
+		do, err := f.afterChange(ctx, nothing)
+		return p.withUsage(do), err
 	}})
 }
 
 // bareReads reads the Deployments, their pods and their Secrets, all at once.
-func (f *fleet) bareReads(ctx context.Context) (int, error) {
+func (f *fleet) bareReads(ctx context.Context) (outcome, error) {
 	client, err := f.bareClient()
 	if err != nil {
-		return 0, err
+		return outcome{}, err
 	}
 	var group errgroup.Group
 	for _, page := range []pager.ListPageFunc{
@@ -150,16 +147,16 @@ func (f *fleet) bareReads(ctx context.Context) (int, error) {
 			return err
 		})
 	})
-	return 0, group.Wait()
+	return outcome{}, group.Wait()
 }
 
-func (f *fleet) barePatches(ctx context.Context) (int, error) {
+func (f *fleet) barePatches(ctx context.Context) (outcome, error) {
 	client, err := f.bareClient()
 	if err != nil {
-		return 0, err
+		return outcome{}, err
 	}
 	patch := fmt.Appendf(nil, `{"spec": {"template": {"metadata": {"labels": {"revision": "%d"}}}}}`, f.changes)
-	return 0, inParallel(f.size, func(i int) error {
+	return outcome{}, inParallel(f.size, func(i int) error {
 		return client.AppsV1().RESTClient().Patch(types.MergePatchType).Namespace(namespace).Resource("deployments").Name(appName(i)).Body(patch).Do(ctx).Error()
 	})
 }
@@ -167,7 +164,7 @@ func (f *fleet) barePatches(ctx context.Context) (int, error) {
 // crowd measures a healthy pass among objects that are none of driftmend's business.
 func (f *fleet) crowd(ctx context.Context) error {
 	pass := func(work string) error {
-		return f.race(ctx, fmt.Sprintf(work, f.size), f.rounds, ready(driftmend, f.runDriftmend("")))
+		return f.race(ctx, fmt.Sprintf(work, f.size), f.rounds, f.perBuild(f.healthyPass)...)
 	}
 	for _, step := range []func() error{
 		func() error { return f.heal(ctx) },

@@ -1,10 +1,11 @@
 // Command benchmark builds fleets on a real API server, and measures driftmend
-// beside bare parallel requests and any peer whose binary it is given.
+// beside its last release, bare parallel requests, and any peer whose binary it is given.
 package main
 
 import (
 	"cmp"
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"log"
@@ -21,34 +22,49 @@ const driftmendPackage = "./runner/cmd/driftmend"
 // bench is one run of the benchmark.
 type bench struct {
 	*cluster.Cluster
+	// builds holds today's driftmend, and then the release unless it is left out.
+	builds []build
 	// These are the paths of binaries. A peer with none is left out.
-	driftmend, wave, reloader, cainjector string
+	wave, reloader, cainjector string
 
 	rounds int
 	sizes  []int
 	works  []string
 	table  table
+
+	realistic realisticOptions
 }
 
 func main() {
 	b := &bench{sizes: []int{500, 5000}}
-	flag.StringVar(&b.driftmend, "driftmend", "", "measure this `binary`, and not one built from the checkout")
+	binary := flag.String("driftmend", "", "measure this `binary`, and not one built from the checkout")
+	withRelease := flag.Bool("release", true, "also measure the last release, built from the git history")
 	flag.StringVar(&b.wave, "wave", "", "also measure this `binary` of Wave")
 	flag.StringVar(&b.reloader, "reloader", "", "also measure this `binary` of Reloader, once, on fleets of up to 500")
 	flag.StringVar(&b.cainjector, "cainjector", "", "also measure this `binary` of cainjector")
 	flag.IntVar(&b.rounds, "rounds", 5, "take the median of this many")
-	works := flag.String("works", "webhooks,fleets,crowd", "what to measure; crowd uses the last fleet")
+	works := flag.String("works", "webhooks,fleets,crowd", "what to measure; crowd uses the last fleet; realistic needs a cluster of its own, and so a run of its own")
 	flag.Func("sizes", "the numbers of Deployments, rising (default 500,5000)", b.setSizes)
+	b.realistic.addFlags()
 	flag.Parse()
 	b.works = strings.Split(*works, ",")
-	if b.rounds < 1 || flag.NArg() > 0 || slices.ContainsFunc(b.works, func(work string) bool { return !slices.Contains([]string{"webhooks", "fleets", "crowd"}, work) }) {
-		flag.Usage()
+	if err := b.validate(); err != nil {
+		log.Printf("%v; -h lists the flags", err)
 		os.Exit(2)
 	}
 
 	// No controller runs, so that the two cores serve only the contender and the API server.
-	code, err := cluster.Run(cluster.Options{Level: cluster.API, NoAudit: true, Programs: []string{driftmendPackage}}, func(c *cluster.Cluster) int {
-		b.Cluster, b.driftmend = c, cmp.Or(b.driftmend, c.Program(driftmendPackage))
+	options := cluster.Options{Level: cluster.API, NoAudit: true, Programs: []string{driftmendPackage}, Release: *withRelease}
+	code, err := cluster.Run(options, func(c *cluster.Cluster) int {
+		b.Cluster, b.builds = c, []build{{driftmend, cmp.Or(*binary, c.Program(driftmendPackage))}}
+		if *withRelease {
+			last, err := c.Release()
+			if err != nil {
+				log.Printf("%v\n-release=false leaves the release out", err)
+				return 1
+			}
+			b.builds = append(b.builds, build{release, last.Program})
+		}
 		err := b.run(context.Background())
 		fmt.Print(b.table.String())
 		if err != nil {
@@ -61,6 +77,24 @@ func main() {
 		log.Fatal(err)
 	}
 	os.Exit(code)
+}
+
+func (b *bench) validate() error {
+	if flag.NArg() > 0 {
+		return fmt.Errorf("%q is not a flag", flag.Arg(0))
+	}
+	if b.rounds < 1 {
+		return errors.New("-rounds must be at least 1")
+	}
+	for _, work := range b.works {
+		if !slices.Contains([]string{"webhooks", "fleets", "crowd", "realistic"}, work) {
+			return fmt.Errorf("-works: %q is none of webhooks, fleets, crowd and realistic", work)
+		}
+		if work == "realistic" && len(b.works) > 1 {
+			return errors.New("-works: realistic must run alone, since a pass would read the other works' objects too")
+		}
+	}
+	return b.realistic.validate()
 }
 
 func (b *bench) setSizes(list string) error {
@@ -78,6 +112,9 @@ func (b *bench) setSizes(list string) error {
 func (b *bench) run(ctx context.Context) error {
 	if err := b.furnish(ctx); err != nil {
 		return err
+	}
+	if slices.Contains(b.works, "realistic") {
+		return b.measureRealistic(ctx)
 	}
 	if slices.Contains(b.works, "webhooks") {
 		if err := b.webhooks(ctx); err != nil {

@@ -2,10 +2,12 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"log"
 	"net"
+	"sync"
 	"time"
 
 	"github.com/prometheus/common/expfmt"
@@ -25,21 +27,31 @@ import (
 // sample is one measurement.
 type sample struct {
 	took time.Duration
-	// peakKB is 0 for bare requests, which the benchmark's own process sends.
-	peakKB int
+	outcome
 	traffic
+}
+
+// outcome is what only the contender can tell about its round.
+type outcome struct {
+	// cpu and peakKB are 0 for bare requests, which the benchmark's own process sends.
+	cpu    time.Duration
+	peakKB int
+	// unfinished says that the benchmark stopped waiting for the work.
+	unfinished bool
 }
 
 // traffic is what the API server has counted.
 type traffic struct{ requests, secretReads, writes, events int }
 
-// contender does the work once, and returns its peak memory.
-type contender func(context.Context) (peakKB int, err error)
+// contender does the work once.
+type contender func(context.Context) (outcome, error)
 
 // entrant is a contender that needs the scene set before each round.
 type entrant struct {
 	name    string
 	prepare func(context.Context) (contender, error)
+	// stop, if set, ends what the round started. Its time is not counted.
+	stop func() error
 }
 
 // race has the entrants take turns, so that a slow spell of the machine meets them all.
@@ -62,6 +74,11 @@ func (b *bench) race(ctx context.Context, work string, rounds int, entrants ...e
 }
 
 func (b *bench) sample(ctx context.Context, e entrant) (s sample, err error) {
+	stop := func() error { return nil }
+	if e.stop != nil {
+		stop = sync.OnceValue(e.stop)
+	}
+	defer func() { err = cmp.Or(err, stop()) }()
 	do, err := e.prepare(ctx)
 	if err != nil {
 		return s, err
@@ -71,17 +88,32 @@ func (b *bench) sample(ctx context.Context, e entrant) (s sample, err error) {
 		return s, err
 	}
 	began := time.Now()
-	if s.peakKB, err = do(ctx); err != nil {
+	if s.outcome, err = do(ctx); err != nil {
 		return s, err
 	}
 	s.took = time.Since(began)
+	// Before counting, since a process that goes on would add to the requests.
+	if err := stop(); err != nil {
+		return s, err
+	}
 	after, err := b.traffic(ctx)
 	s.traffic = traffic{after.requests - before.requests, after.secretReads - before.secretReads, after.writes - before.writes, after.events - before.events}
 	return s, err
 }
 
+// perBuild makes an entrant of each build of driftmend.
+func (b *bench) perBuild(enter func(build) entrant) (entrants []entrant) {
+	for _, each := range b.builds {
+		entrants = append(entrants, enter(each))
+	}
+	return entrants
+}
+
+// nothing is the contender of a process that acts by itself.
+func nothing(context.Context) (outcome, error) { return outcome{}, nil }
+
 func ready(name string, do contender) entrant {
-	return entrant{name, func(context.Context) (contender, error) { return do, nil }}
+	return entrant{name: name, prepare: func(context.Context) (contender, error) { return do, nil }}
 }
 
 // traffic reads the API server's own counters, which cost less than an audit
@@ -173,11 +205,11 @@ func (b *bench) untilAllChange(ctx context.Context, resource schema.GroupVersion
 		}
 		done <- fmt.Errorf("%d %s did not change", len(unchanged), resource.Resource)
 	}()
-	return func(ctx context.Context) (int, error) {
-		peakKB, err := begin(ctx)
+	return func(ctx context.Context) (outcome, error) {
+		result, err := begin(ctx)
 		if err != nil {
-			return 0, err
+			return result, err
 		}
-		return peakKB, <-done
+		return result, <-done
 	}, nil
 }

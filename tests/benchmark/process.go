@@ -12,34 +12,6 @@ import (
 	"time"
 )
 
-// runDriftmend times the whole process, from a cold start, with the restart limits off.
-func (b *bench) runDriftmend(config string) contender {
-	config = "apiVersion: driftmend.io/v1\nkind: Config\n" + config +
-		"\nrestarts: {maxConcurrent: 0, maxPerRun: 0, maxPerWorkloadPerHour: 0, canary: false, settle: 0s}"
-	return func(ctx context.Context) (peakKB int, err error) {
-		var output bytes.Buffer
-		cmd := exec.CommandContext(ctx, b.driftmend, "fix", "--no-wait", "--config", "-", "--dial", "address")
-		cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(config), &output, &output
-		if err := cmd.Start(); err != nil {
-			return 0, err
-		}
-		exited := make(chan error, 1)
-		go func() { exited <- cmd.Wait() }()
-		// The peak in a child's rusage starts at that of its parent, so it is no use.
-		for ticks := time.Tick(10 * time.Millisecond); ; {
-			select {
-			case <-ticks:
-				peakKB = max(peakKB, peakOf(cmd.Process))
-			case err := <-exited:
-				if err != nil {
-					err = fmt.Errorf("%w\n%.4000s", err, &output)
-				}
-				return peakKB, err
-			}
-		}
-	}
-}
-
 // peakOf returns the most resident memory so far, or 0 for a process that has ended.
 func peakOf(process *os.Process) (kB int) {
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", process.Pid))
@@ -53,13 +25,14 @@ func peakOf(process *os.Process) (kB int) {
 	return kB
 }
 
-// peer is a resident controller.
+// peer is a process that runs until the benchmark stops it, such as a resident controller.
 type peer struct{ *exec.Cmd }
 
 func newPeer(path string, args ...string) peer { return peer{exec.Command(path, args...)} }
 
-// stop does nothing to a peer that never started.
-func (p peer) stop() error {
+// stop does nothing to a peer that never started, or was stopped before.
+func (p *peer) stop() error {
+	defer func() { p.Cmd = nil }()
 	if p.Cmd == nil || p.Process == nil {
 		return nil
 	}
@@ -72,36 +45,54 @@ func (p peer) stop() error {
 	return nil
 }
 
+// cpu returns the processor time that the peer has used, or an error if it has ended.
+func (p peer) cpu() (time.Duration, error) {
+	// The kernel reports in hundredths of a second, whatever its own tick is.
+	const tick = 10 * time.Millisecond
+	if p.Process == nil {
+		return 0, nil
+	}
+	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", p.Process.Pid))
+	if err != nil {
+		return 0, err
+	}
+	var state string
+	var user, system int
+	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
+	if _, err := fmt.Sscan(fields[0]+" "+fields[11]+" "+fields[12], &state, &user, &system); err != nil || state == "Z" {
+		return 0, errors.Join(err, errors.New(p.Path+" has ended"))
+	}
+	return time.Duration(user+system) * tick, nil
+}
+
 // awaitIdle waits for two seconds in which the peer hardly ran.
 func (p peer) awaitIdle() error {
-	const idleTicks = 3
-	last := -idleTicks
+	const idle = 30 * time.Millisecond
+	last := -idle
 	for range time.Tick(2 * time.Second) {
-		stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", p.Process.Pid))
-		if err != nil {
+		used, err := p.cpu()
+		if err != nil || used-last < idle {
 			return err
 		}
-		var state string
-		var user, system int
-		fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
-		if _, err := fmt.Sscan(fields[0]+" "+fields[11]+" "+fields[12], &state, &user, &system); err != nil || state == "Z" {
-			return errors.Join(err, errors.New(p.Path+" has ended"))
-		}
-		if user+system-last < idleTicks {
-			break
-		}
-		last = user + system
+		last = used
 	}
 	return nil
 }
 
-// withPeak adds the peer's peak memory to a contender.
-func (p peer) withPeak(do contender) contender {
-	return func(ctx context.Context) (int, error) {
-		_, err := do(ctx)
+// withUsage adds to a contender the peer's peak memory, and the processor time
+// that it uses meanwhile.
+func (p peer) withUsage(do contender) contender {
+	return func(ctx context.Context) (outcome, error) {
+		before, err := p.cpu()
 		if err != nil {
-			return 0, err
+			return outcome{}, err
 		}
-		return peakOf(p.Process), nil
+		result, err := do(ctx)
+		if err != nil {
+			return result, err
+		}
+		after, err := p.cpu()
+		result.cpu, result.peakKB = after-before, peakOf(p.Process)
+		return result, err
 	}
 }

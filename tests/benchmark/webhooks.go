@@ -30,9 +30,7 @@ func (b *bench) webhooks(ctx context.Context) (err error) {
 	var injector peer
 	configurations := b.Kube.AdmissionregistrationV1().ValidatingWebhookConfigurations()
 	tidy := func() error {
-		err := injector.stop()
-		injector = peer{}
-		return errors.Join(err, configurations.DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{}))
+		return errors.Join(injector.stop(), configurations.DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{}))
 	}
 	defer func() { err = errors.Join(err, tidy(), backend.Close()) }()
 
@@ -50,19 +48,21 @@ func (b *bench) webhooks(ctx context.Context) (err error) {
 		return b.untilAllChange(ctx, webhookConfigurations, do)
 	}
 	entrants := []entrant{
-		{bare, func(ctx context.Context) (contender, error) {
+		{name: bare, prepare: func(ctx context.Context) (contender, error) {
 			return broken(ctx, b.bareBundlePatches(leaf.Root().PEM()))
 		}},
-		{driftmend, func(ctx context.Context) (contender, error) {
-			return broken(ctx, b.runDriftmend("compat: {certManager: true}"))
-		}},
 	}
+	entrants = append(entrants, b.perBuild(func(each build) entrant {
+		return entrant{name: each.name, prepare: func(ctx context.Context) (contender, error) {
+			return broken(ctx, each.fix("compat: {certManager: true}"))
+		}}
+	})...)
 	if b.cainjector != "" {
-		entrants = append(entrants, entrant{"cainjector", func(ctx context.Context) (contender, error) {
+		entrants = append(entrants, entrant{name: "cainjector", prepare: func(ctx context.Context) (contender, error) {
 			next := newPeer(b.cainjector, "--leader-elect=false", "--enable-certificates-data-source=false")
-			do, err := broken(ctx, func(context.Context) (int, error) { return 0, next.Start() })
+			do, err := broken(ctx, func(context.Context) (outcome, error) { return outcome{}, next.Start() })
 			injector = next
-			return next.withPeak(do), err
+			return next.withUsage(do), err
 		}})
 	}
 	return b.race(ctx, work, b.rounds, entrants...)
@@ -77,12 +77,12 @@ func brokenWebhook(service objects.ServiceRef, i int) objects.Object {
 
 func (b *bench) bareBundlePatches(bundle []byte) contender {
 	patch := fmt.Appendf(nil, `[{"op": "add", "path": "/webhooks/0/clientConfig/caBundle", "value": %q}]`, base64.StdEncoding.EncodeToString(bundle))
-	return func(ctx context.Context) (int, error) {
+	return func(ctx context.Context) (outcome, error) {
 		client, err := b.bareClient()
 		if err != nil {
-			return 0, err
+			return outcome{}, err
 		}
-		return 0, inParallel(webhookCount, func(i int) error {
+		return outcome{}, inParallel(webhookCount, func(i int) error {
 			return client.AdmissionregistrationV1().RESTClient().Patch(types.JSONPatchType).
 				Resource(webhookConfigurations.Resource).Name(appName(i)).Body(patch).Do(ctx).Error()
 		})
