@@ -112,26 +112,3 @@ type Problem struct {
 type Validator interface {
 	Validate() []Problem
 }
-
-// Parallelism is the number of calls that InParallel makes at once.
-const Parallelism = 16
-
-// InParallel calls do for every item, and returns the results in their order.
-func InParallel[Item, Out any](items []Item, do func(Item) Out) []Out {
-	results := make([]Out, len(items))
-	next := make(chan int)
-	var workers sync.WaitGroup
-	for range min(Parallelism, len(items)) {
-		workers.Go(func() {
-			for i := range next {
-				results[i] = do(items[i])
-			}
-		})
-	}
-	for i := range items {
-		next <- i
-	}
-	close(next)
-	workers.Wait()
-	return results
-}

@@ -47,6 +47,8 @@ type Query struct {
 	Namespace string
 	// Labels is a label selector.
 	Labels string
+	// Name, if set, selects one object, under a role that may list and not get.
+	Name string
 }
 
 // Reply is the answer to a request or a command.

@@ -84,6 +84,10 @@ type Finding struct {
 	// Inputs are the sources that the verdict rests on. A halt on one of them
 	// ends when its version moves.
 	Inputs []Input `json:"-"`
+	// DependsOn names other objects whose change can change the verdict, so that
+	// the engine looks again after a write of its own. A Service stands for the
+	// pods of its namespace.
+	DependsOn []Object `json:"-"`
 	// Await is how long a repairing run should keep looking before it takes
 	// this verdict as final.
 	Await time.Duration `json:"-"`

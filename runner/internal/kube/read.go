@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -40,11 +41,15 @@ func (c *Client) List(ctx context.Context, query checks.Query, each func(runtime
 		pages.PageSize = 10
 	}
 
+	options := metav1.ListOptions{LabelSelector: query.Labels}
+	if query.Name != "" {
+		options.FieldSelector = fields.OneTermEqualSelector(metav1.ObjectNameField, query.Name).String()
+	}
 	// When a list expires half way it starts over, past what was delivered.
 	const tries = 4
 	delivered := sets.New[types.UID]()
 	for n := 1; ; n++ {
-		err := pages.EachListItem(ctx, metav1.ListOptions{LabelSelector: query.Labels}, func(item runtime.Object) error {
+		err := pages.EachListItem(ctx, options, func(item runtime.Object) error {
 			if uid := item.(metav1.Object).GetUID(); !delivered.Has(uid) {
 				delivered.Insert(uid)
 				each(item)
