@@ -30,6 +30,14 @@ func InParallel[Item, Out any](items []Item, do func(Item) Out) []Out {
 	return results
 }
 
+// Each is InParallel for calls that return nothing.
+func Each[Item any](items []Item, do func(Item)) {
+	InParallel(items, func(item Item) struct{} {
+		do(item)
+		return struct{}{}
+	})
+}
+
 // Concurrently runs all tasks at once, and waits for them. It passes a panic on
 // to its caller, where the engine can turn it into a finding. In a goroutine of
 // its own, a panic would end the process with exit code 2.

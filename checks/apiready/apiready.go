@@ -5,6 +5,7 @@ package apiready
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -100,11 +101,25 @@ func (c check) inScope(scope checks.Scope) []API {
 }
 
 func (c check) Observe(ctx context.Context, env checks.Env) checks.Result {
-	findings := checks.InParallel(c.inScope(env.Scope), func(api API) checks.Finding { return observe(ctx, env, api) })
+	return checks.Collect(ctx, env, c)
+}
+
+// Stream implements checks.Streamer.
+func (c check) Stream(ctx context.Context, env checks.Env, deliver func(checks.Result)) {
+	// Several entries of the config may be about one object.
+	entries := map[checks.Object][]func() []checks.Finding{}
+	for _, api := range c.inScope(env.Scope) {
+		entries[api.object()] = append(entries[api.object()], func() []checks.Finding { return []checks.Finding{observe(ctx, env, api)} })
+	}
 	backends := backend.ObserverOf(env)
-	return checks.Result{Findings: append(findings, slices.Concat(checks.InParallel(c.webhooksInScope(env.Scope), func(w Webhook) []checks.Finding {
-		return observeWebhook(ctx, env, backends, w)
-	})...)...)}
+	for _, w := range c.webhooksInScope(env.Scope) {
+		target := checks.Object(w.Target)
+		entries[target] = append(entries[target], func() []checks.Finding { return observeWebhook(ctx, env, backends, w) })
+	}
+	checks.Each(slices.Collect(maps.Values(entries)), func(ofOneObject []func() []checks.Finding) {
+		findings := checks.InParallel(ofOneObject, func(observe func() []checks.Finding) []checks.Finding { return observe() })
+		deliver(checks.Result{Findings: slices.Concat(findings...)})
+	})
 }
 
 func observe(ctx context.Context, env checks.Env, api API) checks.Finding {
@@ -117,9 +132,12 @@ func observe(ctx context.Context, env checks.Env, api API) checks.Finding {
 		return finding.Ignoring(finding.Object)
 	}
 	finding.UID = service.UID
+	if to := service.Spec.Service; to != nil {
+		finding.DependsOn = []checks.Object{{Kind: checks.Service, Namespace: to.Namespace, Name: to.Name}}
+	}
 	var rollout checks.Rollout
 	if api.Workload != nil {
-		finding.Entry = api.Workload.String()
+		finding.Entry, finding.DependsOn = api.Workload.String(), append(finding.DependsOn, checks.Object(*api.Workload))
 		if rollout, err = env.Workloads.RolloutOf(ctx, checks.Object(*api.Workload)); err != nil {
 			return finding.Unread(checks.Object(*api.Workload), err, api.Optional)
 		}

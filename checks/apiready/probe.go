@@ -10,11 +10,11 @@ import (
 	"regexp"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/driftmend/driftmend/checks"
-	"github.com/driftmend/driftmend/checks/internal/backend"
 	"github.com/driftmend/driftmend/checks/internal/diagnosis"
 	"github.com/driftmend/driftmend/checks/internal/holder"
 	"github.com/driftmend/driftmend/checks/internal/prose"
@@ -23,8 +23,8 @@ import (
 // probePart stands for the probe in findings. No webhook can have this name, which has no dots.
 const probePart = "probe"
 
-// send returns the probe's finding, and the Services that it proves were called.
-func (p Probe) send(ctx context.Context, cluster checks.Cluster, finding checks.Finding, h holder.Holder) (checks.Finding, []backend.Service) {
+// send returns the probe's finding, and the webhooks that it proves were called.
+func (p Probe) send(ctx context.Context, cluster checks.Cluster, finding checks.Finding, h holder.Holder) (checks.Finding, []holder.Entry) {
 	finding.Part = probePart
 	prober, able := cluster.(checks.WebhookProber)
 	if !able {
@@ -36,7 +36,7 @@ func (p Probe) send(ctx context.Context, cluster checks.Cluster, finding checks.
 		return finding.Unobserved(err), nil
 	case len(matching) == 0:
 		finding = finding.With(checks.Drifted, ReasonProbeInvalid, "none of its webhooks is called for the probe's object, so the probe would prove nothing").
-			WithHint("give the probe a resource, a namespace and labels that a webhook's rules and selectors match")
+			WithHint("give the probe a resource, a namespace and labels that a webhook's rules and selectors match; for a CRD, a version that is not the stored one")
 		return finding, nil
 	}
 	reply, err := prober.DryRunCreate(ctx, p.resource(), p.Object.header.Namespace, p.Object.encoded)
@@ -50,13 +50,27 @@ func (p Probe) send(ctx context.Context, cluster checks.Cluster, finding checks.
 	return finding, called
 }
 
-// matching returns the webhooks that the API server would call for the probe.
+func (p Probe) creation(version string) holder.Creation {
+	return holder.Creation{Resource: p.resource().GroupResource(), Version: version, Namespace: p.Object.header.Namespace, Labels: p.Object.header.Labels}
+}
+
+// mustHaveAnswered reports whether the probe could not have passed without an answer from a matching webhook.
+func (p Probe) mustHaveAnswered(e holder.Entry) bool {
+	return e.Webhook == nil || e.FailsClosed() && len(e.Webhook.MatchConditions) == 0 && e.Matches(p.creation(p.resource().Version))
+}
+
+// matching returns the webhooks that the API server may call for the probe.
 func (p Probe) matching(ctx context.Context, cluster checks.Cluster, h holder.Holder) ([]holder.Entry, error) {
-	creation := holder.Creation{Resource: p.resource().GroupResource(), Namespace: p.Object.header.Namespace, Labels: p.Object.header.Labels}
+	creation := p.creation("")
 	if h.Kind == checks.CRD {
-		return slices.DeleteFunc(slices.Clone(h.Entries), func(holder.Entry) bool { return creation.Resource.String() != h.Name }), nil
+		return slices.DeleteFunc(slices.Clone(h.Entries), func(e holder.Entry) bool {
+			return creation.Resource.String() != h.Name || e.StoredVersion == p.resource().Version
+		}), nil
 	}
 	var namespace labels.Set
+	if creation.Resource == corev1.Resource("namespaces") {
+		namespace = labels.Merge(creation.Labels, labels.Set{corev1.LabelMetadataName: p.Object.header.Name})
+	}
 	if creation.Namespace != "" {
 		var err error
 		if namespace, err = holder.NamespaceLabels(ctx, cluster, creation.Namespace); err != nil {
@@ -75,16 +89,13 @@ var (
 	callFailed = regexp.MustCompile(`^(?:Internal error occurred: )?(?:failed calling webhook "([^"]+)"|conversion webhook for )`)
 )
 
-func (p Probe) judge(finding checks.Finding, matching []holder.Entry, reply checks.Reply) (checks.Finding, []backend.Service) {
+func (p Probe) judge(finding checks.Finding, matching []holder.Entry, reply checks.Reply) (checks.Finding, []holder.Entry) {
 	expect := cmp.Or(p.Expect, Allowed)
-	unexpected := func(answer, hint string) (checks.Finding, []backend.Service) {
+	unexpected := func(answer, hint string) (checks.Finding, []holder.Entry) {
 		return finding.With(checks.Drifted, ReasonProbeUnexpected, fmt.Sprintf("the probe should be %s, and %s", expect, answer)).WithHint(hint), nil
 	}
-	passed := func(by []holder.Entry) (_ checks.Finding, called []backend.Service) {
-		for _, e := range by {
-			called = append(called, e.Service)
-		}
-		return finding.With(checks.OK, checks.ReasonHealthy, "the probe was "+string(expect)), called
+	passed := func(by []holder.Entry) (checks.Finding, []holder.Entry) {
+		return finding.With(checks.OK, checks.ReasonHealthy, "the probe was "+string(expect)), by
 	}
 	const hintNotCalled = "a fail-open webhook that cannot be called lets everything pass: see the other findings about it, then its log and its policy"
 
@@ -97,11 +108,10 @@ func (p Probe) judge(finding checks.Finding, matching []holder.Entry, reply chec
 		case expect == Denied:
 			return unexpected("was allowed", hintNotCalled)
 		case expect == Allowed:
-			certain := slices.DeleteFunc(slices.Clone(matching), func(e holder.Entry) bool {
-				return e.Webhook == nil || !e.FailsClosed() || len(e.Webhook.MatchConditions) > 0
-			})
+			certain := slices.DeleteFunc(slices.Clone(matching), func(e holder.Entry) bool { return !p.mustHaveAnswered(e) })
 			if len(certain) == 0 {
-				finding.Evidence += ", which does not prove that the webhook was called"
+				return finding.With(checks.Warning, checks.ReasonNotSeenLive, "the probe was allowed, as it would be if the webhook had not been called").
+					WithHint("a webhook that fails open, has matchConditions or names another version needs expect: denied or mutated"), nil
 			}
 			return passed(certain)
 		case exists:
@@ -116,8 +126,8 @@ func (p Probe) judge(finding checks.Finding, matching []holder.Entry, reply chec
 			return unexpected("came back with no change to "+cmp.Or(p.Changes, "any field"), hintNotCalled)
 		}
 		finding.Evidence += ", which changed " + prose.List(changed)
-		// With several Services, the change does not say which of them made it.
-		if slices.ContainsFunc(matching, func(e holder.Entry) bool { return e.Service != matching[0].Service }) {
+		// With several backends, the change does not say which of them made it.
+		if slices.ContainsFunc(matching, func(e holder.Entry) bool { return !e.SameConnection(matching[0]) }) {
 			matching = nil
 		}
 		return passed(matching)

@@ -33,10 +33,13 @@ func TestAFailedCallIsNeverADenial(t *testing.T) {
 		"the API server is in trouble": {Denied, false, 500, "etcdserver: leader changed", checks.ReasonUnreachable, false},
 		"let through":                  {Denied, true, 201, "", ReasonProbeUnexpected, false},
 		"allowed":                      {Allowed, false, 201, "", checks.ReasonHealthy, true},
-		"allowed, perhaps by default":  {Allowed, true, 201, "", checks.ReasonHealthy, false},
+		"allowed, perhaps by default":  {Allowed, true, 201, "", checks.ReasonNotSeenLive, false},
 		"not allowed":                  {Allowed, false, 400, denial, ReasonProbeUnexpected, false},
 	} {
-		webhook := &admissionv1.ValidatingWebhook{}
+		webhook := &admissionv1.ValidatingWebhook{Rules: []admissionv1.RuleWithOperations{{
+			Operations: []admissionv1.OperationType{admissionv1.Create},
+			Rule:       admissionv1.Rule{APIGroups: []string{"*"}, APIVersions: []string{"*"}, Resources: []string{"*"}},
+		}}}
 		if test.failOpen {
 			webhook.FailurePolicy = new(admissionv1.Ignore)
 		}

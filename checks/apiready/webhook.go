@@ -27,15 +27,21 @@ func observeWebhook(ctx context.Context, env checks.Env, backends *backend.Obser
 		return []checks.Finding{whole}
 	}
 	whole.UID = h.UID
+	for _, e := range h.Entries {
+		if e.Service.Name != "" && !slices.Contains(whole.DependsOn, e.Service.Object) {
+			whole.DependsOn = append(whole.DependsOn, e.Service.Object)
+		}
+	}
 	var rollout checks.Rollout
 	if w.Workload != nil {
+		whole.DependsOn = append(whole.DependsOn, checks.Object(*w.Workload))
 		if rollout, err = env.Workloads.RolloutOf(ctx, checks.Object(*w.Workload)); err != nil {
 			return []checks.Finding{whole.Unread(checks.Object(*w.Workload), err, w.Optional)}
 		}
 	}
 
 	var findings []checks.Finding
-	var called []backend.Service
+	var called []holder.Entry
 	if w.Probe != nil {
 		var probed checks.Finding
 		probed, called = w.Probe.send(ctx, env.Cluster, whole, h)
@@ -44,9 +50,9 @@ func observeWebhook(ctx context.Context, env checks.Env, backends *backend.Obser
 	findings = append(findings, checks.InParallel(h.Entries, func(e holder.Entry) checks.Finding {
 		finding := whole
 		finding.Part = e.Part
-		proven := slices.Contains(called, e.Service)
+		proven := slices.ContainsFunc(called, e.SameConnection)
 		if e.Inapplicable != "" {
-			return undialled(finding, e, w.Probe != nil)
+			return undialled(finding, e, proven)
 		}
 		b := backends.Backend(ctx, e.Service)
 		var view backend.View
@@ -73,19 +79,22 @@ func (w Webhook) identity() (identity string) {
 }
 
 // undialled judges a webhook that is called by URL or over loopback. Only a probe can tell whether it answers.
-func undialled(finding checks.Finding, e holder.Entry, hasProbe bool) checks.Finding {
-	if hasProbe {
-		return finding.With(checks.Skipped, checks.ReasonNotApplicable, e.Inapplicable+"; the probe speaks for it")
+func undialled(finding checks.Finding, e holder.Entry, proven bool) checks.Finding {
+	if proven {
+		return finding.With(checks.OK, checks.ReasonHealthy, answered)
 	}
 	return finding.With(checks.Unknown, checks.ReasonNotSeenLive, e.Inapplicable).WithHint(hintProbe)
 }
 
-const hintProbe = "give the entry a probe, which has the API server call the webhook for real"
+const (
+	hintProbe = "give the entry a probe that this webhook must answer, which has the API server call it for real"
+	answered  = "the webhook answers"
+)
 
 // judgeWebhook asks for two things: the caBundle verifies every endpoint, and the
 // API server reaches the Service. A probe that was proven to have called this
-// Service stands in for what could not be seen, and for the service proxy, whose
-// route may differ. It cannot excuse an endpoint that was seen to fail.
+// Service with this bundle stands in for what could not be seen, and for the service
+// proxy, whose route may differ. It cannot excuse an endpoint that was seen to fail.
 func judgeWebhook(finding checks.Finding, e holder.Entry, b backend.Backend, view backend.View, proven bool, now time.Time) checks.Finding {
 	finding.Evidence = prose.Clauses(b.Evidence(), view.Evidence)
 	fault := b.Fault()
@@ -105,6 +114,7 @@ func judgeWebhook(finding checks.Finding, e holder.Entry, b backend.Backend, vie
 		finding.Await = recovery
 		return finding
 	case proven:
+		return finding.With(checks.OK, checks.ReasonHealthy, answered)
 	case demand != nil:
 		return finding.With(checks.Unknown, demand.Reason, demand.Message).WithHint(demand.Hint)
 	case view.Err != nil:
@@ -116,5 +126,5 @@ func judgeWebhook(finding checks.Finding, e holder.Entry, b backend.Backend, vie
 		return finding.With(checks.Unknown, checks.ReasonNotSeenLive, "the API server reaches it, but whether caBundle verifies every endpoint was not seen").
 			WithHint("let driftmend reach the pods' port, or " + hintProbe)
 	}
-	return finding.With(checks.OK, checks.ReasonHealthy, "the webhook answers")
+	return finding.With(checks.OK, checks.ReasonHealthy, "the API server reaches it, and caBundle verifies every endpoint")
 }

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -103,6 +104,10 @@ func (p Probe) Validate() (problems []checks.Problem) {
 	if len(validation.IsDNS1035Label(p.Resource)) > 0 {
 		problems = append(problems, checks.Problem{Key: "resource", Message: fmt.Sprintf("%.80q is not a plural name such as configmaps; the group comes from the object's apiVersion", p.Resource)})
 	}
+	// Without one, the printed role would allow creating such objects in every namespace.
+	if resource := p.resource(); p.Object.header.Kind != "" && p.Object.header.Namespace == "" && isNamespaced(resource.GroupResource()) {
+		problems = append(problems, checks.Problem{Key: "object", Message: "needs metadata.namespace, since " + resource.Resource + " live in one"})
+	}
 	if p.Changes != "" && p.Expect != Mutated {
 		problems = append(problems, checks.Problem{Key: "changes", Message: "needs expect: mutated"})
 	}
@@ -110,6 +115,12 @@ func (p Probe) Validate() (problems []checks.Problem) {
 		problems = append(problems, checks.Problem{Key: "changes", Message: fmt.Sprintf("%.80q is not a field such as spec.containers: join names with dots, and leave out indexes", p.Changes)})
 	}
 	return problems
+}
+
+// isNamespaced knows the groups that most probes come from. The API server judges the others.
+func isNamespaced(resource schema.GroupResource) bool {
+	return slices.Contains([]string{"", "apps", "autoscaling", "batch", "policy"}, resource.Group) &&
+		!slices.Contains([]string{"namespaces", "nodes", "persistentvolumes"}, resource.Resource)
 }
 
 func (p Probe) resource() schema.GroupVersionResource {

@@ -2,7 +2,6 @@ package cabundle
 
 import (
 	"context"
-	"slices"
 
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/checks/internal/holder"
@@ -16,6 +15,9 @@ func (o *observer) audit(ctx context.Context, finding checks.Finding, t target, 
 		o.sawBackend.Store(true)
 	}
 	finding = o.confirm(ctx, j.describe(finding, e), e, j.backend)
+	if finding.Reason == ReasonNotSeenLive {
+		o.missedBackend.Store(true)
+	}
 	if t.Writer != nil && finding.Status != checks.OK {
 		finding.Evidence = prose.Clauses(finding.Evidence, t.Writer.Name+" keeps this bundle")
 	}
@@ -43,10 +45,8 @@ func (o *observer) asAudit(finding checks.Finding, t target) checks.Finding {
 
 // sawNothing returns a finding if the audit is all that the run is for, and it
 // reached none of the backends. Exit 0 would then claim what nobody has seen.
-func (o *observer) sawNothing(findings []checks.Finding) []checks.Finding {
-	if !o.StrictAudit || o.sawBackend.Load() || !slices.ContainsFunc(findings, func(f checks.Finding) bool { return f.Reason == ReasonNotSeenLive }) {
-		return nil
-	}
-	return []checks.Finding{checks.Finding{Object: checks.Object{Kind: checks.Service}}.
-		With(checks.Unknown, ReasonNotSeenLive, "no backend could be reached, so no caBundle was verified").WithHint(hintReach)}
+func (o *observer) sawNothing() (checks.Finding, bool) {
+	return checks.Finding{Object: checks.Object{Kind: checks.Service}}.
+			With(checks.Unknown, ReasonNotSeenLive, "no backend could be reached, so no caBundle was verified").WithHint(hintReach),
+		o.StrictAudit && o.env.Scope.Focus == nil && o.missedBackend.Load() && !o.sawBackend.Load()
 }

@@ -20,7 +20,7 @@ import (
 type authority struct {
 	Bundle
 	material
-	// changed is when the serving Secret was last written.
+	// changed is when the serving Secret, or with none the CA, was last written.
 	changed time.Time
 	// unread is the verdict on every entry that it covers, if it could not be read.
 	unread *checks.Finding
@@ -130,8 +130,8 @@ func (o *observer) readAuthority(ctx context.Context, bundle Bundle, host string
 		return a
 	}
 	serving, ca := read[0], read[1]
-	if bundle.Secret == nil {
-		serving = source.Source{}
+	if bundle.onlyCA() {
+		serving.Data = nil
 	}
 	a.material, a.changed = readMaterial(serving.Data, ca.Data, bundle.Key, host, time.Now()), serving.DataTime
 	if a.fault != nil {

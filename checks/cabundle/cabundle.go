@@ -4,7 +4,6 @@ package cabundle
 
 import (
 	"context"
-	"slices"
 	"sync/atomic"
 	"time"
 
@@ -49,21 +48,54 @@ type check struct{ Options }
 func (check) Name() string { return Name }
 
 func (c check) Observe(ctx context.Context, env checks.Env) checks.Result {
+	return checks.Collect(ctx, env, c)
+}
+
+// Stream implements checks.Streamer. The bundles that may be repaired do not wait
+// for the audit, whose list of CRDs alone can take seconds.
+func (c check) Stream(ctx context.Context, env checks.Env, deliver func(checks.Result)) {
 	o := newObserver(c.Options, env)
-	targets, findings := o.targets(ctx)
-	judge := func(ctx context.Context, audited bool) []checks.Finding {
-		chosen := slices.DeleteFunc(slices.Clone(targets), func(t target) bool { return t.audited() != audited })
-		return slices.Concat(checks.InParallel(chosen, func(t target) []checks.Finding { return o.judgeHolder(ctx, t) })...)
-	}
-	findings = append(findings, judge(ctx, false)...)
-	// Many backends that do not answer must leave time for the repairs.
+	auditing := ctx
+	// Backends that do not answer must not use up the time of a run that is about something else.
 	if deadline, bounded := ctx.Deadline(); bounded && !c.StrictAudit {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, time.Until(deadline)/4)
+		auditing, cancel = context.WithTimeout(ctx, time.Until(deadline)/4)
 		defer cancel()
 	}
-	findings = append(findings, judge(ctx, true)...)
-	return checks.Result{Findings: append(findings, o.sawNothing(findings)...)}
+	o.findTargets(ctx, func(targets []target, unread []checks.Finding) {
+		if len(unread) > 0 {
+			deliver(checks.Result{Findings: unread})
+		}
+		eachBackend(targets, func(t target) {
+			switch {
+			case t.audited():
+				deliver(checks.Result{Findings: o.judgeHolder(auditing, t)})
+			case o.inScope(t):
+				deliver(checks.Result{Findings: o.judgeHolder(ctx, t)})
+			}
+		})
+	})
+	if finding, blind := o.sawNothing(); blind {
+		deliver(checks.Result{Findings: []checks.Finding{finding}})
+	}
+}
+
+// eachBackend calls judge for every target. The holders of one Service share their
+// workers, so that a Service which hangs holds up no other.
+func eachBackend(targets []target, judge func(target)) {
+	byService := map[backend.Service][]target{}
+	for _, t := range targets {
+		var service backend.Service
+		if len(t.Entries) > 0 {
+			service = t.Entries[0].Service
+		}
+		byService[service] = append(byService[service], t)
+	}
+	var tasks []func()
+	for _, group := range byService {
+		tasks = append(tasks, func() { checks.Each(group, judge) })
+	}
+	checks.Concurrently(tasks...)
 }
 
 // observer gathers the facts of one observation, each of them once.
@@ -76,8 +108,9 @@ type observer struct {
 	verdicts    memo.Cache[evaluationKey, judged]
 	guesses     memo.Cache[backend.Service, guess]
 	namespaces  memo.Cache[string, labels.Set]
-	// sawBackend is set once an audited endpoint has answered a handshake.
-	sawBackend atomic.Bool
+	// sawBackend is set once an audited endpoint has answered a handshake, and
+	// missedBackend once one was out of reach.
+	sawBackend, missedBackend atomic.Bool
 }
 
 func newObserver(options Options, env checks.Env) *observer {

@@ -84,11 +84,14 @@ func (b Bundle) caSource() checks.Object {
 
 func (b Bundle) namespace() string { return b.source().Namespace }
 
+// onlyCA reports whether the entry says nothing of where its backend runs.
+func (b Bundle) onlyCA() bool { return b.Secret == nil && b.ServedBy == nil }
+
 func (c check) Needs(scope checks.Scope) checks.Needs {
 	var needs checks.Needs
 	for _, bundle := range c.Bundles {
 		namespace := bundle.namespace()
-		if !scope.Allows(namespace) {
+		if !scope.Allows(namespace) && !bundle.onlyCA() {
 			continue
 		}
 		needs.Read(checks.Object(bundle.Target))
@@ -96,7 +99,11 @@ func (c check) Needs(scope checks.Scope) checks.Needs {
 		needs.Read(bundle.source())
 		needs.Read(bundle.caSource())
 		// Only the holder knows its Service, which is most often beside the source.
-		for _, beside := range append(slices.Clone(scope.Namespaces), namespace) {
+		namespaces := append(slices.Clone(scope.Namespaces), namespace)
+		if bundle.onlyCA() {
+			namespaces = append(namespaces, scope.Searched()...)
+		}
+		for _, beside := range namespaces {
 			backend.Needs(&needs, beside)
 		}
 		if bundle.ServedBy != nil {

@@ -68,7 +68,7 @@ func (o *observer) confirmAPI(ctx context.Context, finding checks.Finding, e hol
 			finding.Hint = outcome.Hint
 		}
 	case !b.Complete():
-		finding = finding.With(checks.Drifted, outcome.Reason, "caBundle matches the Secret, but the API server does not trust what is served").
+		finding = finding.With(checks.Drifted, outcome.Reason, "caBundle matches its source, but the API server does not trust what is served").
 			WithHint("restart the pods behind " + e.Service.String() + ": they may serve an older certificate")
 	case untrusted:
 		finding = finding.With(checks.Pending, outcome.Reason, "caBundle is right, and the API server is not using it yet")

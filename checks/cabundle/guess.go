@@ -58,7 +58,11 @@ func (o *observer) guessFromPod(ctx context.Context, pod *corev1.Pod, s backend.
 			doubt = cmp.Or(doubt, guess{basis: mounts + a.fault.message})
 		case a.leaf == nil && a.fault == nil && signedAll(a, b):
 			onlyCA = cmp.Or(onlyCA, guess{bundle, mounts + "it, and its CA signed what is served"})
-		case a.leaf == nil || !a.speaksFor(s):
+		case a.leaf == nil:
+		case !a.speaksFor(s):
+			if slices.ContainsFunc(b.Seen, func(h backend.Handshake) bool { return h.Chain[0].Equal(a.leaf[0]) }) {
+				return guess{basis: "pod " + pod.Name + " serves the certificate in " + secret.String() + ", which does not name " + s.Host() + "; have it issued for that name"}
+			}
 		case a.fault == nil:
 			return guess{bundle, mounts + "it, and its certificate names the Service"}
 		default:
@@ -68,7 +72,7 @@ func (o *observer) guessFromPod(ctx context.Context, pod *corev1.Pod, s backend.
 					return guess{bundle, mounts + "the Secret, whose certificate names the Service and was signed by that CA"}
 				}
 			}
-			return guess{basis: mounts + secret.String() + ", which lacks its CA; find the CA " + certs.Issuer(a.leaf[0]) + ", and name it with ca: NAMESPACE/secret/NAME"}
+			return guess{basis: mounts + secret.String() + ", which lacks its CA; find the CA " + certs.Issuer(a.leaf[0]) + ", and list secret: " + bundle.Secret.String() + " with ca: NAMESPACE/secret/NAME"}
 		}
 	}
 	return cmp.Or(onlyCA, doubt, guessServedBy(pod, b))
@@ -104,7 +108,9 @@ func guessServedBy(pod *corev1.Pod, b backend.Backend) guess {
 	none := "pod " + pod.Name + " mounts no serving Secret"
 	workload, owned := likelyWorkload(pod)
 	rootless := b.Seen.Where(func(h backend.Handshake) bool { return !certs.SelfSigned(h.Chain[len(h.Chain)-1]) })
-	switch {
+	switch invalid := b.InvalidChain(b.Seen, nil, time.Now()); {
+	case invalid != nil:
+		return guess{basis: none + ", and no bundle would do: " + invalid.Message}
 	case !owned:
 		return guess{basis: none}
 	case len(b.Seen) == 0:

@@ -1,6 +1,7 @@
 package cabundle
 
 import (
+	"cmp"
 	"context"
 	"encoding/base64"
 	"errors"
@@ -34,12 +35,17 @@ func (o *observer) judgeHolder(ctx context.Context, t target) []checks.Finding {
 		}
 		bundles = []Bundle{bundle}
 	}
+	for _, bundle := range bundles {
+		whole.DependsOn = append(whole.DependsOn, bundle.source(), bundle.caSource())
+	}
 	if finding, found := o.mismatch(ctx, whole, t.Holder, bundles); found {
 		return []checks.Finding{finding}
 	}
 	return checks.InParallel(t.Entries, func(e holder.Entry) checks.Finding {
 		finding := whole
-		finding.Part = e.Part
+		if finding.Part = e.Part; e.Service.Name != "" {
+			finding.DependsOn = append(slices.Clip(whole.DependsOn), e.Service.Object)
+		}
 		switch {
 		case e.Inapplicable != "" && e.API == nil:
 			return finding.With(checks.Skipped, checks.ReasonNotApplicable, e.Inapplicable)
@@ -123,7 +129,12 @@ func (o *observer) mend(ctx context.Context, finding checks.Finding, h holder.Ho
 		// A pod that has only just come or gone looks the same for a moment.
 		finding.Await = propagation
 	}
-	return o.confirm(ctx, finding, e, j.backend)
+	finding = o.confirm(ctx, finding, e, j.backend)
+	if finding.Reason == ReasonNotSeenLive && a.ServedBy == nil && a.leaf == nil && e.API == nil && len(j.backend.Seen) == 0 {
+		// A leaf ties its CA to the Service, and an API's answer proves the bundle. Here there is neither.
+		return finding.With(checks.Unknown, ReasonNotSeenLive, "caBundle holds the source's CA, but nothing shows that it signed what is served").WithHint(finding.Hint)
+	}
+	return finding
 }
 
 func isPodChanged(err error) bool { return errors.Is(err, backend.ErrPodChanged) }
@@ -145,6 +156,9 @@ func (o *observer) unreadSource(ctx context.Context, finding checks.Finding, e h
 func (j judged) describe(finding checks.Finding, e holder.Entry) checks.Finding {
 	finding = finding.With(j.status, j.Reason, j.Message).WithHint(j.Hint)
 	finding.Expires, finding.Evidence = j.expires, prose.Clauses(j.backend.Evidence(), j.trust)
+	if j.Reason == ReasonNotSeenLive {
+		finding.Hint = cmp.Or(j.backend.MissingRule(), finding.Hint)
+	}
 	finding.Advisory, finding.Outage = j.status == checks.Warning, j.backend.Unrouted != nil
 	// A bundle that only lacks the next CA still works, and so do stale pods that it verifies.
 	if len(j.bundle) == 0 || len(j.failing) > 0 || j.backend.Fault() != nil {

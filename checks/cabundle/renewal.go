@@ -65,7 +65,13 @@ func (e evaluation) outlook(a authority, ending certs.List) verdict {
 		}
 		return newVerdict(checks.Warning, ReasonExpiresSoon, fmt.Sprintf("the certificate %s expires at %s", certs.Name(first), prose.Time(first.NotAfter)), hint)
 	case !e.backend.Complete():
-		return newVerdict(checks.Warning, ReasonNotSeenLive, "caBundle matches the Secret, but what is served was not seen live", hintReach)
+		return newVerdict(checks.Warning, ReasonNotSeenLive, "caBundle matches its source, but what is served was not seen live", hintReach)
+	case a.leaf == nil && len(a.cas) > 0 && !mayReload:
+		if _, inUse := e.caOf(a.material); !inUse {
+			return newVerdict(checks.Warning, checks.ReasonSourceInvalid,
+				"caBundle works, but its source could not repair it: that CA signed nothing that is served",
+				"name the CA "+certs.Issuer(e.backend.Seen[0].Chain[0])+", or finish the rotation to this one")
+		}
 	}
 	return newVerdict(checks.OK, checks.ReasonHealthy, "caBundle verifies every endpoint", "")
 }

@@ -73,7 +73,14 @@ func (o *observer) suggest(ctx context.Context, h holder.Holder, s backend.Servi
 // The findings say which kinds of holder could not be listed.
 func Suggest(ctx context.Context, env checks.Env) ([]Suggestion, []checks.Finding) {
 	o := newObserver(Options{Audit: true, StrictAudit: true}, env)
-	targets, unlisted := o.targets(ctx)
+	var (
+		targets  []target
+		unlisted []checks.Finding
+	)
+	for _, kind := range checks.HolderKinds() {
+		found, failure := o.search(ctx, checks.Query{Kind: kind}, nil)
+		targets, unlisted = append(targets, found...), append(unlisted, failure...)
+	}
 	slices.SortFunc(targets, func(a, b target) int { return a.Compare(b.Object) })
 	return slices.Concat(checks.InParallel(targets, func(t target) (suggestions []Suggestion) {
 		seen := map[checks.Object]bool{}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"sync"
 
 	"k8s.io/apimachinery/pkg/runtime"
 
@@ -27,64 +28,95 @@ func (o *observer) listed() map[checks.Object][]Bundle {
 	listed := map[checks.Object][]Bundle{}
 	for _, bundle := range o.Bundles {
 		target := checks.Object(bundle.Target)
-		if o.env.Scope.Allows(bundle.namespace()) && o.env.Scope.Wants(target) {
+		if (o.env.Scope.Allows(bundle.namespace()) || bundle.onlyCA()) && o.env.Scope.Wants(target) {
 			listed[target] = append(listed[target], bundle)
 		}
 	}
 	return listed
 }
 
-// targets reads the objects to judge, and returns findings for those it cannot.
-func (o *observer) targets(ctx context.Context) (holders []target, findings []checks.Finding) {
-	listed := o.listed()
-	type listing struct {
-		holders []target
-		failure []checks.Finding
-	}
-	for _, found := range checks.InParallel(o.kindsToList(), func(kind checks.Kind) (l listing) {
-		err := o.env.Cluster.List(ctx, checks.Query{Kind: kind}, func(object runtime.Object) {
-			h := target{Holder: holder.New(object)}
-			if h.bundles = listed[h.Object]; len(h.bundles) > 0 || o.adopts(&h) {
-				l.holders = append(l.holders, h)
-			}
-		})
-		if err != nil {
-			l.failure = append(l.failure, o.unlistable(kind, err))
-		}
-		return l
-	}) {
-		holders, findings = append(holders, found.holders...), append(findings, found.failure...)
-	}
-	for _, h := range holders {
-		delete(listed, h.Object)
-	}
-
-	for _, found := range checks.InParallel(slices.Collect(maps.Keys(listed)), func(object checks.Object) listing {
-		h, err := holder.Read(ctx, o.env.Cluster, object)
-		if err != nil {
-			required := slices.ContainsFunc(listed[object], func(b Bundle) bool { return !b.Optional })
-			return listing{failure: []checks.Finding{checks.Finding{Object: object}.Unread(object, err, !required)}}
-		}
-		return listing{holders: []target{{Holder: h, bundles: listed[object]}}}
-	}) {
-		holders, findings = append(holders, found.holders...), append(findings, found.failure...)
-	}
-	return holders, findings
+// inScope reports whether a configured holder's source or backend lies in an allowed namespace.
+func (o *observer) inScope(t target) bool {
+	return slices.ContainsFunc(t.bundles, func(b Bundle) bool { return o.env.Scope.Allows(b.namespace()) }) ||
+		slices.ContainsFunc(t.Entries, func(e holder.Entry) bool { return o.env.Scope.Allows(e.Service.Namespace) })
 }
 
-func (o *observer) kindsToList() []checks.Kind {
-	kinds := checks.HolderKinds()
-	switch {
-	case !o.Audit && !o.CertManager:
-		return nil
-	case o.env.Scope.Focus == nil:
-		return kinds
+// Up to these numbers, holders are read one by one, and beyond them from a list
+// of their kind. A configured holder gains more by not waiting for that list.
+const fewListed, fewInFocus = 64, 8
+
+// findTargets reads the objects to judge, and hands them to found in batches, from
+// several goroutines, with findings for those that it cannot read.
+func (o *observer) findTargets(ctx context.Context, found func([]target, []checks.Finding)) {
+	listed, searches := o.listed(), o.Audit || o.CertManager
+	var tasks []func()
+	for _, kind := range checks.HolderKinds() {
+		configured := maps.Clone(listed)
+		maps.DeleteFunc(configured, func(object checks.Object, _ []Bundle) bool { return object.Kind != kind })
+		if searches && len(configured) > fewListed {
+			tasks = append(tasks, func() {
+				targets, unlisted := o.search(ctx, checks.Query{Kind: kind}, configured)
+				for _, t := range targets {
+					delete(configured, t.Object)
+				}
+				rest, unread := o.readEach(ctx, configured)
+				found(append(targets, rest...), append(unlisted, unread...))
+			})
+			continue
+		}
+		tasks = append(tasks, func() { found(o.readEach(ctx, configured)) })
+		if searches {
+			tasks = append(tasks, func() {
+				checks.Each(o.queriesFor(kind, configured), func(query checks.Query) {
+					targets, unlisted := o.search(ctx, query, configured)
+					found(slices.DeleteFunc(targets, func(t target) bool { return len(t.bundles) > 0 }), unlisted)
+				})
+			})
+		}
 	}
-	wanted := map[checks.Kind]bool{}
+	checks.Concurrently(tasks...)
+}
+
+// queriesFor returns the lists that find the holders of a kind which are wanted and not configured.
+func (o *observer) queriesFor(kind checks.Kind, configured map[checks.Object][]Bundle) (queries []checks.Query) {
 	for object := range o.env.Scope.Focus {
-		wanted[object.Kind] = true
+		if object.Kind == kind && configured[object] == nil {
+			queries = append(queries, checks.Query{Kind: kind, Name: object.Name})
+		}
 	}
-	return slices.DeleteFunc(kinds, func(kind checks.Kind) bool { return !wanted[kind] })
+	if o.env.Scope.Focus == nil || len(queries) > fewInFocus || slices.Contains(queries, checks.Query{Kind: kind}) {
+		return []checks.Query{{Kind: kind}}
+	}
+	return queries
+}
+
+func (o *observer) search(ctx context.Context, query checks.Query, configured map[checks.Object][]Bundle) (targets []target, unlisted []checks.Finding) {
+	err := o.env.Cluster.List(ctx, query, func(object runtime.Object) {
+		t := target{Holder: holder.New(object)}
+		if t.bundles = configured[t.Object]; len(t.bundles) > 0 || o.adopts(&t) {
+			targets = append(targets, t)
+		}
+	})
+	if err != nil {
+		unlisted = append(unlisted, o.unlistable(query.Kind, err))
+	}
+	return targets, unlisted
+}
+
+func (o *observer) readEach(ctx context.Context, configured map[checks.Object][]Bundle) (targets []target, unread []checks.Finding) {
+	var mu sync.Mutex
+	checks.Each(slices.Collect(maps.Keys(configured)), func(object checks.Object) {
+		h, err := holder.Read(ctx, o.env.Cluster, object)
+		mu.Lock()
+		defer mu.Unlock()
+		if err != nil {
+			required := slices.ContainsFunc(configured[object], func(b Bundle) bool { return !b.Optional })
+			unread = append(unread, checks.Finding{Object: object}.Unread(object, err, !required))
+			return
+		}
+		targets = append(targets, target{Holder: h, bundles: configured[object]})
+	})
+	return targets, unread
 }
 
 // adopts narrows a holder that the config does not list to its entries in

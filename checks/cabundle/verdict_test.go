@@ -67,6 +67,17 @@ func TestBySecret(t *testing.T) {
 	}
 }
 
+func TestACAThatSignedNothingGetsTwoMinutes(t *testing.T) {
+	ca, next := newCA("ca"), newCA("next")
+	e := evaluate(pemOf(ca, next), serving(chain(ca.leaf())), now)
+	onlyCA := func(root []byte, age time.Duration) string {
+		return e.bySource(authority{material: inSecret(data{"ca.crt": root}, ""), changed: now.Add(-age)}).String()
+	}
+	assert.Equal(t, "ok/Healthy", onlyCA(pemOf(next), time.Minute))
+	assert.Equal(t, "warning/SourceInvalid", onlyCA(pemOf(next), 3*time.Minute))
+	assert.Equal(t, "ok/Healthy", onlyCA(pemOf(ca), 3*time.Minute))
+}
+
 func TestByServed(t *testing.T) {
 	ca, second := newCA("ca"), newCA("second")
 	own, twin := chain(ca.leaf(), ca), chain(second.leaf(), second)

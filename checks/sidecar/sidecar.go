@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"time"
@@ -74,10 +75,20 @@ type observer struct {
 }
 
 func (c check) Observe(ctx context.Context, env checks.Env) checks.Result {
+	return checks.Collect(ctx, env, c)
+}
+
+// Stream implements checks.Streamer.
+func (c check) Stream(ctx context.Context, env checks.Env, deliver func(checks.Result)) {
 	o := &observer{env: env}
-	return checks.Result{Findings: slices.Concat(checks.InParallel(c.inScope(env.Scope), func(s subject) []checks.Finding {
-		return o.observe(ctx, s)
-	})...)}
+	byWorkload := map[checks.WorkloadRef][]subject{}
+	for _, s := range c.inScope(env.Scope) {
+		byWorkload[s.Workload] = append(byWorkload[s.Workload], s)
+	}
+	checks.Each(slices.Collect(maps.Values(byWorkload)), func(subjects []subject) {
+		findings := checks.InParallel(subjects, func(s subject) []checks.Finding { return o.observe(ctx, s) })
+		deliver(checks.Result{Findings: slices.Concat(findings...)})
+	})
 }
 
 func (o *observer) read(ctx context.Context, object checks.Object) (source.Source, error) {
@@ -85,7 +96,7 @@ func (o *observer) read(ctx context.Context, object checks.Object) (source.Sourc
 }
 
 func (o *observer) observe(ctx context.Context, s subject) []checks.Finding {
-	finding := checks.Finding{Object: checks.Object(s.Workload), Entry: s.entry}
+	finding := checks.Finding{Object: checks.Object(s.Workload), Entry: s.entry, DependsOn: s.sources()}
 	rollout, err := o.env.Workloads.RolloutOf(ctx, finding.Object)
 	if err != nil {
 		return []checks.Finding{finding.Unread(finding.Object, err, s.Optional)}

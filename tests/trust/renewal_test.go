@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/driftmend/driftmend/tests/internal/objects"
@@ -87,4 +88,22 @@ func TestASecretWithOnlyALeafNeverReplacesTheCA(t *testing.T) {
 	config := s.Config("caBundles: [{target: %s, secret: $NS/tls, ca: $NS/configmap/trust, key: root}]\nrevisions: {enabled: false}", target(webhook))
 	s.RunWith(s.LeastPrivileged(config), config, "fix").Exits(0).Expect(caBundle, webhook, "fixed/InvalidBundle")
 	assertBundle(t, s.CABundle(webhook), b.ca)
+}
+
+func TestACAAloneMayLieInAnotherNamespaceThanItsService(t *testing.T) {
+	t.Parallel()
+	s, pkiTeam := scenario.New(t), scenario.New(t)
+	b := newBackend(s)
+	pkiTeam.ConfigMap("trust", objects.Data{"root": string(pki.NewCA("unrelated").PEM())})
+	webhook := objects.ValidatingWebhook(b.service, placeholder)
+	s.Create(webhook)
+	config := s.Config("caBundles: [{target: %s, ca: %s/configmap/trust}]\naudit: false\nrevisions: {enabled: false}", target(webhook), pkiTeam.Namespace)
+
+	s.RunWith(s.LeastPrivileged(config), config, "fix", "--dial", "address").Exits(1).RepairsNothing().Expect(caBundle, webhook, "drifted/InvalidBundle")
+	pkiTeam.UpdateConfigMap("trust", objects.Data{"root": string(b.ca.PEM())})
+	s.Run(config, "fix", "-n", s.Namespace).Exits(0).Expect(caBundle, webhook, "fixed/InvalidBundle")
+	assert.Empty(t, s.Run(config, "check", "-n", "default").Report.Summary)
+
+	require.NoError(t, b.Endpoints[0].Close())
+	s.Run(config, "check").Exits(3).Expect(caBundle, webhook, "unknown/NotSeenLive")
 }

@@ -151,3 +151,34 @@ func TestOneServiceIsProbedOnceHoweverManyEntriesCallIt(t *testing.T) {
 	assert.Len(t, check.Requests.Where(isProxy), 1)
 	assert.Len(t, check.Requests.Where(isPortForward), 1)
 }
+
+func TestAProbeVouchesOnlyForWhatItCalled(t *testing.T) {
+	t.Parallel()
+	s := scenario.New(t)
+	b := newBackend(s)
+	webhook := objects.ValidatingWebhook(b.service, b.ca.PEM())
+	for name, change := range map[string]func(*admissionv1.ValidatingWebhook){
+		"same-bundle":  func(*admissionv1.ValidatingWebhook) {},
+		"other-bundle": func(w *admissionv1.ValidatingWebhook) { w.ClientConfig.CABundle = pki.Bundle(b.ca, pki.NewCA("other")) },
+		"by-url": func(w *admissionv1.ValidatingWebhook) {
+			w.ClientConfig = admissionv1.WebhookClientConfig{URL: new("https://127.0.0.1:1/")}
+		},
+	} {
+		sibling := webhook.Webhooks[0].DeepCopy()
+		sibling.Name, sibling.Rules[0].Resources = name+".example.com", []string{"limitranges"}
+		change(sibling)
+		webhook.Webhooks = append(webhook.Webhooks, *sibling)
+	}
+	s.Create(webhook)
+	probeBecomes(s, webhook, configMapProbe, "ok/Healthy")
+
+	// A port-forward does not lead to this backend, which is no pod. So only the probe sees it.
+	check := s.Run(probing(s, webhook, configMapProbe), "check", "--dial", "port-forward").Exits(3)
+	for name, want := range map[string]string{"same-bundle": "ok", "other-bundle": "unknown", "by-url": "unknown"} {
+		assert.Equal(t, want, check.PartFinding(apiReady, webhook, name+".example.com").Status, name)
+	}
+
+	s.Update(webhook, func() { webhook.Webhooks[0].Rules[0].APIVersions = []string{"v1beta1"} })
+	probeBecomes(s, webhook, configMapProbe, "warning/NotSeenLive")
+	s.Run(probing(s, webhook, strings.Replace(configMapProbe, ", namespace: $NS", "", 1)), "check").Exits(2)
+}

@@ -3,6 +3,7 @@
 package backend
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
@@ -78,6 +79,15 @@ func (b Backend) Complete() bool { return len(b.Seen) > 0 && len(b.Broken)+len(b
 
 // Missing reports whether the Service does not exist.
 func (b Backend) Missing() bool { return b.Unrouted != nil && b.Unrouted.Reason == ReasonMissing }
+
+// MissingRule returns the cure if RBAC kept us from finding the endpoints at all.
+func (b Backend) MissingRule() string {
+	var request *checks.RequestError
+	if errors.As(errors.Join(b.Unreachable...), &request) && request.Denied() && request.Access.Object.Kind != checks.Pod {
+		return request.Cure()
+	}
+	return ""
+}
 
 // Evidence says what a verdict about the backend rests on.
 func (b Backend) Evidence() string {

@@ -119,7 +119,7 @@ func (b Backend) InvalidChain(endpoints Handshakes, anchors certs.List, now time
 }
 
 // WrongBundle describes a caBundle that lacks the CA of the rejected endpoints
-// or, with none, the CA that a Secret holds.
+// or, with none, the CA that its source holds.
 func WrongBundle(raw []byte, rejected Handshakes, now time.Time) Fault {
 	switch bundle := certs.Parse(raw); {
 	case len(raw) == 0:
@@ -129,7 +129,7 @@ func WrongBundle(raw []byte, rejected Handshakes, now time.Time) Fault {
 	case len(certs.List{}.With(now, bundle...)) == 0:
 		return Fault{Reason: ReasonInvalidBundle, Message: "every certificate in caBundle has expired"}
 	case len(rejected) == 0:
-		return Fault{Reason: ReasonUnknownAuthority, Message: "caBundle does not verify the certificate in the Secret"}
+		return Fault{Reason: ReasonUnknownAuthority, Message: "caBundle lacks the CA that its source holds"}
 	}
 	return Fault{Reason: ReasonUnknownAuthority, Message: fmt.Sprintf("caBundle does not verify %s, signed by %s", rejected, certs.Issuer(rejected[0].Chain[0]))}
 }

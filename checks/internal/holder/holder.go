@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"strings"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -45,12 +46,16 @@ type Entry struct {
 	// Inapplicable says why the bundle verifies no Service.
 	Inapplicable string
 	Service      backend.Service
+	// URL is set in place of Service for a webhook that is called by URL.
+	URL string
 	// Outage says what happens while the backend cannot be called.
 	Outage string
 
 	// API is set for an aggregated API, and Webhook for an admission webhook.
 	API     *apiregistrationv1.APIService
 	Webhook *admissionv1.ValidatingWebhook
+	// StoredVersion is set for a conversion webhook, which is called for every other version.
+	StoredVersion string
 }
 
 const byURL = "it is called by URL, and driftmend dials only Services"
@@ -86,7 +91,7 @@ func New(object runtime.Object) Holder {
 	case *apiregistrationv1.APIService:
 		h.Kind, h.Entries = checks.APIService, []Entry{apiEntry(o)}
 	case *apiextensionsv1.CustomResourceDefinition:
-		h.Kind, h.Entries = checks.CRD, conversionEntries(o.Spec.Conversion)
+		h.Kind, h.Entries = checks.CRD, conversionEntries(o.Spec)
 	case *admissionv1.ValidatingWebhookConfiguration:
 		h.Kind = checks.ValidatingWebhooks
 		for i, webhook := range o.Webhooks {
@@ -126,14 +131,20 @@ func apiEntry(api *apiregistrationv1.APIService) Entry {
 	return e
 }
 
-func conversionEntries(conversion *apiextensionsv1.CustomResourceConversion) []Entry {
+func conversionEntries(crd apiextensionsv1.CustomResourceDefinitionSpec) []Entry {
+	conversion := crd.Conversion
 	if conversion == nil || conversion.Webhook == nil || conversion.Webhook.ClientConfig == nil {
 		return nil
 	}
 	client := conversion.Webhook.ClientConfig
 	e := Entry{
-		Path: "/spec/conversion/webhook/clientConfig/caBundle", Bundle: client.CABundle, Inapplicable: byURL,
+		Path: "/spec/conversion/webhook/clientConfig/caBundle", Bundle: client.CABundle, Inapplicable: byURL, URL: ptr.Deref(client.URL, ""),
 		Outage: "its objects cannot be converted between versions, and deleted namespaces can hang in Terminating",
+	}
+	for _, version := range crd.Versions {
+		if version.Storage {
+			e.StoredVersion = version.Name
+		}
 	}
 	if to := client.Service; to != nil {
 		e.call(backend.NewService(to.Namespace, to.Name, to.Port))
@@ -144,7 +155,7 @@ func conversionEntries(conversion *apiextensionsv1.CustomResourceConversion) []E
 func webhookEntry(index int, webhook admissionv1.ValidatingWebhook) Entry {
 	e := Entry{
 		Part: webhook.Name, Path: fmt.Sprintf("/webhooks/%d/clientConfig/caBundle", index),
-		Bundle: webhook.ClientConfig.CABundle, Inapplicable: byURL, Webhook: &webhook,
+		Bundle: webhook.ClientConfig.CABundle, Inapplicable: byURL, URL: ptr.Deref(webhook.ClientConfig.URL, ""), Webhook: &webhook,
 		Outage: "it fails closed, so every request that it matches is refused",
 	}
 	if !e.FailsClosed() {
@@ -162,6 +173,18 @@ func (e *Entry) call(s backend.Service) {
 	if s == backend.NewService(metav1.NamespaceDefault, "kubernetes", nil) {
 		e.Inapplicable = "it is called through the API server's own Service, over a connection that needs no caBundle"
 	}
+}
+
+// SameConnection reports whether the API server calls other at the same address
+// and with the same bundle, so that a call to one vouches for both.
+func (e Entry) SameConnection(other Entry) bool {
+	return e.Service == other.Service && hostOf(e.URL) == hostOf(other.URL) && bytes.Equal(e.Bundle, other.Bundle)
+}
+
+// hostOf takes a URL that the API server has validated, and so begins with https://.
+func hostOf(url string) string {
+	host, _, _ := strings.Cut(strings.TrimPrefix(url, "https://"), "/")
+	return host
 }
 
 // FailsClosed reports whether a request is refused when the backend cannot be called.

@@ -17,6 +17,9 @@ import (
 // admission webhooks are called.
 type Creation struct {
 	Resource schema.GroupResource
+	// Version is empty for any. A rule for another version matches only if the API
+	// server serves that one too, which is not known here.
+	Version string
 	// Namespace is empty for a cluster-scoped object.
 	Namespace string
 	Labels    labels.Set
@@ -34,6 +37,7 @@ func (e Entry) Matches(c Creation) bool {
 			return (rule.Scope == nil || *rule.Scope != otherScope) &&
 				hasAny(rule.Operations, admissionv1.OperationAll, admissionv1.Create) &&
 				hasAny(rule.APIGroups, "*", c.Resource.Group) &&
+				(c.Version == "" || hasAny(rule.APIVersions, "*", c.Version)) &&
 				hasAny(rule.Resources, "*", "*/*", c.Resource.Resource, c.Resource.Resource+"/*")
 		})
 }
