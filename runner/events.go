@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/runner/internal/repair"
 )
 
 const (
@@ -36,9 +37,9 @@ func addEventNeeds(needs *checks.Needs) {
 	}
 }
 
-// announce records the report's repairs and failures as Events. It comes after
+// recordEvents records the report's repairs and failures. It comes after
 // every repair, and its own failure changes no verdict.
-func (r *Runner) announce(ctx context.Context, report Report) {
+func (r *Runner) recordEvents(ctx context.Context, report Report) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), eventPatience)
 	defer cancel()
 	var events []*corev1.Event
@@ -48,7 +49,7 @@ func (r *Runner) announce(ctx context.Context, report Report) {
 			continue
 		}
 		if counts[finding.Status]++; counts[finding.Status] <= maxEvents {
-			events = append(events, newEvent(finding, time.Now()))
+			events = append(events, newEvent(finding, r.clock.Now()))
 		}
 	}
 	if omitted := counts[checks.Fixed] + counts[checks.Failed] - len(events); omitted > 0 {
@@ -70,7 +71,7 @@ func newEvent(finding checks.Finding, now time.Time) *corev1.Event {
 	if finding.Status == checks.Fixed {
 		eventType, reason, identity = corev1.EventTypeNormal, "DriftRepaired", fmt.Sprint(identity, now.UnixNano())
 	}
-	message := strings.TrimSpace(finding.Check+" "+finding.Part) + ": " + string(finding.Reason) + ": " + clauses(finding.Message, finding.Hint)
+	message := strings.TrimSpace(finding.Check+" "+finding.Part) + ": " + string(finding.Reason) + ": " + repair.Clauses(finding.Message, finding.Hint)
 	sum, at := sha256.Sum256([]byte(identity)), metav1.NewTime(now)
 	return &corev1.Event{
 		ObjectMeta: metav1.ObjectMeta{

@@ -8,6 +8,7 @@ import (
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/runner/internal/kube"
 	"github.com/driftmend/driftmend/runner/internal/ledger"
+	"github.com/driftmend/driftmend/runner/internal/repair"
 )
 
 // History is what the ledger holds of recent restarts.
@@ -65,14 +66,8 @@ func newestFirst(a, b Restart) int {
 	return a.Workload.Compare(b.Workload)
 }
 
-func describeLedger(book *ledger.Ledger, namespace string, wasNew bool) LedgerInfo {
-	info := LedgerInfo{Namespace: namespace, Name: ledger.Name, New: wasNew}
-	for _, history := range book.Histories {
-		if history.Last().State == ledger.Halting {
-			info.Halts++
-		}
-	}
-	return info
+func (r *Runner) describeLedger(summary ledger.Summary) LedgerInfo {
+	return LedgerInfo{Namespace: r.options.StateNamespace, Name: ledger.Name, New: summary.New, Halts: summary.Halts}
 }
 
 // History reads the ledger, for the namespaces in scope.
@@ -85,7 +80,7 @@ func (r *Runner) History(ctx context.Context) (History, error) {
 	}
 	result := History{
 		APIVersion: APIVersion, Kind: "History", Sources: len(book.Sources), Halts: []Restart{}, Restarts: []Restart{},
-		Ledger: describeLedger(book, r.options.StateNamespace, book.IsNew()),
+		Ledger: r.describeLedger(book.Summary()),
 	}
 	for workload, history := range book.Histories {
 		if !r.options.Scope.Allows(workload.Namespace) {
@@ -111,7 +106,7 @@ func (r *Runner) History(ctx context.Context) (History, error) {
 func (r *Runner) Resume(ctx context.Context, selected func(Restart) bool) (lifted []Restart, err error) {
 	ctx, cancel := context.WithTimeout(ctx, r.options.Timeout)
 	defer cancel()
-	for range maxFailures {
+	for range repair.MaxFailures {
 		if lifted, err = r.resume(ctx, selected); !kube.Outdated(err) {
 			break
 		}
@@ -134,5 +129,5 @@ func (r *Runner) resume(ctx context.Context, selected func(Restart) bool) ([]Res
 		}
 	}
 	slices.SortFunc(lifted, newestFirst)
-	return lifted, book.Commit(ctx, change, time.Now())
+	return lifted, book.Commit(ctx, change, r.clock.Now())
 }

@@ -5,6 +5,10 @@ import (
 	"slices"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/runner/internal/engine"
+	"github.com/driftmend/driftmend/runner/internal/gate"
+	"github.com/driftmend/driftmend/runner/internal/repair"
+	"github.com/driftmend/driftmend/runner/internal/restart"
 )
 
 // APIVersion is the version of the report and of the config.
@@ -18,6 +22,20 @@ const (
 	// ExitUsage is for a bad flag or config, before anything is written.
 	ExitUsage   = 2
 	ExitUnknown = 3
+)
+
+// The reasons that the engine gives, beside those of the restart gate.
+const (
+	ReasonVerifying        = gate.ReasonVerifying
+	ReasonNotVerified      = repair.ReasonNotVerified
+	ReasonRepairFailed     = repair.ReasonRepairFailed
+	ReasonRepairRejected   = repair.ReasonRepairRejected
+	ReasonDisruptionBudget = repair.ReasonDisruptionBudget
+	ReasonRolledOut        = repair.ReasonRolledOut
+	ReasonRestartsDisabled = restart.ReasonRestartsDisabled
+	ReasonLeaseHeld        = restart.ReasonLeaseHeld
+	ReasonInterrupted      = engine.ReasonInterrupted
+	ReasonInternalError    = engine.ReasonInternalError
 )
 
 // Report is the result of a run.
@@ -45,8 +63,12 @@ type LedgerInfo struct {
 	Halts int `json:"halts"`
 }
 
-func newReport(findings []checks.Finding, ledger *LedgerInfo) Report {
-	report := Report{APIVersion: APIVersion, Kind: "Report", Summary: map[checks.Status]int{}, Ledger: ledger, Findings: findings}
+func (r *Runner) report(result engine.Result) Report {
+	findings := append([]checks.Finding{}, result.Findings...)
+	report := Report{APIVersion: APIVersion, Kind: "Report", Summary: map[checks.Status]int{}, Findings: findings}
+	if result.Ledger != nil {
+		report.Ledger = new(r.describeLedger(*result.Ledger))
+	}
 	slices.SortFunc(findings, compareFindings)
 	for _, finding := range findings {
 		report.Summary[finding.Status]++
@@ -78,9 +100,5 @@ func (r Report) Has(reason checks.Reason) bool {
 var byUrgency = checks.Statuses()
 
 func compareFindings(a, b checks.Finding) int {
-	return cmp.Or(cmp.Compare(slices.Index(byUrgency, a.Status), slices.Index(byUrgency, b.Status)), compareSubjects(a, b))
-}
-
-func compareSubjects(a, b checks.Finding) int {
-	return cmp.Or(cmp.Compare(a.Check, b.Check), a.Object.Compare(b.Object), cmp.Compare(a.Part, b.Part), cmp.Compare(a.Entry, b.Entry))
+	return cmp.Or(cmp.Compare(slices.Index(byUrgency, a.Status), slices.Index(byUrgency, b.Status)), repair.CompareSubjects(a, b))
 }

@@ -6,12 +6,15 @@ package runner
 import (
 	"cmp"
 	"context"
+	"reflect"
 	"time"
 
 	"github.com/rs/zerolog"
 	"k8s.io/client-go/rest"
+	"k8s.io/utils/clock"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/runner/internal/engine"
 	"github.com/driftmend/driftmend/runner/internal/gate"
 	"github.com/driftmend/driftmend/runner/internal/kube"
 	"github.com/driftmend/driftmend/runner/internal/ledger"
@@ -35,13 +38,17 @@ const (
 // DefaultRestartPolicy returns the limits that hold unless a config sets others.
 func DefaultRestartPolicy() RestartPolicy { return gate.DefaultPolicy() }
 
-// DefaultTimeout bounds a run unless Options sets another.
-const DefaultTimeout = 3 * time.Minute
+// The defaults of Options.
+const (
+	DefaultTimeout        = 3 * time.Minute
+	DefaultStateNamespace = "driftmend"
+)
 
 // Options configures a Runner.
 type Options struct {
-	Checks   []checks.Check
-	Scope    checks.Scope
+	Checks []checks.Check
+	Scope  checks.Scope
+	// Restarts is DefaultRestartPolicy if it is zero. In any other, a limit of 0 is no limit.
 	Restarts RestartPolicy
 	// StateNamespace holds the ledger and the Lease.
 	StateNamespace string
@@ -56,6 +63,18 @@ type Options struct {
 	Progress func(waiting []checks.Finding)
 }
 
+func (o Options) withDefaults() Options {
+	o.Timeout, o.StateNamespace = cmp.Or(o.Timeout, DefaultTimeout), cmp.Or(o.StateNamespace, DefaultStateNamespace)
+	if reflect.ValueOf(o.Restarts).IsZero() {
+		o.Restarts = DefaultRestartPolicy()
+	}
+	o.Restarts.Deadline = cmp.Or(o.Restarts.Deadline, DefaultRestartPolicy().Deadline)
+	if len(o.Routes) == 0 {
+		o.Routes = []Route{ByAddress, ByPortForward}
+	}
+	return o
+}
+
 // Needs returns every permission that a run with these options uses.
 func (o Options) Needs() checks.Needs {
 	var all checks.Needs
@@ -67,7 +86,7 @@ func (o Options) Needs() checks.Needs {
 		addEventNeeds(&all)
 	}
 	if all.Restarts {
-		ledger.Needs(&all, o.StateNamespace)
+		ledger.Needs(&all, o.withDefaults().StateNamespace)
 	}
 	return all
 }
@@ -80,43 +99,58 @@ type FixOptions struct {
 	NoWait bool
 	// NoRestarts leaves rollouts and evictions pending.
 	NoRestarts bool
+	// Changes, if set, names objects that may have changed while the run goes on.
+	// They are observed again, with all that rests on them. The zero Object stands
+	// for everything. A run ends when it has nothing left to do, whatever may yet come.
+	Changes <-chan checks.Object
 }
 
 // Runner runs checks against one cluster. It keeps nothing between runs.
 type Runner struct {
 	options Options
-	client  *kube.Client
+	client  kube.API
+	clock   clock.Clock
 }
 
 // New returns a Runner. It sends no request.
 func New(config *rest.Config, options Options) (*Runner, error) {
-	options.Timeout = cmp.Or(options.Timeout, DefaultTimeout)
-	options.Restarts.Deadline = cmp.Or(options.Restarts.Deadline, DefaultRestartPolicy().Deadline)
-	if len(options.Routes) == 0 {
-		options.Routes = []Route{ByAddress, ByPortForward}
-	}
+	options = options.withDefaults()
 	// One stalled request must leave time to ask again.
 	client, err := kube.New(config, kube.Options{Timeout: min(30*time.Second, options.Timeout/3), Routes: options.Routes})
 	if err != nil {
 		return nil, err
 	}
-	return &Runner{options: options, client: client}, nil
+	return &Runner{options: options, client: client, clock: clock.RealClock{}}, nil
+}
+
+func (r *Runner) engineOptions(mode engine.Mode, deadline time.Time) engine.Options {
+	o := r.options
+	return engine.Options{
+		API: r.client, Clock: r.clock, Log: o.Log, Mode: mode, Checks: o.Checks, Scope: o.Scope,
+		Policy: o.Restarts, StateNamespace: o.StateNamespace, Timeout: o.Timeout, Deadline: deadline,
+	}
 }
 
 // Check observes once, and writes nothing.
 func (r *Runner) Check(ctx context.Context) Report {
-	return r.run(ctx, observing, FixOptions{}, (*run).once)
+	return r.report(engine.Run(ctx, r.engineOptions(engine.Observe, r.clock.Now().Add(r.options.Timeout))))
 }
 
-// Fix observes, repairs, and observes again, until nothing is left that time
-// could change.
+// Fix repairs each finding as it is made, and observes it again, until nothing is
+// left that time could change.
 func (r *Runner) Fix(ctx context.Context, options FixOptions) Report {
+	run := r.engineOptions(engine.Repair, r.clock.Now().Add(r.options.Timeout))
 	if options.DryRun {
-		return r.run(ctx, rehearsing, options, (*run).rehearse)
+		run.Mode = engine.DryRun
+		return r.report(engine.Run(ctx, run))
 	}
-	report := r.run(ctx, repairing, options, (*run).converge)
+	run.NoWait, run.NoRestarts, run.Changes = options.NoWait, options.NoRestarts, options.Changes
+	if progress := r.options.Progress; progress != nil {
+		run.Progress = func(findings []checks.Finding) { progress(unhealthy(findings)) }
+	}
+	report := r.report(engine.Run(ctx, run))
 	if r.options.Events {
-		r.announce(ctx, report)
+		r.recordEvents(ctx, report)
 	}
 	return report
 }

@@ -2,57 +2,105 @@ package runner
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/runner/internal/engine"
 )
 
 const (
-	// passesInARow keeps one good replica among bad ones from opening the gate.
-	passesInARow = 3
-	waitPause    = time.Second
+	// looksInARow keeps one good replica among bad ones from opening the gate.
+	looksInARow = 3
+	waitPause   = time.Second
 )
 
-// Wait observes until everything is healthy three times in a row, and writes
-// nothing. If that has not happened by the timeout, it returns false and the last
-// report that shows a cause.
-func (r *Runner) Wait(parent context.Context) (report Report, passed bool) {
-	deadline := time.Now().Add(r.options.Timeout)
-	ctx, cancel := context.WithDeadline(parent, deadline)
-	defer cancel()
-	var blocked *run
-	for streak := 0; ; {
-		this := r.newRun(observing, FixOptions{}, deadline)
-		pass, _ := this.observe(ctx)
-		this.follow(ctx, pass)
-		this.board.forbidOutages()
-		switch {
-		case ctx.Err() != nil && blocked != nil:
-			return blocked.report(parent), false
-		case len(unhealthy(this.report(ctx).Findings)) > 0:
-			blocked, streak = this, 0
-		default:
-			if streak++; streak == passesInARow {
-				return this.report(parent), true
-			}
+// Wait observes until everything is healthy, and writes nothing. It looks at the
+// whole, then only at what was unhealthy or has a backend, until that has been
+// healthy twice in a row, and then confirms the whole once. If nothing was ever
+// unhealthy, it passes with as many of those looks as the timeout has room for.
+// Otherwise it returns false at the timeout, with the last report that shows a cause.
+func (r *Runner) Wait(ctx context.Context) (report Report, passed bool) {
+	deadline := r.clock.Now().Add(r.options.Timeout)
+	var (
+		latest  engine.Result
+		focus   map[checks.Object]bool
+		streak  int
+		blocked bool
+	)
+	for looks := 0; ; looks++ {
+		began, options := r.clock.Now(), r.engineOptions(engine.Gate, deadline)
+		options.Scope.Focus = focus
+		result := engine.Run(ctx, options)
+		if looks > 0 && !result.Complete && !r.report(result).Has(engine.ReasonInternalError) {
+			break
 		}
-		if !this.sleep(ctx, waitPause, pass) {
-			if blocked == nil {
-				blocked = this
-			}
-			return blocked.report(parent), false
+		latest = merge(latest, result, focus)
+		waiting := unhealthy(latest.Findings)
+		if streak++; len(waiting) > 0 {
+			streak, blocked = 0, true
 		}
+		if streak == looksInARow {
+			return r.report(latest), true
+		}
+		focus = nextFocus(latest.Findings, streak, focus)
+		if r.options.Progress != nil {
+			r.options.Progress(waiting)
+		}
+		if !r.pause(ctx, deadline, r.clock.Since(began)) {
+			break
+		}
+	}
+
+	interrupted, was := engine.Interrupted(ctx)
+	switch {
+	case was && !r.report(latest).Has(ReasonInterrupted):
+		latest.Findings = append(latest.Findings, interrupted)
+	case streak > 0 && blocked:
+		latest.Findings = append(latest.Findings, engine.AboutTheRun().With(checks.Unknown, checks.ReasonTimeout,
+			fmt.Sprintf("everything became healthy, but %s ended after %d of the %d looks in a row that must confirm it", r.options.Timeout, streak, looksInARow)).
+			WithHint("raise --timeout"))
+	}
+	return r.report(latest), !was && !blocked
+}
+
+// pause reports whether there is time to look again afterwards.
+func (r *Runner) pause(ctx context.Context, deadline time.Time, lookTook time.Duration) bool {
+	if deadline.Sub(r.clock.Now()) < waitPause+min(lookTook, waitPause) {
+		return false
+	}
+	select {
+	case <-ctx.Done():
+		return false
+	case <-r.clock.After(waitPause):
+		return true
 	}
 }
 
-// forbidOutages turns warnings about backends that do not answer into drift.
-func (b *board) forbidOutages() {
-	for _, c := range b.cases {
-		if c.finding.Status == checks.Warning && c.finding.Outage {
-			c.finding.Status = checks.Drifted
+// nextFocus returns the objects to look at next, or nil for everything.
+func nextFocus(findings []checks.Finding, streak int, last map[checks.Object]bool) map[checks.Object]bool {
+	if streak == looksInARow-1 {
+		return nil
+	}
+	focus := map[checks.Object]bool{}
+	for _, finding := range findings {
+		switch {
+		case !finding.Status.Healthy() && (finding.Object.Name == "" || finding.Check == engine.Name):
+			return nil
+		case !finding.Status.Healthy(), streak > 0 && (last[finding.Object] || len(finding.DependsOn) > 0):
+			focus[finding.Object] = true
 		}
 	}
+	return focus
+}
+
+// merge replaces the findings about the objects in focus, or all if that is nil.
+func merge(earlier, result engine.Result, focus map[checks.Object]bool) engine.Result {
+	if focus != nil {
+		result.Findings = append(slices.DeleteFunc(earlier.Findings, func(f checks.Finding) bool { return focus[f.Object] }), result.Findings...)
+	}
+	return result
 }
 
 func unhealthy(findings []checks.Finding) []checks.Finding {

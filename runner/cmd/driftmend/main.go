@@ -17,6 +17,8 @@ func main() {
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(40)
 	}
+	// A reader of our output that has gone must not end the run between a repair and a roll.
+	signal.Ignore(syscall.SIGPIPE)
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
 	// The first signal asks for a report; a second one kills.
 	context.AfterFunc(ctx, stop)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"runtime/debug"
 	"slices"
 	"strings"
 
@@ -47,7 +48,14 @@ func unobserved(err error) error {
 }
 
 // Main runs a command, and returns its exit code. args lacks the program's name.
-func Main(ctx context.Context, args []string, streams Streams) int {
+func Main(ctx context.Context, args []string, streams Streams) (code int) {
+	// Go would exit 2, which says that the config is bad, and which a Job does not retry.
+	defer func() {
+		if cause := recover(); cause != nil {
+			code = runner.ExitUnknown
+			_, _ = fmt.Fprintf(streams.Err, "error: internal error: %s\n%s", output.Plain(fmt.Sprint(cause)), debug.Stack()) // There is nowhere left to report a failure.
+		}
+	}()
 	app := newApp(streams)
 	// Laying out the help of every command would slow each start.
 	if slices.ContainsFunc(args, func(arg string) bool { return helpWord.MatchString(arg) }) {

@@ -14,10 +14,7 @@ import (
 	"github.com/driftmend/driftmend/runner/internal/config"
 )
 
-const (
-	defaultStateNamespace = "driftmend"
-	dialAuto              = "auto"
-)
+const dialAuto = "auto"
 
 var dialModes = []string{dialAuto, string(runner.ByAddress), string(runner.ByPortForward)}
 
@@ -55,7 +52,7 @@ func (s *settings) connect() (connection, error) {
 			return connection{}, fmt.Errorf("find the pod's namespace: %w", err)
 		}
 	}
-	c.stateNamespace = cmp.Or(s.String("state-namespace"), c.ownNamespace, defaultStateNamespace)
+	c.stateNamespace = cmp.Or(s.String("state-namespace"), c.ownNamespace, runner.DefaultStateNamespace)
 	if route := s.String("dial"); route != dialAuto {
 		c.routes = []runner.Route{runner.Route(route)}
 	}

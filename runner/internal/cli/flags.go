@@ -73,7 +73,7 @@ func withCommon(own []cli.Flag, shown ...[]string) []cli.Flag {
 		stringFlag("output", formatTable, "print as `FORMAT`", "o"),
 		listFlag("fail-on", "also exit 1 on this `STATUS`"),
 		&cli.DurationFlag{Name: "timeout", Value: runner.DefaultTimeout, Usage: "end the run after `DURATION`", EnvVars: variable("timeout")},
-		derivedFlag("state-namespace", "the `NAMESPACE` of the ledger and the Lease", "the pod's own, else "+defaultStateNamespace),
+		derivedFlag("state-namespace", "the `NAMESPACE` of the ledger and the Lease", "the pod's own, else "+runner.DefaultStateNamespace),
 		derivedFlag("kubeconfig", "use this kubeconfig `FILE`", "as kubectl, else the pod's ServiceAccount"),
 		stringFlag("context", "", "use this kubeconfig `CONTEXT`"),
 		stringFlag("as", "", "impersonate `USER`"),

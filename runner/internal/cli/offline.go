@@ -9,6 +9,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/runner"
 	"github.com/driftmend/driftmend/runner/internal/config"
 	"github.com/driftmend/driftmend/runner/internal/rbac"
 )
@@ -54,7 +55,7 @@ func rbacCommand() *cli.Command {
 			state := s.String("state-namespace")
 			// A ServiceAccount is named as a Secret is.
 			var account checks.SecretRef
-			if err := account.UnmarshalText([]byte(cmp.Or(s.String("service-account"), cmp.Or(state, defaultStateNamespace)+"/driftmend"))); err != nil {
+			if err := account.UnmarshalText([]byte(cmp.Or(s.String("service-account"), cmp.Or(state, runner.DefaultStateNamespace)+"/driftmend"))); err != nil {
 				return s.fault("service-account", err)
 			}
 			needs := s.options(config.Invocation{StateNamespace: cmp.Or(state, account.Namespace), OwnNamespace: account.Namespace}).Needs()

@@ -6,6 +6,7 @@ import (
 	"net"
 	"time"
 
+	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/runner"
 	"github.com/driftmend/driftmend/runner/internal/metrics"
 	"github.com/driftmend/driftmend/runner/internal/output"
@@ -36,8 +37,9 @@ func (s *settings) reside(engine *runner.Runner, options runner.FixOptions) erro
 	s.log.Info().Str("schedule", s.String("schedule")).Stringer("address", listener.Addr()).Msg("serving /healthz and /metrics")
 	var last runner.Report
 	loop := resident.Loop{Schedule: s.schedule, StuckAfter: s.Duration("timeout") + afterRun}
-	loop.Run = func(ctx context.Context) metrics.Gauges {
+	loop.Run = func(ctx context.Context, due <-chan checks.Object) metrics.Gauges {
 		began := time.Now()
+		options.Changes = due
 		report := engine.Fix(ctx, options)
 		code := s.fixExitCode(report)
 		// A table every ten seconds would bury the one that matters.

@@ -89,7 +89,7 @@ func waitCommand() *cli.Command {
 			}
 			report, passed := engine.Wait(s.Context.Context)
 			if !passed {
-				s.log.Error().Stringer("timeout", s.Duration("timeout")).Msg("not healthy three times in a row")
+				s.log.Error().Stringer("timeout", s.Duration("timeout")).Msg("the gate did not open")
 				// So that JUnit shows what held the gate as a failure.
 				s.failOn = append(s.failOn, checks.Pending)
 				return s.finish(report, runner.ExitDrift)

@@ -3,7 +3,6 @@ package gate
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
@@ -17,21 +16,26 @@ const flappingAt = 4
 
 // inOrder puts repeats and failed workloads first, and then the best canaries: those
 // that are healthy, so that a failure says something about the source, and small.
-func (d *decision) inOrder() []Request {
+func (p *planner) inOrder() []Request {
 	rank := map[checks.Object]int{}
-	for workload := range d.Requests {
-		switch sight := d.Sights[workload]; {
-		case d.retrying.Has(workload), d.unlanded[workload].State == ledger.Intended:
+	var requests []Request
+	for workload, state := range p.Workloads {
+		if state.Request == nil {
+			continue
+		}
+		requests = append(requests, *state.Request)
+		switch {
+		case p.retrying.Has(workload), p.missing[workload].State == ledger.Intended:
 			rank[workload] = 0
-		case sight.Err != nil || running(sight.Live()) == 0:
+		case state.Err != nil || running(state.Live()) == 0:
 			rank[workload] = 3
-		case ready(sight.Live()) < sight.Workload.Desired:
+		case ready(state.Live()) < state.Workload.Desired:
 			rank[workload] = 2
 		default:
 			rank[workload] = 1
 		}
 	}
-	return slices.SortedFunc(maps.Values(d.Requests), func(a, b Request) int {
+	return slices.SortedFunc(slices.Values(requests), func(a, b Request) int {
 		return cmp.Or(
 			cmp.Compare(rank[a.Workload.Object], rank[b.Workload.Object]),
 			cmp.Compare(a.Workload.Desired, b.Workload.Desired),
@@ -39,77 +43,79 @@ func (d *decision) inOrder() []Request {
 	})
 }
 
-// admit begins a request, or gives it the ruling of the first rule that objects.
-func (d *decision) admit(request Request) {
+// admit begins a request, or gives it the decision of the first rule that objects.
+func (p *planner) admit(request Request) {
 	workload := request.Workload.Object
-	last := d.history(workload).Last()
+	last := p.history(workload).Last()
 	newContent := len(request.Labels) > 0 && !checks.HasLabels(last.Labels, request.Labels)
-	if last.State == ledger.Halting && !d.retrying.Has(workload) || last.State.Open() && !newContent {
+	if last.State == ledger.Halting && !p.retrying.Has(workload) || last.State.Open() && !newContent {
 		return
 	}
-	if err := d.Sights[workload].Err; err != nil {
-		d.plan.Rulings[workload] = Ruling{Status: checks.Unknown, Err: err}
+	if err := p.Workloads[workload].Err; err != nil {
+		p.plan.Decisions[workload] = Decision{Status: checks.Unknown, Err: err, Next: Poll}
 		return
 	}
-	rules := []func(Request) Ruling{d.halted, d.rollable, d.unreverted}
-	if d.Hold == nil {
-		rules = append(rules, d.underHourlyCap, d.inWindow, d.settled, d.afterMending, d.afterCanary, d.withinBudget)
+	rules := []func(Request) Decision{p.halted, p.rollable, p.unreverted}
+	if p.Hold == nil {
+		rules = append(rules, p.underHourlyCap, p.inWindow, p.settled, p.afterTrustRepairs, p.afterCanary, p.withinBudget, p.observedAgain)
 	}
 	for _, rule := range rules {
-		if ruling := rule(request); ruling.Status != "" {
+		if decision := rule(request); decision.Status != "" {
 			// An attempt that is still open is waited for all the same.
-			ruling.Wait = max(ruling.Wait, d.plan.Rulings[workload].Wait)
-			d.plan.Rulings[workload] = ruling
+			if open := p.plan.Decisions[workload]; open.Wait != NoWait {
+				decision.Wait, decision.Next = max(decision.Wait, open.Wait), max(decision.Next, open.Next)
+			}
+			p.plan.Decisions[workload] = decision
 			return
 		}
 	}
-	if d.Hold != nil {
-		d.plan.Rulings[workload] = *d.Hold
+	if p.Hold != nil {
+		p.plan.Decisions[workload] = *p.Hold
 		return
 	}
-	d.begin(request)
+	p.begin(request)
 }
 
-func pending(reason checks.Reason, message string) Ruling {
-	return Ruling{Status: checks.Pending, Reason: reason, Message: message}
+func pending(reason checks.Reason, message string) Decision {
+	return Decision{Status: checks.Pending, Reason: reason, Message: message}
 }
 
-func (d *decision) rollable(request Request) Ruling {
-	workload, sight := request.Workload, d.Sights[request.Workload.Object]
+func (p *planner) rollable(request Request) Decision {
+	workload, state := request.Workload, p.Workloads[request.Workload.Object]
 	frozen := workload.Paused || workload.OnDelete
 	switch {
-	case d.Unstartable[workload.Object] != "":
-		return pending(d.Unstartable[workload.Object], "new pods of "+workload.String()+" could not start, as a source is missing or invalid")
+	case state.Unstartable != "":
+		return pending(state.Unstartable, "new pods of "+workload.String()+" could not start, as a source is missing or invalid")
 	case request.Evict == nil && workload.Paused:
 		return pending(checks.ReasonPaused, workload.String()+" is paused, and driftmend never unpauses")
 	case request.Evict == nil && workload.OnDelete:
-		return Ruling{
+		return Decision{
 			Status: checks.Drifted, Reason: checks.ReasonOnDelete, Hint: "delete its pods when it suits you",
 			Message: "the update strategy of " + workload.String() + " is OnDelete, so it cannot be rolled",
 		}
-	case len(request.Labels) == 0 && !frozen && (sight.Unsorted || len(sight.Old) > 0) && d.Now.Sub(sight.Began) <= d.Deadline:
+	case len(request.Labels) == 0 && !frozen && (state.Unsorted || len(state.Old) > 0) && p.Now.Sub(state.Began) <= p.Deadline:
 		return pending(checks.ReasonRolloutInProgress, "a rollout is already replacing the pods of "+workload.String())
 	}
-	return Ruling{}
+	return Decision{}
 }
 
 // unreverted stops a loop with whoever takes our labels off.
-func (d *decision) unreverted(request Request) Ruling {
+func (p *planner) unreverted(request Request) Decision {
 	workload := request.Workload
-	last := d.history(workload.Object).Last()
+	last := p.history(workload.Object).Last()
 	undone := last.State == ledger.Reverted || last.State == ledger.Done && len(request.Labels) > 0
 	same := checks.HasLabels(last.Labels, request.Labels)
 	if len(request.Labels) == 0 {
 		same = slices.ContainsFunc(request.Causes, func(cause ledger.Cause) bool { return hasVersion(last.Causes, cause) })
 	}
 	if !undone || !same || last.UID != workload.UID || request.Evict != nil {
-		return Ruling{}
+		return Decision{}
 	}
 	if last.State == ledger.Done {
-		d.mark(workload.Object, ledger.Reverted)
+		p.mark(workload.Object, ledger.Reverted)
 	}
 	manager := cmp.Or(workload.TemplateOwner.Manager, "someone")
-	return Ruling{
+	return Decision{
 		Status: checks.Failed, Reason: ReasonReverted,
 		Message: fmt.Sprintf("driftmend rolled %s at %s, and its label was reverted; the template was last written by %s",
 			workload.Object, last.At.Format(time.RFC3339), manager),
@@ -117,77 +123,89 @@ func (d *decision) unreverted(request Request) Ruling {
 	}
 }
 
-func (d *decision) underHourlyCap(request Request) Ruling {
-	recent := slices.DeleteFunc(slices.Clone(d.history(request.Workload.Object).Attempts), func(a ledger.Attempt) bool {
-		return d.Now.Sub(a.At) >= time.Hour
+func (p *planner) underHourlyCap(request Request) Decision {
+	recent := slices.DeleteFunc(slices.Clone(p.history(request.Workload.Object).Attempts), func(a ledger.Attempt) bool {
+		return p.Now.Sub(a.At) >= time.Hour
 	})
-	if d.MaxPerWorkloadPerHour == 0 || len(recent) < d.MaxPerWorkloadPerHour {
-		return Ruling{}
+	if p.MaxPerWorkloadPerHour == 0 || len(recent) < p.MaxPerWorkloadPerHour {
+		return Decision{}
 	}
-	next := recent[len(recent)-d.MaxPerWorkloadPerHour].At.Add(time.Hour)
-	ruling := pending(ReasonHourlyLimit, fmt.Sprintf("it was restarted %d times in the last hour, so the next waits until %s", len(recent), next.Format(time.RFC3339)))
+	next := recent[len(recent)-p.MaxPerWorkloadPerHour].At.Add(time.Hour)
+	decision := pending(ReasonHourlyLimit, fmt.Sprintf("it was restarted %d times in the last hour, so the next waits until %s", len(recent), next.Format(time.RFC3339)))
 	if len(request.Labels) > 0 {
-		ruling.Reason, ruling.Message = ReasonFlapping, sources(request.Causes)+" is flapping: "+ruling.Message
-		ruling.Hint = hintFlapping
+		decision.Reason, decision.Message = ReasonFlapping, sources(request.Causes)+" is flapping: "+decision.Message
+		decision.Hint = hintFlapping
 	}
-	return ruling
+	return decision
 }
 
 const hintFlapping = "see whether two writers are fighting over it, with kubectl get --show-managed-fields"
 
-func (d *decision) inWindow(Request) Ruling {
-	if next := d.closedUntil(d.Now); !next.IsZero() {
+func (p *planner) inWindow(Request) Decision {
+	if next := p.closedUntil(p.Now); !next.IsZero() {
 		return pending(ReasonOutsideWindow, "the next maintenance window opens at "+next.Format(time.RFC3339))
 	}
-	return Ruling{}
+	return Decision{}
 }
 
-func (d *decision) settled(request Request) Ruling {
+func (p *planner) settled(request Request) Decision {
 	latest := slices.MaxFunc(request.Causes, func(a, b ledger.Cause) int { return a.Changed.Compare(b.Changed) })
 	// The change may have come at the very end of the second that dates it.
-	quiet := latest.Changed.Add(d.Settle + time.Second)
+	quiet := latest.Changed.Add(p.Settle + time.Second)
 	switch {
-	case d.Settle == 0 || !d.Now.Before(quiet):
-		return Ruling{}
-	case len(d.Versions[streamOf(latest)]) >= flappingAt:
-		ruling := pending(ReasonFlapping, fmt.Sprintf("%s is flapping: it does not stay the same for %s", latest.Source, d.Settle))
-		ruling.Hint = hintFlapping
-		return ruling
+	case p.Settle == 0 || !p.Now.Before(quiet):
+		return Decision{}
+	case len(p.Versions[sourceKeyOf(latest)]) >= flappingAt:
+		decision := pending(ReasonFlapping, fmt.Sprintf("%s is flapping: it does not stay the same for %s", latest.Source, p.Settle))
+		decision.Hint = hintFlapping
+		return decision
 	}
-	ruling := pending(ReasonSettling, fmt.Sprintf("it is restarted once %s has been quiet for %s", latest.Source, d.Settle))
-	if quiet.Before(d.Until) {
-		ruling.Wait = Briefly
+	decision := pending(ReasonSettling, fmt.Sprintf("it is restarted once %s has been quiet for %s", latest.Source, p.Settle))
+	if quiet.Before(p.Until) {
+		decision.Wait = Briefly
 	}
-	return ruling
+	return decision
 }
 
-// afterMending keeps new pods from meeting a webhook that the API server still
+// afterTrustRepairs keeps new pods from meeting a webhook that the API server still
 // takes to be broken, which would refuse them or fail to inject them.
-func (d *decision) afterMending(Request) Ruling {
-	if !d.Mending {
-		return Ruling{}
+func (p *planner) afterTrustRepairs(Request) Decision {
+	if !p.TrustSettling {
+		return Decision{}
 	}
-	ruling := pending(ReasonVerifying, "it waits for a repaired caBundle to take effect")
-	ruling.Wait = Briefly
-	return ruling
+	decision := pending(ReasonVerifying, "it waits for a repaired caBundle to take effect")
+	decision.Wait = Briefly
+	return decision
 }
 
-func (d *decision) afterCanary(request Request) Ruling {
+func (p *planner) afterCanary(request Request) Decision {
 	for _, cause := range request.Causes {
-		if canary, trying := d.canaries[versionOf(cause)]; trying && canary != request.Workload.Object && !d.proven.Has(versionOf(cause)) {
+		if canary, trying := p.canaries[versionOf(cause)]; trying && canary != request.Workload.Object && !p.proven.Has(versionOf(cause)) {
 			return pending(ReasonAwaitingCanary, "it waits for the canary, "+canary.String())
 		}
 	}
-	return Ruling{}
+	return Decision{}
 }
 
-func (d *decision) withinBudget(request Request) Ruling {
-	hasSlot := d.history(request.Workload.Object).Last().State.Open()
+func (p *planner) withinBudget(request Request) Decision {
+	hasSlot := p.history(request.Workload.Object).Last().State.Open()
 	switch {
-	case d.MaxPerRun > 0 && d.Begun-d.plan.Refunded+len(d.plan.Begin) >= d.MaxPerRun:
-		return pending(ReasonRunLimit, fmt.Sprintf("this run has reached restarts.maxPerRun (%d), so it waits for the next", d.MaxPerRun))
-	case d.MaxConcurrent > 0 && d.inFlight >= d.MaxConcurrent && !hasSlot:
-		return pending(ReasonConcurrencyLimit, fmt.Sprintf("it waits its turn under restarts.maxConcurrent (%d)", d.MaxConcurrent))
+	case p.MaxPerRun > 0 && p.begun >= p.MaxPerRun:
+		return pending(ReasonRunLimit, fmt.Sprintf("this run has reached restarts.maxPerRun (%d), so it waits for the next", p.MaxPerRun))
+	case p.MaxConcurrent > 0 && p.inFlight >= p.MaxConcurrent && !hasSlot:
+		return pending(ReasonConcurrencyLimit, fmt.Sprintf("it waits its turn under restarts.maxConcurrent (%d)", p.MaxConcurrent))
 	}
-	return Ruling{}
+	return Decision{}
+}
+
+// observedAgain comes last. A workload in the queue is not polled, so when its
+// turn comes it is looked at once more, and its place is kept meanwhile.
+func (p *planner) observedAgain(request Request) Decision {
+	if !request.Stale {
+		return Decision{}
+	}
+	p.reserve(request.Workload.Object, p.newAttempt(request))
+	decision := pending(ReasonVerifying, "its turn has come, and it is looked at once more before it is restarted")
+	decision.Wait, decision.Next = Briefly, LookNow
+	return decision
 }

@@ -8,26 +8,27 @@ import (
 	"github.com/driftmend/driftmend/runner/internal/ledger"
 )
 
-// begin turns an admitted request into an attempt.
-func (d *decision) begin(request Request) {
+// newAttempt turns an admitted request into an attempt.
+func (p *planner) newAttempt(request Request) ledger.Attempt {
 	workload := request.Workload.Object
-	pods := d.Sights[workload].Live()
-	unproven := slices.ContainsFunc(request.Causes, func(cause ledger.Cause) bool { return !d.proven.Has(versionOf(cause)) })
+	pods := p.Workloads[workload].Live()
+	unproven := slices.ContainsFunc(request.Causes, func(cause ledger.Cause) bool { return !p.proven.Has(versionOf(cause)) })
 	attempt := ledger.Attempt{
-		At: stamp(d.Now), State: ledger.Intended, UID: request.Workload.UID,
-		Summary: request.Summary, Causes: request.Causes, Labels: request.LabelsAt(d.Now), Recheck: request.Recheck,
+		At: stamp(p.Now), State: ledger.Intended, UID: request.Workload.UID,
+		Summary: request.Summary, Causes: request.Causes, Labels: request.LabelsAt(p.Now), Recheck: request.Recheck,
 		// A pod that was down before is not held against the restart.
 		Pods:   min(request.Workload.Desired, cmp.Or(ready(pods), request.Workload.Desired)),
-		Canary: unproven && (d.retrying.Has(workload) || d.Canary && running(pods) > 0),
+		Canary: unproven && (p.retrying.Has(workload) || p.Canary && running(pods) > 0),
 	}
-	if earlier := d.unlanded[workload].Labels; earlier[checks.RestartLabel] != "" && attempt.Labels[checks.RestartLabel] != "" {
+	if earlier := p.missing[workload].Labels; earlier[checks.RestartLabel] != "" && attempt.Labels[checks.RestartLabel] != "" {
 		attempt.Labels = earlier
 	}
-	attempt.WasCrashing = !d.retrying.Has(workload) && ready(pods) == 0 && crashIn(pods) != ""
-	// It takes the place of a halt, and so must answer for what has not changed since.
-	if last := d.history(workload).Last(); d.retrying.Has(workload) {
+	attempt.WasCrashing = !p.retrying.Has(workload) && ready(pods) == 0 && crashIn(pods) != ""
+	// A retry replaces the attempt that halted its sources. Those of them that have
+	// not changed since stay its causes, or their halt would be lifted untested.
+	if last := p.history(workload).Last(); p.retrying.Has(workload) {
 		for _, cause := range last.Causes {
-			if !d.moved([]ledger.Cause{cause}) && !hasVersion(attempt.Causes, cause) {
+			if !p.moved([]ledger.Cause{cause}) && !hasVersion(attempt.Causes, cause) {
 				attempt.Causes, attempt.Canary = append(slices.Clip(attempt.Causes), cause), true
 			}
 		}
@@ -40,18 +41,27 @@ func (d *decision) begin(request Request) {
 			}
 		}
 	}
+	return attempt
+}
 
-	if last := d.history(workload).Last(); last.State.Open() {
-		d.inFlight--
+// reserve counts an attempt against the limits. It takes over the slot of an open one.
+func (p *planner) reserve(workload checks.Object, attempt ledger.Attempt) {
+	if p.history(workload).Last().State.Open() {
+		p.inFlight--
 	}
-	history := d.history(workload).With(attempt)
+	p.occupy(workload, attempt)
+	p.begun++
+}
+
+func (p *planner) begin(request Request) {
+	workload, attempt := request.Workload.Object, p.newAttempt(request)
+	p.reserve(workload, attempt)
+	history := p.history(workload).With(attempt)
 	stored := &history.Attempts[len(history.Attempts)-1]
-	d.plan.Histories[workload] = history
-	d.occupy(workload, attempt)
-	_, unlanded := d.unlanded[workload]
-	d.plan.Begin = append(d.plan.Begin, Start{Request: request, Attempt: stored, Repeats: unlanded && d.Unsure.Has(workload)})
-	d.plan.Rulings[workload] = Ruling{
-		Status: checks.Pending, Reason: ReasonRollingOut, Message: describe(workload, attempt) + " is under way", Attempt: stored, Wait: ForRollout,
+	p.plan.Histories[workload] = history
+	p.plan.Begin = append(p.plan.Begin, Start{Request: request, Attempt: stored})
+	p.plan.Decisions[workload] = Decision{
+		Status: checks.Pending, Reason: ReasonRollingOut, Message: describe(workload, attempt) + " is under way", Attempt: stored, Wait: ForRollout, Next: Poll,
 	}
 }
 

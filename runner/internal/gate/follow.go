@@ -15,73 +15,73 @@ import (
 const grace = 3 * time.Second
 
 // gone reports whether the workload of an attempt no longer exists.
-func (s Sight) gone(attempt ledger.Attempt) bool {
+func (s WorkloadState) gone(attempt ledger.Attempt) bool {
 	return apierrors.IsNotFound(s.Err) || s.Err == nil && (s.Workload.UID != attempt.UID || s.Workload.Deleting)
 }
 
 // follow advances a workload's open attempt.
-func (d *decision) follow(workload checks.Object) {
-	attempt := d.history(workload).Last()
-	sight, inScope := d.Sights[workload]
+func (p *planner) follow(workload checks.Object) {
+	attempt := p.history(workload).Last()
+	state, inScope := p.Workloads[workload]
 	switch {
 	case !inScope:
 		return
-	case sight.gone(attempt):
-		d.mark(workload, ledger.Closed)
+	case state.gone(attempt):
+		p.mark(workload, ledger.Closed)
 		return
-	case sight.Err != nil:
-		d.plan.Rulings[workload] = Ruling{Status: checks.Unknown, Err: sight.Err, Attempt: &attempt}
+	case state.Err != nil:
+		p.plan.Decisions[workload] = Decision{Status: checks.Unknown, Err: state.Err, Attempt: &attempt, Next: Poll}
 		return
 	}
 
-	shows := checks.HasLabels(sight.Workload.Template.Labels, attempt.Labels)
-	everShowed := sight.EverCarried(attempt.Labels)
+	shows := checks.HasLabels(state.Workload.Template.Labels, attempt.Labels)
+	everShowed := state.EverCarried(attempt.Labels)
 	if attempt.Eviction != nil {
-		shows = !slices.ContainsFunc(sight.Live(), func(pod *checks.Replica) bool { return pod.UID == attempt.Eviction.UID })
+		shows = !slices.ContainsFunc(state.Live(), func(pod *checks.Replica) bool { return pod.UID == attempt.Eviction.UID })
 		everShowed = false
 	}
-	_, requested := d.Requests[workload]
-	unlanded := !shows && attempt.State == ledger.Intended && !everShowed && !d.Landed.Has(workload)
+	missing := !shows && attempt.State == ledger.Intended && !everShowed && state.Write != Landed
 	switch {
-	case unlanded && d.BackingOff.Has(workload):
+	case missing && state.RetryPending:
 		// The attempt keeps its slot and its labels for the repeat. With no
-		// ruling, a run that ends now reports the failed write.
-		if d.Unsure.Has(workload) {
-			d.plan.Awaited.Insert(workload)
+		// decision, a run that ends now reports the failed write.
+		if state.Write == ReplyLost {
+			p.plan.Writes[workload] = ReplyLostAndNotSeen
 		}
-	case !shows && !requested && d.Unsure.Has(workload) && !d.WereAwaited.Has(workload):
-		d.plan.Awaited.Insert(workload)
-		fallthrough
-	case sight.Overtaken:
-		// What was read lies on both sides of the write, or may.
-		d.plan.Rulings[workload] = Ruling{
-			Status: checks.Pending, Reason: ReasonRollingOut, Message: describe(workload, attempt) + " has only just begun", Attempt: &attempt, Wait: Briefly,
+	case !shows && state.Request == nil && state.Write == ReplyLost:
+		// Nobody asks for the restart any more, which may be because our write landed
+		// between two of the reads. Keep its slot, and look once more before deciding.
+		p.plan.Writes[workload] = ReplyLostAndNotSeen
+		p.plan.Decisions[workload] = Decision{
+			Status: checks.Pending, Reason: ReasonRollingOut, Message: describe(workload, attempt) + " has only just begun", Attempt: &attempt, Wait: Briefly, Next: Poll,
 		}
-	case unlanded:
+	case missing:
 		// The write has not landed, so it costs no budget and may be made again.
-		d.plan.Histories[workload], d.unlanded[workload] = d.history(workload).WithoutLast(), attempt
-		if d.Unsure.Has(workload) {
-			d.plan.Refunded++
+		p.plan.Histories[workload], p.missing[workload] = p.history(workload).WithoutLast(), attempt
+		if _, refunded := p.plan.Writes[workload]; state.Write.InDoubt() && !refunded {
+			p.plan.Writes[workload] = NotLanded
+			p.begun--
 		}
-		if d.history(workload).Last().State.Open() {
-			d.follow(workload)
+		if p.history(workload).Last().State.Open() {
+			p.follow(workload)
 		}
 	case !shows && attempt.Eviction == nil:
-		d.mark(workload, ledger.Reverted)
-	case attempt.Eviction == nil && (sight.Workload.Paused || sight.Workload.OnDelete || sight.CarriedBefore(attempt.Labels)),
-		attempt.Canary && sight.Workload.Desired == 0:
+		p.mark(workload, ledger.Reverted)
+	case attempt.Eviction == nil && (state.Workload.Paused || state.Workload.OnDelete || state.CarriedBefore(attempt.Labels)),
+		attempt.Canary && state.Workload.Desired == 0:
 		// What happens to its pods from here on says nothing about our change.
-		d.mark(workload, ledger.Closed)
+		p.mark(workload, ledger.Closed)
 	default:
 		if attempt.State == ledger.Intended {
-			d.mark(workload, ledger.Rolling)
+			p.mark(workload, ledger.Rolling)
+			p.plan.Writes[workload] = Landed
 		}
-		d.judge(workload, attempt, sight.Rollout)
+		p.judge(workload, attempt, state.Rollout)
 	}
 }
 
 // judge ends an attempt that has landed, or says what it still waits for.
-func (d *decision) judge(workload checks.Object, attempt ledger.Attempt, rollout checks.Rollout) {
+func (p *planner) judge(workload checks.Object, attempt ledger.Attempt, rollout checks.Rollout) {
 	if attempt.Eviction != nil {
 		// An eviction owes nothing to pods of older templates that are staying.
 		rollout.Current = rollout.Live()
@@ -89,57 +89,58 @@ func (d *decision) judge(workload checks.Object, attempt ledger.Attempt, rollout
 	}
 	want, soak := min(attempt.Pods, rollout.Workload.Desired), time.Duration(0)
 	if attempt.Canary {
-		soak = d.Soak
+		soak = p.Soak
 	}
-	overdue := d.Now.Sub(attempt.At) > d.Deadline
+	overdue := p.Now.Sub(attempt.At) > p.Deadline
 	// A dead node or a long grace period is no fault of the new pods.
 	if rollout = rollout.WithoutDeleted(attempt.At); overdue {
-		rollout = rollout.WithoutDeleted(d.Now)
+		rollout = rollout.WithoutDeleted(p.Now)
 	}
+	next := Poll
 	rolling := func(progress string, wait Wait) {
-		d.plan.Rulings[workload] = Ruling{
+		p.plan.Decisions[workload] = Decision{
 			Status: checks.Pending, Reason: ReasonRollingOut, Message: describe(workload, attempt) + " is under way: " + progress,
-			Attempt: &attempt, Wait: wait,
+			Attempt: &attempt, Wait: wait, Next: next,
 		}
 	}
 
-	remaining := rollout.Remaining(want, 0, d.Now)
+	remaining := rollout.Remaining(want, 0, p.Now)
 	switch crash := crashIn(newPods(attempt, rollout)); {
 	case crash != "":
-		d.fail(workload, ReasonRolloutFailed, crash)
+		p.fail(workload, ReasonRolloutFailed, crash)
 		return
-	case overdue && disturbedAfter(attempt.At.Add(d.Deadline), rollout):
-		d.mark(workload, ledger.Closed)
+	case overdue && disturbedAfter(attempt.At.Add(p.Deadline), rollout):
+		p.mark(workload, ledger.Closed)
 		return
 	case remaining != "" && !rollout.Workload.StalledAt.Before(attempt.At) && attempt.Eviction == nil:
-		d.fail(workload, ReasonRolloutFailed, "it exceeded its progressDeadlineSeconds: "+remaining)
+		p.fail(workload, ReasonRolloutFailed, "it exceeded its progressDeadlineSeconds: "+remaining)
 		return
 	case remaining != "" && overdue:
-		d.fail(workload, ReasonRolloutFailed, fmt.Sprintf("it was not done in %s: %s", d.Deadline, remaining))
+		p.fail(workload, ReasonRolloutFailed, fmt.Sprintf("it was not done in %s: %s", p.Deadline, remaining))
 		return
 	case remaining != "":
 		rolling(remaining, ForRollout)
 		return
 	}
 
-	d.plan.Complete.Insert(workload)
-	unwell, incurable := d.complaintsAbout(workload, attempt, rollout)
-	switch soaking := rollout.Remaining(want, soak, d.Now); {
-	case incurable && d.WereComplete.Has(workload) && rollout.Remaining(want, max(grace, d.Soak), d.Now) == "":
-		// Twice, since a check may have looked just before the last old pod went.
-		d.fail(workload, ReasonIneffective, "the new pods have the same fault")
+	next = PollComplete
+	unhealthy, incurable := p.faultsAfter(workload, attempt, rollout)
+	switch soaking := rollout.Remaining(want, soak, p.Now); {
+	case incurable && p.Workloads[workload].WasComplete && rollout.Remaining(want, max(grace, p.Soak), p.Now) == "":
+		// It must have been complete at two looks: at the first, a check may have
+		// probed just before the last old pod went.
+		p.fail(workload, ReasonIneffective, "the new pods have the same fault")
 	case incurable:
 		rolling("the new pods seem to have the same fault", Briefly)
-	case unwell && !overdue:
+	case unhealthy && !overdue:
 		rolling("the new pods are not healthy yet", ForRollout)
-	case soaking != "" && d.Now.Sub(attempt.At) > d.Deadline+soak:
-		d.fail(workload, ReasonRolloutFailed, "its pods did not stay ready: "+soaking)
+	case soaking != "" && p.Now.Sub(attempt.At) > p.Deadline+soak:
+		p.fail(workload, ReasonRolloutFailed, "its pods did not stay ready: "+soaking)
 	case soaking != "":
 		rolling("as the canary, "+soaking, ForRollout)
 	default:
-		d.mark(workload, ledger.Done)
-		d.plan.Finished.Insert(workload)
-		d.plan.Rulings[workload] = Ruling{Status: checks.Fixed, Message: describe(workload, attempt) + " is complete", Attempt: &attempt, Final: true}
+		p.mark(workload, ledger.Done)
+		p.plan.Decisions[workload] = Decision{Status: checks.Fixed, Message: describe(workload, attempt) + " is complete", Attempt: &attempt, Next: Ended}
 	}
 }
 
@@ -153,20 +154,20 @@ func disturbedAfter(deadline time.Time, rollout checks.Rollout) bool {
 	return len(rollout.Old) == 0 && slices.ContainsFunc(rollout.Current, later) && !slices.ContainsFunc(rollout.Current, neverReady)
 }
 
-// complaintsAbout reports whether the checks that asked for an attempt find
+// faultsAfter reports whether the checks that asked for an attempt find
 // fault with its result, and whether they would only restart it again.
-func (d *decision) complaintsAbout(workload checks.Object, attempt ledger.Attempt, rollout checks.Rollout) (unwell, incurable bool) {
-	if d.moved(attempt.Causes) {
+func (p *planner) faultsAfter(workload checks.Object, attempt ledger.Attempt, rollout checks.Rollout) (unhealthy, incurable bool) {
+	if p.moved(attempt.Causes) {
 		return false, false
 	}
 	fresh := newPods(attempt, rollout)
-	for _, complaint := range d.Complaints[workload] {
-		isNew := complaint.Pod == "" || slices.ContainsFunc(fresh, func(pod *checks.Replica) bool { return pod.Name == complaint.Pod })
-		if isNew && slices.Contains(attempt.Recheck, complaint.Check) {
-			unwell, incurable = true, incurable || complaint.Restart
+	for _, finding := range p.Workloads[workload].Unhealthy {
+		isNew := finding.Pod == "" || slices.ContainsFunc(fresh, func(pod *checks.Replica) bool { return pod.Name == finding.Pod })
+		if isNew && slices.Contains(attempt.Recheck, finding.Check) {
+			unhealthy, incurable = true, incurable || finding.Restart
 		}
 	}
-	return unwell, incurable
+	return unhealthy, incurable
 }
 
 func newPods(attempt ledger.Attempt, rollout checks.Rollout) []*checks.Replica {
@@ -186,18 +187,18 @@ func crashIn(pods []*checks.Replica) string {
 	return ""
 }
 
-func (d *decision) fail(workload checks.Object, reason checks.Reason, message string) {
-	history := d.history(workload)
+func (p *planner) fail(workload checks.Object, reason checks.Reason, message string) {
+	history := p.history(workload)
 	attempt := history.Last()
-	attempt.State, attempt.Failure = ledger.Halting, &ledger.Failure{At: stamp(d.Now), Reason: reason, Message: message}
+	attempt.State, attempt.Failure = ledger.Halting, &ledger.Failure{At: stamp(p.Now), Reason: reason, Message: message}
 	if attempt.WasCrashing {
 		attempt.State = ledger.Closed
-		d.plan.Rulings[workload] = Ruling{
-			Status: checks.Failed, Reason: reason, Attempt: &attempt, Final: true, Hint: "find out why its pods crash",
+		p.plan.Decisions[workload] = Decision{
+			Status: checks.Failed, Reason: reason, Attempt: &attempt, Next: Ended, Hint: "find out why its pods crash",
 			Message: fmt.Sprintf("%s failed: %s; its pods crashed before that too, so nothing is halted", describe(workload, attempt), message),
 		}
 	}
-	d.plan.Histories[workload] = history.WithoutLast().With(attempt)
+	p.plan.Histories[workload] = history.WithoutLast().With(attempt)
 }
 
 func describe(workload checks.Object, attempt ledger.Attempt) string {

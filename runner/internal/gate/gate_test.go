@@ -34,6 +34,7 @@ type model struct {
 	rolling, crashing bool
 	readySince        time.Time
 	rolls             int
+	stale             bool
 	// pods, if set, edits what is seen of its pods.
 	pods func(*checks.Rollout)
 }
@@ -53,7 +54,7 @@ func (f *fleet) change() {
 	f.input = checks.Input{Source: checks.Object{Kind: checks.Secret, Namespace: "shop", Name: "db"}, Version: f.input.Version + "1", Changed: f.now}
 }
 
-func (m *model) sight() Sight {
+func (m *model) state() WorkloadState {
 	pod := &checks.Replica{Running: true, Ready: !m.rolling, Since: m.readySince, Containers: []checks.Container{{CrashLooping: m.crashing}}}
 	rollout := checks.Rollout{Workload: &m.Workload, Current: []*checks.Replica{pod}}
 	if m.rolling {
@@ -62,24 +63,25 @@ func (m *model) sight() Sight {
 	if m.pods != nil {
 		m.pods(&rollout)
 	}
-	return Sight{Rollout: rollout}
+	return WorkloadState{Rollout: rollout}
 }
 
 // plan is a new run's first decision, stored and not yet carried out.
 func (f *fleet) plan() Plan {
-	survey := Survey{
+	input := Input{
 		Now: f.now, Until: f.now.Add(time.Minute), Histories: f.histories, Checks: []string{"revision"},
-		Sights: map[checks.Object]Sight{}, Requests: map[checks.Object]Request{},
-		Versions: map[Stream][]string{{"revision", f.input.Source}: {f.input.Version}},
+		Workloads: map[checks.Object]WorkloadState{},
+		Versions:  map[SourceKey][]string{{"revision", f.input.Source}: {f.input.Version}},
 	}
 	for _, m := range f.members {
-		survey.Sights[m.Object] = m.sight()
+		state := m.state()
 		if m.Template.Labels[label] != f.input.Version {
-			survey.Requests[m.Object] = Request{}.Merge(checks.Finding{Check: "revision"},
-				checks.Restart{Workload: &m.Workload, Labels: map[string]string{label: f.input.Version}, Causes: []checks.Input{f.input}})
+			state.Request = new(Request{Stale: m.stale}.Merge(checks.Finding{Check: "revision"},
+				checks.Restart{Workload: &m.Workload, Labels: map[string]string{label: f.input.Version}, Causes: []checks.Input{f.input}}))
 		}
+		input.Workloads[m.Object] = state
 	}
-	plan := Decide(f.Policy, survey)
+	plan := Decide(f.Policy, input)
 	maps.Copy(f.histories, plan.Histories)
 	return plan
 }
@@ -92,14 +94,14 @@ func (f *fleet) write(start Start) {
 	}
 }
 
-// run returns the reason of each member's ruling.
+// run returns the reason of each member's decision.
 func (f *fleet) run() (reasons []checks.Reason) {
 	plan := f.plan()
 	for _, start := range plan.Begin {
 		f.write(start)
 	}
 	for _, m := range f.members {
-		reasons = append(reasons, plan.Rulings[m.Object].Reason)
+		reasons = append(reasons, plan.Decisions[m.Object].Reason)
 	}
 	return reasons
 }
@@ -115,8 +117,12 @@ func TestDecide(t *testing.T) {
 		before func(*fleet)
 		want   []checks.Reason
 	}{
-		"one canary":              {func(*fleet) {}, []checks.Reason{rolling, waiting, waiting}},
-		"the smallest is it":      {func(f *fleet) { f.members[2].Desired = 0 }, []checks.Reason{waiting, waiting, rolling}},
+		"one canary":                      {func(*fleet) {}, []checks.Reason{rolling, waiting, waiting}},
+		"the smallest is it":              {func(f *fleet) { f.members[2].Desired = 0 }, []checks.Reason{waiting, waiting, rolling}},
+		"a stale request keeps its place": {func(f *fleet) { f.members[0].stale = true }, []checks.Reason{ReasonVerifying, waiting, waiting}},
+		"and its slot": {
+			func(f *fleet) { f.Canary, f.MaxConcurrent, f.members[0].stale = false, 2, true }, []checks.Reason{ReasonVerifying, rolling, ReasonConcurrencyLimit},
+		},
 		"no canary":               {func(f *fleet) { f.Canary = false }, []checks.Reason{rolling, rolling, rolling}},
 		"concurrency":             {func(f *fleet) { f.Canary, f.MaxConcurrent = false, 2 }, []checks.Reason{rolling, rolling, ReasonConcurrencyLimit}},
 		"concurrency across runs": {func(f *fleet) { f.Canary, f.MaxConcurrent = false, 2; f.run() }, []checks.Reason{rolling, rolling, ReasonConcurrencyLimit}},

@@ -17,29 +17,39 @@ var (
 	settings       = ledger.Cause{Check: "revision", Input: checks.Input{Source: failedWorkload.Sibling(checks.ConfigMap, "settings"), Version: "1"}}
 )
 
-// after returns the survey of a run that follows a workload's attempt.
-func after(state ledger.State, sight Sight) Survey {
+// after returns the input of a run that follows a workload's attempt.
+func after(last ledger.State, state WorkloadState) Input {
 	attempt := ledger.Attempt{
-		State: state, Pods: 1, Causes: []ledger.Cause{password, settings}, Labels: map[string]string{label: "1"},
+		State: last, Pods: 1, Causes: []ledger.Cause{password, settings}, Labels: map[string]string{label: "1"},
 		Failure: &ledger.Failure{Reason: ReasonRolloutFailed},
 	}
-	return Survey{
+	return Input{
 		Now: time.Now(), Histories: map[checks.Object]ledger.History{failedWorkload: {Attempts: []ledger.Attempt{attempt}}},
-		Sights: map[checks.Object]Sight{failedWorkload: sight}, Requests: map[checks.Object]Request{}, Versions: map[Stream][]string{},
+		Workloads: map[checks.Object]WorkloadState{failedWorkload: state}, Versions: map[SourceKey][]string{},
 	}
 }
 
-func rolledOut() Sight {
-	return (&model{Workload: checks.Workload{Object: failedWorkload, Desired: 1}}).sight()
+func (in Input) change(workload checks.Object, change func(*WorkloadState)) {
+	state := in.Workloads[workload]
+	change(&state)
+	in.Workloads[workload] = state
+}
+
+func (in Input) ask(request Request) {
+	in.change(request.Workload.Object, func(s *WorkloadState) { s.Request = &request })
+}
+
+func rolledOut() WorkloadState {
+	return (&model{Workload: checks.Workload{Object: failedWorkload, Desired: 1}}).state()
 }
 
 func TestARetryAnswersForTheSourcesThatDidNotChange(t *testing.T) {
-	survey, corrected := after(ledger.Halting, rolledOut()), settings
+	input, corrected := after(ledger.Halting, rolledOut()), settings
 	corrected.Version = "2"
-	survey.Versions[streamOf(password)], survey.Versions[streamOf(settings)] = []string{"1"}, []string{"2"}
-	survey.Requests[failedWorkload] = Request{Workload: rolledOut().Workload, Causes: []ledger.Cause{corrected}, Labels: map[string]string{label: "2"}}
+	input.Versions[sourceKeyOf(password)], input.Versions[sourceKeyOf(settings)] = []string{"1"}, []string{"2"}
+	input.ask(Request{Workload: rolledOut().Workload, Causes: []ledger.Cause{corrected}, Labels: map[string]string{label: "2"}})
 
-	plan := Decide(DefaultPolicy(), survey)
+	plan := Decide(DefaultPolicy(), input)
 
 	require.Len(t, plan.Begin, 1)
 	assert.ElementsMatch(t, []ledger.Cause{password, corrected}, plan.Begin[0].Attempt.Causes)
@@ -50,7 +60,7 @@ func TestAHaltOnSourcesThatThisRunDoesNotSee(t *testing.T) {
 	deleted.Workload.Deleting = true
 	recorded := map[checks.Object]checks.SourceRecord{password.Source: {Salt: []byte{1}}}
 	for name, test := range map[string]struct {
-		sight    Sight
+		state    WorkloadState
 		recorded map[checks.Object]checks.SourceRecord
 		lifted   bool
 	}{
@@ -58,18 +68,18 @@ func TestAHaltOnSourcesThatThisRunDoesNotSee(t *testing.T) {
 		"it is gone, and so are they":       {deleted, nil, true},
 		"it is gone, and others use them":   {deleted, recorded, false},
 	} {
-		survey := after(ledger.Halting, test.sight)
-		survey.Recorded = test.recorded
-		assert.Equal(t, test.lifted, Decide(DefaultPolicy(), survey).Histories[failedWorkload].Last().State == ledger.Closed, name)
+		input := after(ledger.Halting, test.state)
+		input.Recorded = test.recorded
+		assert.Equal(t, test.lifted, Decide(DefaultPolicy(), input).Histories[failedWorkload].Last().State == ledger.Closed, name)
 	}
 }
 
 func TestAnotherChecksRestart(t *testing.T) {
 	certificate := ledger.Cause{Check: "ca-bundle", Input: checks.Input{Source: failedWorkload.Sibling(checks.Secret, "tls")}}
-	survey := after(ledger.Reverted, rolledOut())
-	survey.Requests[failedWorkload] = Request{Workload: rolledOut().Workload, Causes: []ledger.Cause{certificate}}
-	assert.Len(t, Decide(DefaultPolicy(), survey).Begin, 1, "an old revert of other labels does not hold it")
+	input := after(ledger.Reverted, rolledOut())
+	input.ask(Request{Workload: rolledOut().Workload, Causes: []ledger.Cause{certificate}})
+	assert.Len(t, Decide(DefaultPolicy(), input).Begin, 1, "an old revert of other labels does not hold it")
 
-	survey.Unstartable = map[checks.Object]checks.Reason{failedWorkload: checks.ReasonSourceMissing}
-	assert.Equal(t, checks.ReasonSourceMissing, Decide(DefaultPolicy(), survey).Rulings[failedWorkload].Reason)
+	input.change(failedWorkload, func(s *WorkloadState) { s.Unstartable = checks.ReasonSourceMissing })
+	assert.Equal(t, checks.ReasonSourceMissing, Decide(DefaultPolicy(), input).Decisions[failedWorkload].Reason)
 }

@@ -6,35 +6,35 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/runner/internal/ledger"
 )
 
-// lostWrite is a survey with one slot, just after the reply to the restart of
+// lostWrite is a input with one slot, just after the reply to the restart of
 // the second of two workloads was lost. That write may yet land.
-func lostWrite(t *testing.T) (survey Survey, lost Start) {
+func lostWrite(t *testing.T) (input Input, lost Start) {
 	f := newFleet(2, Policy{})
-	survey = Survey{Now: f.now, Sights: map[checks.Object]Sight{}, Requests: map[checks.Object]Request{}}
+	input = Input{Now: f.now, Workloads: map[checks.Object]WorkloadState{}}
 	ask := func(m *model) {
-		survey.Sights[m.Object] = m.sight()
-		survey.Requests[m.Object] = Request{}.Merge(checks.Finding{Check: "sidecar"}, checks.Restart{Workload: &m.Workload, Causes: []checks.Input{f.input}})
+		input.Workloads[m.Object] = m.state()
+		input.ask(Request{}.Merge(checks.Finding{Check: "sidecar"}, checks.Restart{Workload: &m.Workload, Causes: []checks.Input{f.input}}))
 	}
 	ask(f.members[1])
-	first := Decide(oneSlot, survey)
+	first := Decide(oneSlot, input)
 	require.Len(t, first.Begin, 1)
 	ask(f.members[0])
-	survey.Now, survey.Histories, survey.Unsure = f.now.Add(time.Second), first.Histories, sets.New(f.members[1].Object)
-	return survey, first.Begin[0]
+	input.Now, input.Histories = f.now.Add(time.Second), first.Histories
+	input.change(f.members[1].Object, func(s *WorkloadState) { s.Write = ReplyLost })
+	return input, first.Begin[0]
 }
 
 var oneSlot = Policy{MaxConcurrent: 1, Deadline: time.Minute}
 
 func TestAWriteThatMayYetLandIsRepeatedAsItWasInItsOwnSlot(t *testing.T) {
-	survey, lost := lostWrite(t)
+	input, lost := lostWrite(t)
 
-	plan := Decide(oneSlot, survey)
+	plan := Decide(oneSlot, input)
 
 	require.Len(t, plan.Begin, 1)
 	assert.Equal(t, lost.Workload.Object, plan.Begin[0].Workload.Object)
@@ -42,41 +42,39 @@ func TestAWriteThatMayYetLandIsRepeatedAsItWasInItsOwnSlot(t *testing.T) {
 }
 
 func TestAWriteThatMayYetLandKeepsItsSlotForAnotherLookOnceNobodyAsksForIt(t *testing.T) {
-	survey, lost := lostWrite(t)
-	delete(survey.Requests, lost.Workload.Object)
+	input, lost := lostWrite(t)
+	input.change(lost.Workload.Object, func(s *WorkloadState) { s.Request = nil })
 
-	plan := Decide(oneSlot, survey)
+	plan := Decide(oneSlot, input)
 
 	assert.Empty(t, plan.Begin)
-	assert.Equal(t, Briefly, plan.Rulings[lost.Workload.Object].Wait)
+	assert.Equal(t, Briefly, plan.Decisions[lost.Workload.Object].Wait)
 
-	survey.WereAwaited = plan.Awaited
-	plan = Decide(oneSlot, survey)
+	input.change(lost.Workload.Object, func(s *WorkloadState) { s.Write = plan.Writes[lost.Workload.Object] })
+	plan = Decide(oneSlot, input)
 
 	assert.Len(t, plan.Begin, 1)
-	assert.Equal(t, 1, plan.Refunded)
+	assert.Equal(t, map[checks.Object]WriteState{lost.Workload.Object: NotLanded}, plan.Writes)
 	assert.Equal(t, ledger.Attempt{}, plan.Histories[lost.Workload.Object].Last())
 }
 
 func TestAWriteThatMayYetLandKeepsItsSlotThroughTheBackoff(t *testing.T) {
-	survey, lost := lostWrite(t)
+	input, lost := lostWrite(t)
 	workload := lost.Workload.Object
-	repeat := survey.Requests[workload]
-	delete(survey.Requests, workload)
-	survey.BackingOff = sets.New(workload)
+	repeat := input.Workloads[workload].Request
+	input.change(workload, func(s *WorkloadState) { s.Request, s.RetryPending = nil, true })
 
 	for range 3 {
-		plan := Decide(oneSlot, survey)
+		plan := Decide(oneSlot, input)
 		assert.Empty(t, plan.Begin)
 		assert.Empty(t, plan.Histories)
-		assert.NotContains(t, plan.Rulings, workload, "the failed write speaks for itself")
-		survey.Unsure, survey.WereAwaited = plan.Awaited, plan.Awaited
+		assert.NotContains(t, plan.Decisions, workload, "the failed write speaks for itself")
+		input.change(workload, func(s *WorkloadState) { s.Write = ReplyLostAndNotSeen })
 	}
-	survey.BackingOff, survey.Requests[workload] = nil, repeat
-	plan := Decide(oneSlot, survey)
+	input.change(workload, func(s *WorkloadState) { s.Request, s.RetryPending = repeat, false })
+	input.Begun = 1
+	plan := Decide(Policy{MaxPerRun: 1, Deadline: time.Minute}, input)
 
-	require.Len(t, plan.Begin, 1)
+	require.Len(t, plan.Begin, 1, "the two writes are one restart")
 	assert.Equal(t, lost.Attempt.Labels, plan.Begin[0].Attempt.Labels)
-	assert.True(t, plan.Begin[0].Repeats)
-	assert.Equal(t, 1, plan.Refunded, "the two writes are one restart")
 }

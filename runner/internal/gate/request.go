@@ -21,6 +21,8 @@ type Request struct {
 	Summary string
 	// Recheck names the checks that asked without labels.
 	Recheck []string
+	// Stale is set if the workload has not been observed since an earlier plan had it wait.
+	Stale bool
 }
 
 // Merge adds a finding's restart. A rollout replaces every pod, and so makes
@@ -39,7 +41,7 @@ func (r Request) Merge(finding checks.Finding, restart checks.Restart) Request {
 	}
 	for _, input := range restart.Causes {
 		cause := ledger.Cause{Check: finding.Check, Input: input}
-		if !slices.ContainsFunc(r.Causes, func(c ledger.Cause) bool { return streamOf(c) == streamOf(cause) }) {
+		if !slices.ContainsFunc(r.Causes, func(c ledger.Cause) bool { return sourceKeyOf(c) == sourceKeyOf(cause) }) {
 			r.Causes = append(r.Causes, cause)
 		}
 	}

@@ -35,7 +35,13 @@ type Options struct {
 	Routes []Route
 }
 
-// Client implements checks.Cluster, and makes the engine's writes.
+// API is all that the engine asks of a cluster. Tests put an in-memory one in its place.
+type API interface {
+	checks.Cluster
+	Writer(dryRun bool) Writer
+}
+
+// Client implements API.
 type Client struct {
 	Options
 	config      *rest.Config
@@ -50,7 +56,7 @@ type Client struct {
 }
 
 var (
-	_ checks.Cluster       = (*Client)(nil)
+	_ API                  = (*Client)(nil)
 	_ checks.WebhookProber = (*Client)(nil)
 )
 
@@ -81,7 +87,10 @@ func New(config *rest.Config, options Options) (*Client, error) {
 		// Backends answer through the API server. A redirect of theirs must not take our credentials elsewhere.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
-	restClient, err := rest.RESTClientForConfigAndClient(config, httpClient)
+	// Probes go around the throttle: they wait for a backend, and not for the API server.
+	throttled := *httpClient
+	throttled.Transport = newThrottle().guard(httpClient.Transport)
+	restClient, err := rest.RESTClientForConfigAndClient(config, &throttled)
 	if err != nil {
 		return nil, fmt.Errorf("connect to %s: %w", config.Host, err)
 	}
@@ -131,6 +140,11 @@ func Refused(err error) bool {
 // or gone since it was read.
 func Outdated(err error) bool {
 	return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || apierrors.IsNotFound(err)
+}
+
+// MayHaveLanded is false only where the answer to a write rules it out.
+func MayHaveLanded(err error) bool {
+	return !Refused(err) && !Outdated(err) && !apierrors.IsTooManyRequests(err) && !errors.Is(err, checks.ErrNotListening) && !errors.Is(err, checks.ErrCredentials)
 }
 
 // read calls try until it gets an answer, or has failed for a few seconds.

@@ -15,13 +15,22 @@ import (
 )
 
 // Writer makes writes, or only has the server validate them.
-type Writer struct {
+type Writer interface {
+	// Patch decodes the result into into, if that is not nil.
+	Patch(ctx context.Context, object checks.Object, patchType types.PatchType, body []byte, into runtime.Object) error
+	// Create creates an object of a kind, and decodes the result into it.
+	Create(ctx context.Context, kind checks.Kind, object runtime.Object) error
+	// Evict evicts this very pod, and no successor of the same name.
+	Evict(ctx context.Context, pod *checks.Replica) error
+}
+
+type writer struct {
 	client *Client
 	dryRun bool
 }
 
 // Writer returns the client's writing side.
-func (c *Client) Writer(dryRun bool) Writer { return Writer{client: c, dryRun: dryRun} }
+func (c *Client) Writer(dryRun bool) Writer { return writer{client: c, dryRun: dryRun} }
 
 // Version is an object as it was read. A patch fails if it has changed since.
 type Version struct {
@@ -71,12 +80,12 @@ type withMetadata struct {
 }
 
 // Annotate sets annotations of an object.
-func (w Writer) Annotate(ctx context.Context, at Version, annotations map[string]string) error {
+func Annotate(ctx context.Context, w Writer, at Version, annotations map[string]string) error {
 	return patch(ctx, w, at.Object, types.MergePatchType, withMetadata{metadata{ResourceVersion: at.ResourceVersion, Annotations: annotations}}, nil)
 }
 
 // LabelTemplate sets labels of a workload's pod template, and removes nil ones.
-func (w Writer) LabelTemplate(ctx context.Context, at Version, labels map[string]*string) error {
+func LabelTemplate(ctx context.Context, w Writer, at Version, labels map[string]*string) error {
 	var body struct {
 		withMetadata
 		Spec struct {
@@ -92,12 +101,15 @@ func patch[Body any](ctx context.Context, w Writer, object checks.Object, patchT
 	if err != nil {
 		return err
 	}
-	request := w.client.request(http.MethodPatch, object).SetHeader("Content-Type", string(patchType)).Body(encoded)
+	return w.Patch(ctx, object, patchType, encoded, into)
+}
+
+func (w writer) Patch(ctx context.Context, object checks.Object, patchType types.PatchType, body []byte, into runtime.Object) error {
+	request := w.client.request(http.MethodPatch, object).SetHeader("Content-Type", string(patchType)).Body(body)
 	return failed("patch", object, "", w.send(ctx, request, into))
 }
 
-// Create creates an object of a kind, and decodes the result into it.
-func (w Writer) Create(ctx context.Context, kind checks.Kind, object runtime.Object) error {
+func (w writer) Create(ctx context.Context, kind checks.Kind, object runtime.Object) error {
 	meta := object.(metav1.Object)
 	named := checks.Object{Kind: kind, Namespace: meta.GetNamespace(), Name: meta.GetName()}
 	encoded, err := json.Marshal(object)
@@ -108,8 +120,7 @@ func (w Writer) Create(ctx context.Context, kind checks.Kind, object runtime.Obj
 	return failed("create", named, "", w.send(ctx, request, object))
 }
 
-// Evict evicts this very pod, and no successor of the same name.
-func (w Writer) Evict(ctx context.Context, pod *checks.Replica) error {
+func (w writer) Evict(ctx context.Context, pod *checks.Replica) error {
 	encoded, err := json.Marshal(policyv1.Eviction{
 		TypeMeta:      metav1.TypeMeta{APIVersion: policyv1.SchemeGroupVersion.String(), Kind: "Eviction"},
 		ObjectMeta:    metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},
@@ -123,7 +134,7 @@ func (w Writer) Evict(ctx context.Context, pod *checks.Replica) error {
 	return failed("create", pod.Object, "eviction", w.send(ctx, request, nil))
 }
 
-func (w Writer) send(ctx context.Context, request *rest.Request, into runtime.Object) error {
+func (w writer) send(ctx context.Context, request *rest.Request, into runtime.Object) error {
 	ctx, cancel := context.WithTimeout(ctx, w.client.Timeout)
 	defer cancel()
 	request = request.Param("fieldManager", checks.FieldManager)

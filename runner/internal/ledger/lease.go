@@ -12,6 +12,7 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/clock"
 	"k8s.io/utils/ptr"
 
 	"github.com/driftmend/driftmend/checks"
@@ -44,7 +45,8 @@ func (e *HeldError) Error() string { return "another run (" + e.Holder + ") hold
 // client-go's leaderelection, which links every API group and its informers (half
 // of the binary), needs the update verb, and waits for ever where we must report.
 type Lease struct {
-	client   *kube.Client
+	client   kube.API
+	clock    clock.Clock
 	object   checks.Object
 	identity string
 	// stored is the Lease as last read or written. It is nil if there is none.
@@ -55,13 +57,13 @@ type Lease struct {
 }
 
 // NewLease returns a Lease that is not held. It sends no request.
-func NewLease(client *kube.Client, namespace string) *Lease {
+func NewLease(client kube.API, clock clock.Clock, namespace string) *Lease {
 	host, err := os.Hostname()
 	if err != nil {
 		host = "unnamed" // It only helps a person to find the holder.
 	}
 	return &Lease{
-		client: client, identity: host + "-" + rand.Text()[:8], stop: func() {},
+		client: client, clock: clock, identity: host + "-" + rand.Text()[:8], stop: func() {},
 		object: checks.Object{Kind: checks.Lease, Namespace: namespace, Name: LeaseName},
 	}
 }
@@ -69,7 +71,7 @@ func NewLease(client *kube.Client, namespace string) *Lease {
 // Held reports whether the Lease is surely ours.
 func (l *Lease) Held() bool {
 	renewed := l.renewed.Load()
-	return renewed != nil && time.Since(*renewed) < leaseReliance
+	return renewed != nil && l.clock.Since(*renewed) < leaseReliance
 }
 
 // Acquire takes the Lease, and renews it until Release. It waits out a holder
@@ -90,7 +92,7 @@ func (l *Lease) Acquire(ctx context.Context) (err error) {
 	if err != nil {
 		return Explain(err, l.object.Namespace)
 	}
-	renewing, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	renewing, cancel := context.WithCancel(kube.Urgent(context.WithoutCancel(ctx)))
 	stopped := make(chan struct{})
 	l.stop = func() { cancel(); <-stopped }
 	go func() {
@@ -116,22 +118,22 @@ func (l *Lease) awaitFree(ctx context.Context) error {
 			return nil
 		}
 		if rival == nil {
-			rival, since = l.stored, time.Now()
+			rival, since = l.stored, l.clock.Now()
 		}
 		duration := time.Duration(ptr.Deref(l.stored.Spec.LeaseDurationSeconds, 0)) * time.Second
 		held := &HeldError{Holder: l.holder()}
 		switch {
-		case time.Since(ptr.Deref(l.stored.Spec.RenewTime, metav1.MicroTime{}).Time) > duration+worstSkew:
+		case l.clock.Since(ptr.Deref(l.stored.Spec.RenewTime, metav1.MicroTime{}).Time) > duration+worstSkew:
 			return nil
 		case duration > leaseDuration || l.stored.ResourceVersion != rival.ResourceVersion:
 			return held
-		case time.Since(since) > duration:
+		case l.clock.Since(since) > duration:
 			return nil
 		}
 		select {
 		case <-ctx.Done():
 			return held
-		case <-time.After(watchPeriod):
+		case <-l.clock.After(watchPeriod):
 		}
 	}
 }
@@ -142,7 +144,7 @@ func (l *Lease) renew(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 			return
-		case <-time.After(renewPeriod):
+		case <-l.clock.After(renewPeriod):
 		}
 		if err := l.rewrite(ctx, l.identity); errors.As(err, new(*HeldError)) {
 			l.renewed.Store(nil)
@@ -200,7 +202,7 @@ func (l *Lease) read(ctx context.Context) error {
 }
 
 func (l *Lease) write(ctx context.Context, holder string) (err error) {
-	now := time.Now()
+	now := l.clock.Now()
 	lease := &coordinationv1.Lease{
 		ObjectMeta: metav1.ObjectMeta{Namespace: l.object.Namespace, Name: l.object.Name},
 		Spec: coordinationv1.LeaseSpec{

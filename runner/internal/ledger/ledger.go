@@ -30,7 +30,7 @@ type Ledger struct {
 	Sources   map[checks.Object]checks.SourceRecord
 	Histories map[checks.Object]History
 
-	client    *kube.Client
+	client    kube.API
 	namespace string
 	shards    map[int]*shard
 }
@@ -48,7 +48,7 @@ func Needs(needs *checks.Needs, namespace string) {
 	needs.Write("patch", lease)
 }
 
-func newLedger(client *kube.Client, namespace string) *Ledger {
+func newLedger(client kube.API, namespace string) *Ledger {
 	return &Ledger{
 		Sources: map[checks.Object]checks.SourceRecord{}, Histories: map[checks.Object]History{},
 		client: client, namespace: namespace, shards: map[int]*shard{},
@@ -56,7 +56,7 @@ func newLedger(client *kube.Client, namespace string) *Ledger {
 }
 
 // Load reads the ledger. Its error is a *checks.LedgerError.
-func Load(ctx context.Context, client *kube.Client, namespace string) (*Ledger, error) {
+func Load(ctx context.Context, client kube.API, namespace string) (*Ledger, error) {
 	l := newLedger(client, namespace)
 	secrets, err := l.list(ctx)
 	if err == nil && len(secrets) == 0 {
@@ -83,7 +83,7 @@ func (l *Ledger) list(ctx context.Context) (map[int]*corev1.Secret, error) {
 
 // checkNamespace tells a new ledger from a mistyped namespace, where a list is
 // empty too. If we may not look, the first write will tell.
-func checkNamespace(ctx context.Context, client *kube.Client, namespace string) error {
+func checkNamespace(ctx context.Context, client kube.API, namespace string) error {
 	_, err := checks.Get[corev1.Namespace](ctx, client, checks.Object{Kind: checks.Namespace, Name: namespace})
 	if apierrors.IsForbidden(err) {
 		return nil
@@ -102,6 +102,14 @@ func Explain(err error, namespace string) *checks.LedgerError {
 		explained.Cure = "delete that Secret: driftmend then records a new baseline, and restarts nothing"
 	case errors.As(err, &request) && request.Denied():
 		explained.Cure = request.Cure()
+	case apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause):
+		explained.Cure = fmt.Sprintf("the namespace %s is being deleted: create it again once it is gone, or name another with --state-namespace", namespace)
+	case apierrors.IsForbidden(err) && strings.Contains(err.Error(), " quota"):
+		explained.Cure = fmt.Sprintf("a ResourceQuota in the namespace %s refuses the ledger's Secret or its Lease: raise it", namespace)
+	case strings.Contains(err.Error(), "failed calling webhook"):
+		explained.Cure = fmt.Sprintf("mend the webhook that the error names, or exempt the namespace %s from it", namespace)
+	case apierrors.IsForbidden(err), apierrors.IsInvalid(err), apierrors.IsBadRequest(err):
+		explained.Cure = fmt.Sprintf("have the admission policy that the error names allow driftmend's Secrets and Lease in the namespace %s", namespace)
 	case apierrors.IsNotFound(err):
 		explained.Cure = fmt.Sprintf("run kubectl create namespace %s, or name the right one with --state-namespace", namespace)
 	case apierrors.IsAlreadyExists(err):
@@ -125,8 +133,24 @@ func (l *Ledger) open(index int, secret *corev1.Secret) error {
 	return nil
 }
 
-// IsNew reports whether nothing has ever been stored.
-func (l *Ledger) IsNew() bool { return len(l.shards) == 0 }
+// Summary is what a report says of a ledger.
+type Summary struct {
+	// New is set if nothing has ever been stored.
+	New bool
+	// Halts counts the failed restarts that hold back others.
+	Halts int
+}
+
+// Summary describes the ledger as it is now.
+func (l *Ledger) Summary() Summary {
+	summary := Summary{New: len(l.shards) == 0}
+	for _, history := range l.Histories {
+		if history.Last().State == Halting {
+			summary.Halts++
+		}
+	}
+	return summary
+}
 
 var errMoved = errors.New("another run keeps writing the ledger")
 

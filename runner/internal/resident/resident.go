@@ -16,6 +16,7 @@ import (
 	"github.com/prometheus/common/expfmt"
 	"github.com/robfig/cron/v3"
 
+	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/runner/internal/gate"
 	"github.com/driftmend/driftmend/runner/internal/metrics"
 )
@@ -41,8 +42,9 @@ func (p pause) Next(now time.Time) time.Time { return now.Add(time.Duration(p)) 
 // Loop is a process that stays.
 type Loop struct {
 	Schedule cron.Schedule
-	// Run makes one run, and describes it.
-	Run func(context.Context) metrics.Gauges
+	// Run makes one run, and describes it. While a run waits for rollouts, the
+	// schedule goes on: due gets the zero Object each time that all is to be looked at.
+	Run func(ctx context.Context, due <-chan checks.Object) metrics.Gauges
 	// StuckAfter is how long a run may last before /healthz fails.
 	StuckAfter time.Duration
 
@@ -81,11 +83,30 @@ func (l *Loop) runOnce(ctx context.Context) {
 	l.began = time.Now()
 	l.mutex.Unlock()
 
-	gauges := l.Run(ctx)
+	running, ended := context.WithCancel(ctx)
+	due := make(chan checks.Object)
+	go l.keepSchedule(running, due)
+	gauges := l.Run(ctx, due)
+	ended()
 
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
 	l.began, l.gauges = time.Time{}, gauges.After(l.gauges)
+}
+
+func (l *Loop) keepSchedule(ctx context.Context, due chan<- checks.Object) {
+	for {
+		select {
+		case <-time.After(time.Until(l.Schedule.Next(time.Now()))):
+		case <-ctx.Done():
+			return
+		}
+		select {
+		case due <- checks.Object{}:
+		case <-ctx.Done():
+			return
+		}
+	}
 }
 
 func (l *Loop) state() (began time.Time, gauges metrics.Gauges) {

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/runner/internal/metrics"
 )
 
@@ -38,7 +39,7 @@ func TestStuckRunFailsHealthAndIsNotOvertaken(t *testing.T) {
 		return response.StatusCode
 	}
 	began := make(chan struct{}, 1000)
-	loop := Loop{Schedule: pause(time.Millisecond), StuckAfter: 100 * time.Millisecond, Run: func(ctx context.Context) metrics.Gauges {
+	loop := Loop{Schedule: pause(time.Millisecond), StuckAfter: 100 * time.Millisecond, Run: func(ctx context.Context, _ <-chan checks.Object) metrics.Gauges {
 		began <- struct{}{}
 		<-ctx.Done()
 		return metrics.Of(metrics.Run{})

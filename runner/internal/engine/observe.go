@@ -1,0 +1,201 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/runner/internal/kube"
+	"github.com/driftmend/driftmend/runner/internal/repair"
+	"github.com/driftmend/driftmend/runner/internal/restart"
+)
+
+const (
+	// ledgerPatience is how long a check that can restart pods waits for the ledger
+	// to be read first. What it finds before that must be observed again.
+	ledgerPatience = time.Second
+	// batchPatience is how long a look is put off for writes in flight, so that a
+	// thousand repairs are verified together.
+	batchPatience = time.Second
+)
+
+// observer is the part of a run that has checks look at the cluster.
+type observer struct {
+	checks []*checkState
+	// announced holds objects that may have changed, and that no finding may be about yet.
+	announced map[checks.Object]bool
+	// putOffSince is when outdated findings began to wait for writes in flight.
+	putOffSince time.Time
+	// lastLookTook is how long the latest look at awaited objects took.
+	lastLookTook time.Duration
+}
+
+// checkState is how far one check has come.
+type checkState struct {
+	checks.Check
+	// restarts is set if it can restart pods, and trust if it repairs caBundles.
+	restarts, trust bool
+	// passWanted is set while a look at everything is due, and passing during one.
+	passWanted, passing bool
+	// passed is set once it has looked at everything, and passedWithLedger once it
+	// has done so since the ledger last had to be read again.
+	passed, passedWithLedger bool
+}
+
+func newObserver(options Options) (o observer) {
+	o.announced = map[checks.Object]bool{}
+	for _, check := range options.Checks {
+		needs := check.Needs(options.Scope)
+		o.checks = append(o.checks, &checkState{
+			Check: check, restarts: needs.Restarts, passWanted: true,
+			trust: slices.ContainsFunc(needs.Access, func(a checks.Access) bool { return a.ForRepair && slices.Contains(checks.HolderKinds(), a.Object.Kind) }),
+		})
+	}
+	return o
+}
+
+func (o *observer) anyCheck(is func(*checkState) bool) bool { return slices.ContainsFunc(o.checks, is) }
+
+func (e *engine) noteChange(object checks.Object) {
+	switch {
+	case object == checks.Object{}:
+		for _, c := range e.checks {
+			c.passWanted = true
+		}
+		return
+	case slices.Contains(checks.WorkloadKinds(), object.Kind):
+		e.tracker.PodsChanged(object)
+	default:
+		e.tracker.Changed(object)
+	}
+	e.announced[object] = true
+}
+
+// startObservations begins one observation, in which each check looks at
+// everything if that is due, and else at its outdated subjects.
+func (e *engine) startObservations(ctx context.Context, now time.Time) {
+	outdated := e.tracker.Outdated(now)
+	if len(outdated) == 0 {
+		e.putOffSince = time.Time{}
+	} else if e.putOffSince.IsZero() {
+		e.putOffSince = now
+	}
+	if e.writes > 0 && len(outdated) > 0 && e.notBefore(e.putOffSince.Add(batchPatience), now) {
+		outdated = nil
+	}
+
+	var (
+		o   *repair.Observation
+		env checks.Env
+	)
+	for _, c := range e.checks {
+		focus := map[checks.Object]bool{}
+		subjects := slices.DeleteFunc(slices.Clone(outdated), func(s repair.Subject) bool { return s.Check != c.Name() })
+		for _, subject := range subjects {
+			focus[subject.Object] = true
+		}
+		for object := range e.announced {
+			if !e.tracker.Knows(repair.Subject{Check: c.Name(), Object: object}) {
+				focus[object] = true
+			}
+		}
+		whole := c.passWanted && !c.passing && (!c.restarts || c.trust || !e.loading || !e.notBefore(e.openedAt.Add(ledgerPatience), now))
+		if !whole && len(focus) == 0 {
+			continue
+		}
+		if o == nil {
+			o = e.tracker.NewObservation(now, checks.NewWorkloads(e.API))
+			env = checks.Env{Cluster: e.API, Workloads: o.Workloads, Scope: e.Scope, Cache: &sync.Map{}}
+		}
+		e.tracker.Observing(o, subjects)
+		l := &look{engine: e, check: c, observation: o, whole: whole, env: env}
+		if whole {
+			c.passWanted, c.passing = false, true
+		} else {
+			l.env.Scope.Focus, e.putOffSince = focus, time.Time{}
+		}
+		l.start(ctx)
+	}
+	clear(e.announced)
+}
+
+// look is one check's part in an observation.
+type look struct {
+	*engine
+	check       *checkState
+	observation *repair.Observation
+	// whole is set if it is about everything in the run's scope.
+	whole  bool
+	env    checks.Env
+	memory *restart.Memory
+	// failures are its findings about whole kinds that could not be listed.
+	failures []checks.Finding
+}
+
+func (l *look) start(ctx context.Context) {
+	l.memory = l.session.Memory(l.Mode == Repair || l.Mode == DryRun)
+	l.env.Memory = l.memory
+	if l.check.trust {
+		ctx = kube.Urgent(ctx)
+	}
+	deliver := func(result checks.Result) {
+		cut := ctx.Err()
+		l.results <- func() { l.post(result, cut) }
+	}
+	l.engine.start(func() {
+		if streamer, streams := l.check.Check.(checks.Streamer); streams {
+			streamer.Stream(ctx, l.env, deliver)
+		} else {
+			deliver(l.check.Observe(ctx, l.env))
+		}
+		cut := ctx.Err()
+		l.results <- func() { l.finish(cut) }
+	})
+}
+
+// post takes findings as they are made. cut is set if the run had ended by then.
+func (l *look) post(result checks.Result, cut error) {
+	findings := make([]checks.Finding, 0, len(result.Findings))
+	for _, finding := range result.Findings {
+		finding.Check = l.check.Name()
+		switch known := l.tracker.Knows(repair.Subject{Check: finding.Check, Object: finding.Object}); {
+		// The end of a run must not blot out what was known, nor a signal show as a failure of every read.
+		case cut != nil && (known || l.check.passed || errors.Is(cut, context.Canceled) && finding.Status == checks.Unknown):
+			continue
+		case finding.Object.Name == "":
+			if l.failures = append(l.failures, finding); !l.whole {
+				continue
+			}
+		}
+		findings = append(findings, finding)
+	}
+	l.tracker.Post(l.observation, findings, l.Clock.Now())
+	if cut == nil && !l.memory.Accept(l.check.Name(), result) {
+		for _, finding := range findings {
+			l.tracker.Changed(finding.Object)
+		}
+	}
+	l.stepWanted = l.stepWanted || l.check.restarts
+}
+
+func (l *look) finish(cut error) {
+	now := l.Clock.Now()
+	took := now.Sub(l.observation.Began)
+	l.Log.Debug().Str("check", l.check.Name()).Bool("whole", l.whole).Dur("took", took).Msg("observed")
+	if l.whole {
+		l.check.passing = false
+	} else {
+		l.lastLookTook = took
+	}
+	if cut != nil {
+		return
+	}
+	l.tracker.Finish(l.observation, l.check.Name(), l.env.Scope.Focus, l.failures, now)
+	if l.whole {
+		l.check.passed, l.check.passedWithLedger = true, l.check.passedWithLedger || l.memory.Session == l.session
+	}
+	l.stepWanted = true
+}

@@ -1,0 +1,211 @@
+package engine
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/runner/internal/gate"
+	"github.com/driftmend/driftmend/runner/internal/repair"
+	"github.com/driftmend/driftmend/runner/internal/restart"
+)
+
+// restarter is the part of a run that deals with the coordinator.
+type restarter struct {
+	coordinator *restart.Coordinator
+	ledgerState
+
+	// stepWanted is set when the coordinator has news, and stepping during a step.
+	stepWanted, stepping bool
+	// lastRepair is when a harmless write last began.
+	lastRepair time.Time
+	// written and leftRolling are news for the next step.
+	written     map[checks.Object]error
+	leftRolling []checks.Object
+
+	// decisions are the gate's latest, and ended those about attempts that this run saw end.
+	decisions, ended map[checks.Object]gate.Decision
+	// stored is set if the latest step was, so that its waits count.
+	stored bool
+	// lastLookTaken is set once the run has looked at what its open rollouts affect.
+	lastLookTaken bool
+}
+
+func newRestarter(o Options) restarter {
+	options := restart.Options{API: o.API, Clock: o.Clock, Mode: o.restartMode(), Policy: o.Policy, Namespace: o.StateNamespace, Scope: o.Scope, Until: o.Deadline}
+	for _, check := range o.Checks {
+		options.Checks = append(options.Checks, check.Name())
+	}
+	return restarter{
+		coordinator: restart.New(options), written: map[checks.Object]error{},
+		decisions: map[checks.Object]gate.Decision{}, ended: map[checks.Object]gate.Decision{},
+	}
+}
+
+// startStep has the coordinator decide. Its first step waits until every check has
+// looked at everything, so that two checks cause one rollout and trust is repaired
+// before pods are. If a check is slow, the others' workloads go on without it.
+func (e *engine) startStep(ctx context.Context, now time.Time) {
+	if !e.stepWanted || e.stepping || !e.ledgerOpen() {
+		return
+	}
+	if e.anyCheck(func(c *checkState) bool { return !c.passed || c.restarts && !c.passedWithLedger }) &&
+		(e.Mode != Repair || e.notBefore(e.openedAt.Add(e.limits.Patience()), now)) {
+		return
+	}
+	if e.tracker.Writing() < repair.Nudges && e.notBefore(e.lastRepair.Add(rightOfWay), now) {
+		return
+	}
+	in := e.stepInput(now)
+	e.stepWanted, e.stepping = false, true
+	session := e.session
+	e.start(func() {
+		outcome := e.coordinator.Step(ctx, session, in)
+		cut := ctx.Err()
+		e.results <- func() {
+			if e.stepping = false; cut == nil || len(outcome.Begin) > 0 {
+				e.adopt(ctx, outcome)
+			}
+		}
+	})
+}
+
+func (e *engine) stepInput(now time.Time) restart.Input {
+	behind := slices.DeleteFunc(slices.Clone(e.checks), func(c *checkState) bool { return !c.restarts || c.passedWithLedger })
+	in := restart.Input{
+		Workloads: map[checks.Object]restart.Workload{}, Complete: len(behind) == 0,
+		MoreRecordsComing: e.anyCheck(func(c *checkState) bool { return c.restarts && c.passing && c.passedWithLedger }),
+		Versions:          e.tracker.Versions(), TrustSettling: e.tracker.TrustSettling(now), Written: e.written, LeftRolling: e.leftRolling,
+	}
+	e.written, e.leftRolling = map[checks.Object]error{}, nil
+	early := map[checks.Object]bool{}
+	for object, w := range e.tracker.Workloads(now) {
+		// Against a view that is older than the ledger, another run's roll would look reverted.
+		if w.Oldest.Serial <= e.loadedAfter {
+			early[object] = true
+		}
+		unheard := slices.ContainsFunc(behind, func(c *checkState) bool { return !slices.Contains(w.Checks, c.Name()) })
+		in.Workloads[object] = restart.Workload{Wishes: w.Wishes, View: w.Oldest.Workloads, Serial: w.Oldest.Serial, Busy: w.Busy || early[object] || unheard}
+	}
+	if len(behind) == 0 {
+		e.tracker.LookAgain(early)
+	}
+	return in
+}
+
+// adopt takes over a step's outcome, and makes the writes that it admits.
+func (e *engine) adopt(ctx context.Context, outcome restart.Outcome) {
+	lookNow := map[checks.Object]bool{}
+	for _, workload := range outcome.LookAgain {
+		lookNow[workload], e.stepWanted = true, true
+	}
+	if outcome.Decisions != nil {
+		maps.DeleteFunc(e.decisions, func(workload checks.Object, _ gate.Decision) bool { return !outcome.Unchanged[workload] })
+		e.stored = outcome.Stored
+	}
+	for workload, decision := range outcome.Decisions {
+		if decision.Next == gate.Ended && outcome.Stored {
+			e.ended[workload] = decision
+		}
+		if decision.Status != checks.Fixed {
+			e.decisions[workload] = decision
+		}
+		if decision.Next == gate.LookNow {
+			lookNow[workload] = true
+		}
+	}
+	e.tracker.LookAgain(lookNow)
+	if e.noteLedger(outcome); outcome.Err != nil {
+		return
+	}
+	e.tracker.RestartsDone(outcome.Done)
+	for _, workload := range outcome.Ended {
+		e.tracker.PodsChanged(workload)
+		e.acted()
+	}
+	e.startRestarts(ctx, outcome.Begin)
+}
+
+func (e *engine) startRestarts(ctx context.Context, starts []gate.Start) {
+	if len(starts) == 0 {
+		return
+	}
+	type write struct {
+		gate.Start
+		order *repair.Order
+	}
+	writes := make([]write, len(starts))
+	for i, o := range e.tracker.RestartOrders(starts) {
+		e.tracker.Begin(o)
+		delete(e.ended, starts[i].Workload.Object)
+		writes[i] = write{starts[i], o}
+	}
+	e.writes += len(writes)
+	// For a whole fleet, reading each workload before and after its write would double the time.
+	fleet := len(starts) > checks.Parallelism
+	e.start(func() {
+		checks.Each(writes, func(w write) {
+			err := restart.Write(ctx, e.API, e.API.Writer(false), w.Start, !fleet)
+			e.results <- func() {
+				e.tracker.EndRestart(w.order, err, e.Clock.Now())
+				e.wrote(w.order, err)
+				if e.written[w.Workload.Object] = err; err == nil && fleet && e.NoWait {
+					w.order.Abandon()
+					e.leftRolling = append(e.leftRolling, w.Workload.Object)
+				}
+			}
+		})
+		e.results <- func() { e.stepWanted = true }
+	})
+}
+
+// awaitedRollouts returns the workloads whose pods must be polled. Those that
+// merely wait their turn are not among them.
+func (e *engine) awaitedRollouts() map[checks.Object]bool {
+	awaited := map[checks.Object]bool{}
+	for workload, decision := range e.decisions {
+		if decision.Next == gate.Poll || decision.Next == gate.PollComplete {
+			awaited[workload] = true
+		}
+	}
+	return awaited
+}
+
+func (e *engine) restartWait() (wait gate.Wait) {
+	if e.retriesLedger() {
+		return gate.Briefly
+	}
+	for _, decision := range e.decisions {
+		if e.stored {
+			wait = max(wait, decision.Wait)
+		}
+	}
+	return wait
+}
+
+func (e *engine) pollRestarts(ctx context.Context) {
+	if e.retriesLedger() {
+		e.openLedger(ctx)
+		return
+	}
+	if e.restartWait() != gate.NoWait {
+		e.tracker.LookAgain(e.awaitedRollouts())
+		e.stepWanted = true
+	}
+}
+
+// takeLastLook reports whether there is a reason to observe once more: the run
+// is about to end, and rollouts that are still open may have broken something.
+func (e *engine) takeLastLook() bool {
+	awaited := e.awaitedRollouts()
+	if e.lastLookTaken || !e.stored || len(awaited) == 0 {
+		return false
+	}
+	e.lastLookTaken = true
+	for workload := range awaited {
+		e.tracker.Changed(workload.Sibling(checks.Service, ""))
+	}
+	return true
+}

@@ -1,0 +1,88 @@
+package gate
+
+import (
+	"time"
+
+	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/runner/internal/ledger"
+)
+
+// Input is all that a plan rests on.
+type Input struct {
+	Now time.Time
+	// Until is when the run must end.
+	Until     time.Time
+	Histories map[checks.Object]ledger.History
+	// Workloads holds those to decide about. An open attempt of any other keeps its
+	// slot, and a halt of any other stays in force.
+	Workloads map[checks.Object]WorkloadState
+	// Versions lists the versions of each source that this run has seen, in order.
+	Versions map[SourceKey][]string
+	// Checks names the checks of this run.
+	Checks []string
+	// Recorded holds the sources that some workload still refers to.
+	Recorded map[checks.Object]checks.SourceRecord
+	// Begun is the number of restarts of this run that have landed, or may have.
+	Begun int
+	// TrustSettling is set while a repair of a caBundle has yet to take effect.
+	TrustSettling bool
+	// Hold, if set, is the decision on every request that nothing else stops.
+	Hold *Decision
+}
+
+// SourceKey is a source as one check sees it. Each check counts versions its own way.
+type SourceKey struct {
+	Check  string
+	Source checks.Object
+}
+
+func sourceKeyOf(cause ledger.Cause) SourceKey { return SourceKey{cause.Check, cause.Source} }
+
+// WorkloadState is what a run knows of one workload.
+type WorkloadState struct {
+	// Rollout is its pods, unless Err says why they could not be read.
+	checks.Rollout
+	Err error
+	Wishes
+	// Write is what became of this run's latest write to it.
+	Write WriteState
+	// WasComplete is set if its rollout was complete at the previous look too.
+	WasComplete bool
+}
+
+// Wishes is what the checks' findings say about restarting a workload.
+type Wishes struct {
+	// Request is nil unless a check asks for a restart now.
+	Request *Request
+	// RetryPending is set if a restart's write failed, and will be asked for again after a pause.
+	RetryPending bool
+	Unhealthy    []UnhealthyFinding
+	// Unstartable, if set, is why new pods could not start.
+	Unstartable checks.Reason
+}
+
+// UnhealthyFinding is a check's complaint about a workload.
+type UnhealthyFinding struct {
+	Check string
+	// Pod is empty if it is about no one pod.
+	Pod string
+	// Restart is set if nothing short of a restart is left to try.
+	Restart bool
+}
+
+// WriteState answers "did my write land?" for one workload.
+type WriteState int
+
+const (
+	// NotLanded means that this run has made no write, or knows that it did not land.
+	NotLanded WriteState = iota
+	// Landed means that the API server accepted it, or that it has been seen since.
+	Landed
+	// ReplyLost means that it may have landed, or may yet.
+	ReplyLost
+	// ReplyLostAndNotSeen means the same, and that one look since has not found it.
+	ReplyLostAndNotSeen
+)
+
+// InDoubt reports whether the write may still turn up.
+func (w WriteState) InDoubt() bool { return w == ReplyLost || w == ReplyLostAndNotSeen }

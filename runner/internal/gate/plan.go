@@ -1,0 +1,63 @@
+package gate
+
+import (
+	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/runner/internal/ledger"
+)
+
+// Plan is what the gate has decided.
+type Plan struct {
+	// Histories have changed, and must be stored before anything in Begin is written.
+	Histories map[checks.Object]ledger.History
+	Begin     []Start
+	Decisions map[checks.Object]Decision
+	// Writes holds the write states that this look has changed.
+	Writes map[checks.Object]WriteState
+}
+
+// Start is a restart that may begin.
+type Start struct {
+	Request
+	Attempt *ledger.Attempt
+}
+
+// Decision is the state of a workload's restart. With no Status it leaves the
+// findings as they are; Fixed means that an attempt has just ended well.
+type Decision struct {
+	Status        checks.Status
+	Reason        checks.Reason
+	Message, Hint string
+	// Err is why the workload could not be followed.
+	Err error
+	// Attempt is set if the decision is about one, and not about a request.
+	Attempt *ledger.Attempt
+	Wait    Wait
+	Next    Next
+}
+
+// Wait says whether a run should go on for the sake of a decision or a finding.
+type Wait int
+
+// The kinds of wait.
+const (
+	NoWait Wait = iota
+	ForRollout
+	// Briefly is a wait that even a run that skips rollouts makes.
+	Briefly
+)
+
+// Next says what a workload needs for its decision to move on.
+type Next int
+
+const (
+	// Queued needs no look at the workload: only time, or the progress of others.
+	Queued Next = iota
+	// Poll needs a look at every poll, as its pods are changing.
+	Poll
+	// PollComplete is Poll for a rollout whose pods are all there.
+	PollComplete
+	// LookNow needs one look at once, as its turn has come and its findings are old.
+	LookNow
+	// Ended needs nothing: the attempt is over, and no later plan will decide about it.
+	Ended
+)

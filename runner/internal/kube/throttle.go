@@ -1,0 +1,97 @@
+package kube
+
+import (
+	"context"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+)
+
+const (
+	// maxInFlight bounds the requests under way, however checks nest their work.
+	maxInFlight = 64
+	// calmRounds is how many answers each seat must get, with no 429, before one more is tried.
+	calmRounds = 32
+)
+
+type urgentKey struct{}
+
+// Urgent marks the requests made with the returned context as those that go
+// first when the API server is short of seats.
+func Urgent(ctx context.Context) context.Context { return context.WithValue(ctx, urgentKey{}, true) }
+
+// throttle limits the requests in flight. It halves the limit when the API
+// server answers 429, and raises it again slowly. Urgent requests count only
+// against one another, and the others get what those leave of the limit.
+type throttle struct {
+	mu              sync.Mutex
+	limit, answered int
+	inFlight        struct{ urgent, all int }
+	// waiting is in order of arrival.
+	waiting []*waiter
+}
+
+type waiter struct {
+	urgent   bool
+	admitted chan struct{}
+}
+
+func newThrottle() *throttle { return &throttle{limit: maxInFlight} }
+
+func (t *throttle) guard(next http.RoundTripper) http.RoundTripper {
+	return roundTripperFunc(func(request *http.Request) (response *http.Response, err error) {
+		w := &waiter{urgent: request.Context().Value(urgentKey{}) != nil, admitted: make(chan struct{})}
+		t.update(func() { t.waiting = append(t.waiting, w) })
+		select {
+		case <-w.admitted:
+			response, err = next.RoundTrip(request)
+		case <-request.Context().Done():
+			err = request.Context().Err()
+		}
+		t.update(func() { t.leave(w, request, response) })
+		return response, err
+	})
+}
+
+// update makes a change, and admits whoever may go afterwards.
+func (t *throttle) update(change func()) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	change()
+	for _, urgent := range []bool{true, false} {
+		t.waiting = slices.DeleteFunc(t.waiting, func(w *waiter) bool { return w.urgent == urgent && t.admit(w) })
+	}
+}
+
+func (t *throttle) admit(w *waiter) bool {
+	switch {
+	case w.urgent && t.inFlight.urgent < t.limit:
+		t.inFlight.urgent++
+	case w.urgent || t.inFlight.all >= t.limit:
+		return false
+	}
+	t.inFlight.all++
+	close(w.admitted)
+	return true
+}
+
+func (t *throttle) leave(w *waiter, request *http.Request, response *http.Response) {
+	if i := slices.Index(t.waiting, w); i >= 0 {
+		t.waiting = slices.Delete(t.waiting, i, i+1)
+		return
+	}
+	switch {
+	case response == nil:
+	// An eviction that a disruption budget refuses is a 429 too, and says nothing about seats.
+	case response.StatusCode == http.StatusTooManyRequests && !strings.HasSuffix(request.URL.Path, "/eviction"):
+		t.limit, t.answered = max(1, min(t.limit, t.inFlight.all/2)), 0
+	default:
+		if t.answered++; t.answered >= calmRounds*t.limit {
+			t.limit, t.answered = min(t.limit+1, maxInFlight), 0
+		}
+	}
+	if t.inFlight.all--; w.urgent {
+		t.inFlight.urgent--
+	}
+}

@@ -1,0 +1,132 @@
+package restart
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/runner/internal/gate"
+	"github.com/driftmend/driftmend/runner/internal/ledger"
+)
+
+// Input is what the checks have found, and what has happened since the last step.
+type Input struct {
+	// Workloads holds every workload that a finding bears on.
+	Workloads map[checks.Object]Workload
+	// Complete is set once every check that can restart pods has looked at
+	// everything, so that a workload with no finding will get none.
+	Complete bool
+	// MoreRecordsComing lets a step leave sources' records for a later one.
+	MoreRecordsComing bool
+	Versions          map[gate.SourceKey][]string
+	TrustSettling     bool
+	// Written holds the answers to the writes that have ended.
+	Written map[checks.Object]error
+	// LeftRolling holds workloads whose write has landed, and that this run will not look at again.
+	LeftRolling []checks.Object
+}
+
+// Workload is what the findings say about one workload.
+type Workload struct {
+	gate.Wishes
+	// View is what the checks read, in the observation with that Serial.
+	View   *checks.Workloads
+	Serial int
+	// Busy is set while its findings cannot be decided on.
+	Busy bool
+}
+
+// gateInput gathers what the gate decides on. It also returns the workloads that
+// it leaves out, because nothing new is known of them or they need another look.
+func (c *Coordinator) gateInput(ctx context.Context, book *ledger.Ledger, in Input) (input gate.Input, unchanged map[checks.Object]bool, lookAgain []checks.Object) {
+	chosen, unchanged := c.choose(book, in)
+	input = gate.Input{
+		Until: c.Until, Histories: book.Histories, Recorded: book.Sources, Versions: in.Versions, Checks: c.Checks,
+		Begun: c.begun, TrustSettling: in.TrustSettling, Hold: c.hold, Workloads: make(map[checks.Object]gate.WorkloadState, len(chosen)),
+	}
+	objects := slices.Collect(maps.Keys(chosen))
+	for i, state := range checks.InParallel(objects, func(object checks.Object) (state gate.WorkloadState) {
+		state.Rollout, state.Err = chosen[object].View.RolloutOf(ctx, object)
+		return state
+	}) {
+		p := c.progressOf(objects[i])
+		if straddles(state, book.Histories[objects[i]].Last()) && !p.straddled {
+			p.straddled, unchanged[objects[i]], lookAgain = true, true, append(lookAgain, objects[i])
+			continue
+		}
+		state.Wishes, state.Write, state.WasComplete = chosen[objects[i]].Wishes, p.write, p.wasComplete
+		input.Workloads[objects[i]] = state
+	}
+	input.Now = c.Clock.Now()
+	return input, unchanged, lookAgain
+}
+
+// choose sorts the workloads that have a request, an open attempt or a halt into
+// those that can be decided on now, and those whose last decision stands.
+func (c *Coordinator) choose(book *ledger.Ledger, in Input) (chosen map[checks.Object]Workload, unchanged map[checks.Object]bool) {
+	chosen, unchanged = map[checks.Object]Workload{}, map[checks.Object]bool{}
+	// The gate keeps a halt in force while it does not see the workload that caused
+	// it. That one may be recovering, so those behind it must not be called halted yet.
+	undecidedHalts := sets.New[checks.Object]()
+	for object, history := range book.Histories {
+		w, hasFindings := in.Workloads[object]
+		if !c.follows(history) || !hasFindings && (!c.Scope.Searches(object.Namespace) || !c.Scope.Wants(object)) {
+			continue
+		}
+		last := history.Last()
+		switch {
+		case w.Busy, !hasFindings && !in.Complete:
+			unchanged[object] = true
+			for _, cause := range last.Causes {
+				if last.State == ledger.Halting {
+					undecidedHalts.Insert(cause.Source)
+				}
+			}
+		case !hasFindings:
+			// An earlier run rolled it for a certificate, say, and the finding that asked is healthy now.
+			chosen[object] = Workload{View: checks.NewWorkloads(c.API)}
+		case last.State.Open() && c.progressOf(object).serial == w.Serial:
+			// Soaks and second looks go by observations, so an open attempt waits for a new one.
+			unchanged[object] = true
+		default:
+			chosen[object] = w
+		}
+	}
+	for object, w := range in.Workloads {
+		switch {
+		case unchanged[object]:
+		case w.Busy, w.Request != nil && slices.ContainsFunc(w.Request.Causes, func(cause ledger.Cause) bool { return undecidedHalts.Has(cause.Source) }):
+			unchanged[object] = true
+			delete(chosen, object)
+		case w.Request != nil:
+			chosen[object] = w
+		}
+	}
+	for object, w := range chosen {
+		p := c.progressOf(object)
+		if w.Request != nil {
+			w.Request.Stale = p.serial == w.Serial
+		}
+		p.serial = w.Serial
+	}
+	return chosen, unchanged
+}
+
+// follows reports whether a workload has an attempt that is open or halts, and
+// that a check of this run asked for.
+func (c *Coordinator) follows(history ledger.History) bool {
+	last := history.Last()
+	return (last.State.Open() || last.State == ledger.Halting) &&
+		slices.ContainsFunc(last.Causes, func(cause ledger.Cause) bool { return slices.Contains(c.Checks, cause.Check) })
+}
+
+// straddles reports whether an attempt's patch may have landed between reading the
+// workload and reading its history: a revision has the labels, and the template lacks
+// them. A revert looks the same, so only a second look can tell.
+func straddles(state gate.WorkloadState, last ledger.Attempt) bool {
+	return state.Err == nil && last.State == ledger.Intended &&
+		state.EverCarried(last.Labels) && !checks.HasLabels(state.Workload.Template.Labels, last.Labels)
+}
