@@ -25,18 +25,6 @@ const (
 	eventPatience   = 5 * time.Second
 )
 
-// addEventNeeds allows Events wherever a finding's object can be.
-func addEventNeeds(needs *checks.Needs) {
-	for _, access := range slices.Clone(needs.Access) {
-		switch object := access.Object; {
-		case slices.Contains(checks.WorkloadKinds(), object.Kind):
-			needs.Write("create", object.Sibling(checks.Event, ""))
-		case slices.Contains(checks.HolderKinds(), object.Kind) && access.Verb != "list":
-			needs.Write("create", checks.Object{Kind: checks.Event, Namespace: metav1.NamespaceDefault})
-		}
-	}
-}
-
 // recordEvents records the report's repairs and failures. It comes after
 // every repair, and its own failure changes no verdict.
 func (r *Runner) recordEvents(ctx context.Context, report Report) {

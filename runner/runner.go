@@ -17,7 +17,7 @@ import (
 	"github.com/driftmend/driftmend/runner/internal/engine"
 	"github.com/driftmend/driftmend/runner/internal/gate"
 	"github.com/driftmend/driftmend/runner/internal/kube"
-	"github.com/driftmend/driftmend/runner/internal/ledger"
+	"github.com/driftmend/driftmend/runner/internal/rbac"
 )
 
 type (
@@ -82,12 +82,7 @@ func (o Options) Needs() checks.Needs {
 		needs := check.Needs(o.Scope)
 		all.Access, all.Restarts = append(all.Access, needs.Access...), all.Restarts || needs.Restarts
 	}
-	if o.Events {
-		addEventNeeds(&all)
-	}
-	if all.Restarts {
-		ledger.Needs(&all, o.withDefaults().StateNamespace)
-	}
+	rbac.Engine{StateNamespace: o.withDefaults().StateNamespace, Events: o.Events}.AddNeeds(&all)
 	return all
 }
 

@@ -35,19 +35,6 @@ type Ledger struct {
 	shards    map[int]*shard
 }
 
-// Needs adds the permissions that the ledger and the Lease need.
-func Needs(needs *checks.Needs, namespace string) {
-	secrets := checks.Object{Kind: checks.Secret, Namespace: namespace}
-	lease := secrets.Sibling(checks.Lease, LeaseName)
-	needs.Read(checks.Object{Kind: checks.Namespace, Name: namespace})
-	needs.List(namespace, checks.Secret)
-	needs.Write("create", secrets)
-	needs.Write("patch", secrets)
-	needs.Write("create", lease.Sibling(checks.Lease, ""))
-	needs.Write("get", lease)
-	needs.Write("patch", lease)
-}
-
 func newLedger(client kube.API, namespace string) *Ledger {
 	return &Ledger{
 		Sources: map[checks.Object]checks.SourceRecord{}, Histories: map[checks.Object]History{},
