@@ -74,20 +74,6 @@ type check struct {
 
 func (check) Name() string { return Name }
 
-func (c check) Needs(scope checks.Scope) checks.Needs {
-	var needs checks.Needs
-	for _, api := range c.inScope(scope) {
-		needs.Read(api.object())
-		if api.Workload != nil {
-			needs.Follow(checks.Object(*api.Workload))
-		}
-	}
-	for _, webhook := range c.webhooksInScope(scope) {
-		webhook.addNeeds(&needs, scope)
-	}
-	return needs
-}
-
 func (c check) webhooksInScope(scope checks.Scope) []Webhook {
 	return slices.DeleteFunc(slices.Clone(c.webhooks), func(w Webhook) bool {
 		return !scope.Wants(checks.Object(w.Target)) || w.Workload != nil && !scope.Allows(w.Workload.Namespace)

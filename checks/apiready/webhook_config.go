@@ -12,7 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/driftmend/driftmend/checks"
-	"github.com/driftmend/driftmend/checks/internal/backend"
 )
 
 // Webhook is a webhook configuration, or a CRD's conversion webhook, that must answer.
@@ -125,27 +124,4 @@ func isNamespaced(resource schema.GroupResource) bool {
 
 func (p Probe) resource() schema.GroupVersionResource {
 	return p.Object.header.GroupVersionKind().GroupVersion().WithResource(p.Resource)
-}
-
-func (w Webhook) addNeeds(needs *checks.Needs, scope checks.Scope) {
-	needs.Read(checks.Object(w.Target))
-	// Only the target knows its Service, which is beside the workload if one is named.
-	namespaces := scope.Searched()
-	if w.Workload != nil {
-		namespaces = []string{w.Workload.Namespace}
-		needs.Follow(checks.Object(*w.Workload))
-	}
-	for _, namespace := range namespaces {
-		backend.Needs(needs, namespace)
-		needs.Access = append(needs.Access, checks.Access{Verb: "get", Object: checks.Object{Kind: checks.Service, Namespace: namespace}, Subresource: "proxy"})
-	}
-	if w.Probe == nil {
-		return
-	}
-	// RBAC knows no dry run, so this is the right to create such objects for real.
-	namespace := w.Probe.Object.header.Namespace
-	needs.Access = append(needs.Access, checks.Access{Verb: "create", Object: checks.Object{Namespace: namespace}, Custom: w.Probe.resource().GroupResource()})
-	if namespace != "" {
-		needs.Read(checks.Object{Kind: checks.Namespace, Name: namespace})
-	}
 }

@@ -1,11 +1,6 @@
 package cabundle
 
-import (
-	"slices"
-
-	"github.com/driftmend/driftmend/checks"
-	"github.com/driftmend/driftmend/checks/internal/backend"
-)
+import "github.com/driftmend/driftmend/checks"
 
 // Options configures the check.
 type Options struct {
@@ -86,59 +81,3 @@ func (b Bundle) namespace() string { return b.source().Namespace }
 
 // onlyCA reports whether the entry says nothing of where its backend runs.
 func (b Bundle) onlyCA() bool { return b.Secret == nil && b.ServedBy == nil }
-
-func (c check) Needs(scope checks.Scope) checks.Needs {
-	var needs checks.Needs
-	for _, bundle := range c.Bundles {
-		namespace := bundle.namespace()
-		if !scope.Allows(namespace) && !bundle.onlyCA() {
-			continue
-		}
-		needs.Read(checks.Object(bundle.Target))
-		needs.Write("patch", checks.Object(bundle.Target))
-		needs.Read(bundle.source())
-		needs.Read(bundle.caSource())
-		// Only the holder knows its Service, which is most often beside the source.
-		namespaces := append(slices.Clone(scope.Namespaces), namespace)
-		if bundle.onlyCA() {
-			namespaces = append(namespaces, scope.Searched()...)
-		}
-		for _, beside := range namespaces {
-			backend.Needs(&needs, beside)
-		}
-		if bundle.ServedBy != nil {
-			needs.Follow(bundle.source())
-			needs.Read(checks.Object{Kind: checks.Pod, Namespace: namespace})
-		}
-		if bundle.RestartStale {
-			needs.Read(checks.Object{Kind: checks.Pod, Namespace: namespace})
-			needs.Read(checks.Object{Kind: checks.ReplicaSet, Namespace: namespace})
-			for _, kind := range checks.WorkloadKinds() {
-				needs.Roll(checks.Object{Kind: kind, Namespace: namespace})
-			}
-		}
-	}
-	if !c.Audit && !c.CertManager {
-		return needs
-	}
-	needs.List("", checks.HolderKinds()...)
-	for _, namespace := range scope.Searched() {
-		backend.Needs(&needs, namespace)
-		if c.Audit {
-			needs.Read(checks.Object{Kind: checks.Pod, Namespace: namespace})
-		}
-		if c.CertManager {
-			needs.Read(checks.Object{Kind: checks.Certificate, Namespace: namespace})
-			needs.Read(checks.Object{Kind: checks.Secret, Namespace: namespace})
-		}
-	}
-	if c.Audit {
-		needs.Read(checks.Object{Kind: checks.Namespace, Name: c.OwnNamespace})
-	}
-	if c.CertManager {
-		for _, kind := range checks.HolderKinds() {
-			needs.Write("patch", checks.Object{Kind: kind})
-		}
-	}
-	return needs
-}

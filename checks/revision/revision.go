@@ -30,19 +30,6 @@ type check struct{ Options }
 
 func (check) Name() string { return Name }
 
-func (check) Needs(scope checks.Scope) checks.Needs {
-	var needs checks.Needs
-	for _, namespace := range scope.Searched() {
-		needs.Read(checks.Object{Kind: checks.Secret, Namespace: namespace})
-		needs.Read(checks.Object{Kind: checks.ConfigMap, Namespace: namespace})
-		needs.List(namespace, checks.WorkloadKinds()...)
-		for _, kind := range checks.WorkloadKinds() {
-			needs.Roll(checks.Object{Kind: kind, Namespace: namespace})
-		}
-	}
-	return needs
-}
-
 func (c check) Observe(ctx context.Context, env checks.Env) checks.Result {
 	fleet := c.survey(ctx, env)
 	result := checks.Result{Findings: fleet.findings}

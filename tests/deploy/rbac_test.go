@@ -95,6 +95,11 @@ func TestChartGrantsWhatTheChecksDeclare(t *testing.T) {
 	configs := []string{"", narrow, "namespaces:\naudit:\nrevisions:\n", "\ufeff---\r\n# saved on Windows\r\n---\r\nnamespaces: [a]\r\n"}
 	configs = append(configs, `{namespaces: [namespace/a], presets: [{name: kapp-controller, namespace: ns/b}],
   caBundles: [{target: crd/c.example.com, secret: c/secret/tls}], apis: [{apiService: apiservice.apiregistration.k8s.io/v1.d.example.com}]}`)
+	// A key with no value counts only if it is a section, and a command counts even if it reads as false.
+	configs = append(configs, narrow+`sidecars:
+- {workload: a/ds/bare, container: p, source: , expect: [{log: , file: "", exec: , matches: x}], repair: [{touch: , evict: }, {restart: }]}
+- {workload: b/ds/false, container: p, expect: [{exec: [false]}]}
+caBundles: [{target: crd/c.example.com, secret: c/tls, ca: , restartStale: false}]`)
 	for _, entry := range entries {
 		configs = append(configs, fmt.Sprintf("%s%s: [%s]\n", narrow, entry[0], entry[1]))
 	}

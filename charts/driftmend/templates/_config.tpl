@@ -15,7 +15,7 @@
 {{- $text -}}
 {{- end -}}
 
-{{/* The config as the roles depend on it: with defaults, and with presets spelled out. */}}
+{{/* The config as JSON: file is what it says, presets are the configs that those stand for, and namespaces are bare names. */}}
 {{- define "driftmend.config" -}}
 {{- $known := .Files.Get "generated.yaml" | fromYaml -}}
 {{- /* A config that was misread would get the defaults, whose roles are the widest. So refuse what is in doubt. */ -}}
@@ -30,31 +30,52 @@
 {{- range keys $config -}}
   {{- if not (has . $known.keys) }}{{ fail (printf "config: unknown key %q; expected one of %s" . (join ", " $known.keys)) }}{{ end -}}
 {{- end -}}
-{{- $lists := dict "caBundles" list "apis" list "webhooks" list "sidecars" list -}}
-{{- $parts := list $config -}}
+{{- $presets := list -}}
 {{- range $config.presets -}}
   {{- $text := get $known.presets (toString .name) | required (printf "config: unknown preset %q" (toString .name)) | toJson -}}
-  {{- $parts = append $parts (replace "${namespace}" (toString (.namespace | default .name) | base) $text | fromJson) -}}
-{{- end -}}
-{{- range $part := $parts -}}
-  {{- range $key, $list := $lists -}}
-    {{- $_ := set $lists $key (concat $list (get $part $key | default list)) -}}
-  {{- end -}}
+  {{- $presets = append $presets (replace "${namespace}" (toString (.namespace | default .name) | base) $text | fromJson) -}}
 {{- end -}}
 {{- $namespaces := list -}}
 {{- range $config.namespaces -}}
   {{- /* Here and elsewhere, base drops the kind that kubectl get -o name prints. */ -}}
   {{- $namespaces = append $namespaces (toString . | base) -}}
 {{- end -}}
-{{- toJson (dict
-  "caBundles" $lists.caBundles "apis" $lists.apis "webhooks" $lists.webhooks "sidecars" $lists.sidecars
-  "namespaces" $namespaces
-  "audit" (ne (toString $config.audit) "false")
-  "revisions" (ne (toString (get ($config.revisions | default dict) "enabled")) "false")
-  "certManager" (eq (toString (get ($config.compat | default dict) "certManager")) "true")) -}}
+{{- toJson (dict "file" $config "presets" $presets "namespaces" $namespaces) -}}
 {{- end -}}
 
-{{/* Takes a reference and its form, such as NAMESPACE/KIND/NAME. Gives namespace, resource and name. */}}
+{{/* Takes a section and a key in it, such as repair.touch. Gives the values there as JSON, one for each item of a list on the way. */}}
+{{- define "driftmend.values" -}}
+{{- $values := list (first .) -}}
+{{- range $key := splitList "." (last .) -}}
+  {{- $inner := list -}}
+  {{- range $values -}}
+    {{- if and (kindIs "map" .) (hasKey . $key) -}}
+      {{- $value := get . $key -}}
+      {{- $inner = concat $inner (kindIs "slice" $value | ternary $value (list $value)) -}}
+    {{- end -}}
+  {{- end -}}
+  {{- $values = $inner -}}
+{{- end -}}
+{{- toJson ($values | default list) -}}
+{{- end -}}
+
+{{/* Takes a section and a key in it. Gives the key's value as text, if it has one. */}}
+{{- define "driftmend.text" -}}
+{{- include "driftmend.values" . | fromJsonArray | first | default "" | toString | trim -}}
+{{- end -}}
+
+{{/* Takes known, from (a section), key and is: on, present or filled. Gives "true" if a value of the key is so. */}}
+{{- define "driftmend.holds" -}}
+{{- $texts := list -}}
+{{- $values := include "driftmend.values" (list .from .key) | fromJsonArray -}}
+{{- range $values -}}
+  {{- if not (kindIs "invalid" .) }}{{ $texts = append $texts (toString .) }}{{ end -}}
+{{- end -}}
+{{- $on := has .key .known.onByDefault | ternary (not (has "false" $texts)) (has "true" $texts) -}}
+{{- if get (dict "on" $on "present" $values "filled" (compact $texts)) .is }}true{{ end -}}
+{{- end -}}
+
+{{/* Takes a reference and its form, such as NAMESPACE/KIND/NAME. Gives namespace, name, and kind in lower case. */}}
 {{- define "driftmend.reference" -}}
 {{- $text := index . 0 | default "" | toString | trim -}}
 {{- $form := index . 1 -}}
@@ -62,11 +83,9 @@
 {{- if or (ne (len $parts) (len (splitList "/" $form))) (has "" $parts) -}}
   {{- fail (printf "config: %q is not of the form %s" $text $form) -}}
 {{- end -}}
-{{- $reference := dict "namespace" (hasPrefix "NAMESPACE" $form | ternary (first $parts) "") "name" (last $parts) "resource" "secrets" -}}
+{{- $reference := dict "namespace" (hasPrefix "NAMESPACE" $form | ternary (first $parts) "") "name" (last $parts) "kind" "secret" -}}
 {{- if contains "KIND" $form -}}
-  {{- $kind := initial $parts | last | lower | splitList "." | first -}}
-  {{- $short := dict "cm" "configmaps" "crd" "customresourcedefinitions" "crds" "customresourcedefinitions" "deploy" "deployments" "ds" "daemonsets" "sts" "statefulsets" -}}
-  {{- $_ := set $reference "resource" (get $short $kind | default (print (trimSuffix "s" $kind) "s")) -}}
+  {{- $_ := set $reference "kind" (initial $parts | last | lower | splitList "." | first) -}}
 {{- end -}}
 {{- toJson $reference -}}
 {{- end -}}

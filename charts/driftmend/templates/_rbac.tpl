@@ -1,20 +1,11 @@
 {{/* The fewest rules that the config needs, as JSON by namespace. Takes root, and optionally only: one check. */}}
 {{- define "driftmend.rules" -}}
-{{- $config := include "driftmend.config" .root | fromJson -}}
-{{- $_ := set $config "searched" ($config.namespaces | default (list "*")) -}}
-{{- $_ := set $config "stateNamespace" (include "driftmend.stateNamespace" .root) -}}
-{{- $_ := set $config "ownNamespace" .root.Release.Namespace -}}
-{{- $text := "" -}}
-{{- range compact (list .only) | default (list "ca-bundle" "api-ready" "sidecar" "revision") -}}
-  {{- $text = print $text (include (print "driftmend.needs." .) $config) -}}
-{{- end -}}
-{{- if regexMatch "(?m)^ *ledger$" $text -}}
-  {{- $text = print $text (include "driftmend.needs.ledger" $config.stateNamespace) -}}
-{{- end -}}
+{{- $known := .root.Files.Get "generated.yaml" | fromYaml -}}
+{{- $text := include "driftmend.needs" (dict "root" .root "known" $known "only" .only) -}}
 
 {{- $needed := dict -}}
-{{- range regexFindAll (printf "(?m)^ *(%s) .*$" (.root.Values.readOnly | ternary "read" "read|write")) $text -1 -}}
-  {{- $_ := set $needed (regexSplit " +" (trim .) -1 | rest | join " ") true -}}
+{{- range regexFindAll (printf "(?m)^(%s) .*$" (.root.Values.readOnly | ternary "read" "read|write")) $text -1 -}}
+  {{- $_ := set $needed (splitList " " . | rest | join " ") true -}}
 {{- end -}}
 
 {{- /* Collect the names per verb, less what a wider permission covers. */ -}}
@@ -36,39 +27,16 @@
   {{- $_ := set $verbs $target (append (get $verbs $target | default list) (first $words)) -}}
 {{- end -}}
 
-{{- $groups := include "driftmend.groups" . | fromYaml -}}
 {{- $rules := dict -}}
 {{- range $target, $list := $verbs -}}
   {{- $words := splitList " " $target -}}
   {{- $resource := first $words -}}
   {{- $namespace := index $words 1 -}}
-  {{- $parent := splitList "/" $resource | first -}}
-  {{- if not (or (contains "." $resource) (hasKey $groups $parent)) }}{{ fail (printf "config: driftmend knows no kind %q" $resource) }}{{ end -}}
-  {{- $rule := dict "group" (get $groups $parent | default (splitList "." $resource | rest | join ".")) "resource" (splitList "." $resource | first) "names" (slice $words 2) "verbs" $list -}}
+  {{- /* A resource that the config names comes as RESOURCE.GROUP. */ -}}
+  {{- $rule := dict "group" (get $known.groups $resource | default (splitList "." $resource | rest | join ".")) "resource" (splitList "." $resource | first) "names" (slice $words 2) "verbs" $list -}}
   {{- $_ := set $rules $namespace (append (get $rules $namespace | default list) $rule) -}}
 {{- end -}}
 {{- toJson $rules -}}
-{{- end -}}
-
-{{- define "driftmend.groups" -}}
-apiservices: apiregistration.k8s.io
-certificates: cert-manager.io
-configmaps: ""
-controllerrevisions: apps
-customresourcedefinitions: apiextensions.k8s.io
-daemonsets: apps
-deployments: apps
-endpointslices: discovery.k8s.io
-events: ""
-leases: coordination.k8s.io
-mutatingwebhookconfigurations: admissionregistration.k8s.io
-namespaces: ""
-pods: ""
-replicasets: apps
-secrets: ""
-services: ""
-statefulsets: apps
-validatingwebhookconfigurations: admissionregistration.k8s.io
 {{- end -}}
 
 {{/*

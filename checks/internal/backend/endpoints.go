@@ -15,12 +15,6 @@ import (
 	"github.com/driftmend/driftmend/checks/internal/prose"
 )
 
-// Needs adds what it takes to find the endpoints of the Services in namespace.
-func Needs(needs *checks.Needs, namespace string) {
-	needs.Read(checks.Object{Kind: checks.Service, Namespace: namespace})
-	needs.List(namespace, checks.EndpointSlice)
-}
-
 // ReadyEndpoints returns those that the API server may call, or why there is none.
 func ReadyEndpoints(ctx context.Context, cluster checks.Cluster, s Service) ([]checks.Endpoint, *Fault, error) {
 	definition, err := checks.Get[corev1.Service](ctx, cluster, s.Object)

@@ -1,4 +1,4 @@
-// Command generate writes what the chart takes from the Go source, and then the
+// Command generate writes the schema of the chart's values, and then the
 // manifests in jobs/, which it renders from the chart.
 package main
 
@@ -34,13 +34,12 @@ func run(root, helm string, check bool) error {
 	if err := os.Chdir(root); err != nil {
 		return err
 	}
-	// The chart's own files come first, since the manifests depend on them.
+	// The schema comes first, since Helm checks the values against it.
 	for _, file := range []struct {
 		path string
 		make func() ([]byte, error)
 	}{
 		{chart + "/values.schema.json", valuesSchema},
-		{chart + "/generated.yaml", chartFacts},
 		{"jobs/kubectl/driftmend.yaml", manifests(helm, "createNamespace=true")},
 		{"jobs/argocd/driftmend.yaml", manifests(helm, "createNamespace=true,hooks.deployer=argocd")},
 		{"jobs/kapp/driftmend.yaml", manifests(helm, "createNamespace=true,hooks.deployer=kapp")},

@@ -23,12 +23,7 @@ func Rules(access []checks.Access, readOnly bool) map[string][]rbacv1.PolicyRule
 	needed := sets.New[checks.Access]()
 	for _, a := range access {
 		if !readOnly || !a.ForRepair {
-			a.ForRepair = false
-			// The API server authorizes a request for a Namespace within that
-			// namespace, so it takes no ClusterRole.
-			if a.Object.Kind == checks.Namespace {
-				a.Object.Namespace = a.Object.Name
-			}
+			a.ForRepair, a.Object.Namespace = false, RoleNamespace(a)
 			needed.Insert(a)
 		}
 	}
@@ -63,6 +58,16 @@ func Rules(access []checks.Access, readOnly bool) map[string][]rbacv1.PolicyRule
 		})
 	}
 	return rules
+}
+
+// RoleNamespace returns the namespace of the Role that grants access, or none for a ClusterRole.
+func RoleNamespace(access checks.Access) string {
+	// The API server authorizes a request for a Namespace within that namespace,
+	// so it takes no ClusterRole.
+	if access.Object.Kind == checks.Namespace {
+		return access.Object.Name
+	}
+	return access.Object.Namespace
 }
 
 // Write prints a role and a binding to account for each set of rules.

@@ -1,0 +1,42 @@
+package main
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/runner/internal/rbac"
+)
+
+// permissionSpeller writes permissions as the chart's lines, and notes what they refer to.
+type permissionSpeller struct {
+	// groups has the API group of each resource so far.
+	groups map[string]string
+	// named holds the kinds of which an object was granted by the name that the config gives.
+	named map[checks.Kind]bool
+}
+
+// lines returns one line for each permission in needs, and for each that the
+// engine needs on top: read|write VERB RESOURCE NAMESPACE [NAME].
+func (s permissionSpeller) lines(needs checks.Needs) (lines []string) {
+	rbac.Engine{StateNamespace: "${stateNamespace}", Events: true}.AddNeeds(&needs)
+	for _, access := range needs.Access {
+		use, resource := "read", access.Resource()
+		if access.ForRepair {
+			use = "write"
+		}
+		if access.Custom.Empty() {
+			s.groups[resource] = access.Group()
+		} else {
+			resource += "." + access.Group()
+		}
+		if access.Object.Name == "${name}" {
+			s.named[access.Object.Kind] = true
+		}
+		words := []string{use, access.Verb, resource, cmp.Or(rbac.RoleNamespace(access), "*"), access.Object.Name}
+		lines = append(lines, strings.TrimSpace(strings.Join(words, " ")))
+	}
+	slices.Sort(lines)
+	return slices.Compact(lines)
+}
