@@ -32,10 +32,10 @@ var (
 	ErrNewer   = errors.New("a newer driftmend wrote it")
 )
 
-// record is one line of a shard. Exactly one field is set.
+// record is what one line of a shard holds. Exactly one field is set.
 type record struct {
-	Source  *checks.SourceRecord `json:"source,omitempty"`
-	History *History             `json:"history,omitempty"`
+	Source  *checks.SourceRecord
+	History *History
 }
 
 // subject is unique to a record, since no source is a workload.
@@ -84,7 +84,7 @@ func encodeShard(lines map[checks.Object][]byte) (map[string][]byte, error) {
 }
 
 func encodeRecord(r record) ([]byte, error) {
-	line, err := json.Marshal(r)
+	line, err := json.Marshal(storeRecord(r))
 	return append(line, '\n'), err
 }
 
@@ -108,10 +108,11 @@ func decodeShard(data map[string][]byte, each func(record, []byte)) error {
 	n := 0
 	for line := range bytes.Lines(text) {
 		n++
-		var r record
-		if json.Unmarshal(line, &r) != nil || !bytes.HasSuffix(line, []byte("\n")) {
+		var stored storedRecord
+		if json.Unmarshal(line, &stored) != nil || !bytes.HasSuffix(line, []byte("\n")) {
 			return fmt.Errorf("%w: record %d does not parse", ErrDamaged, n)
 		}
+		r := stored.load()
 		if err := r.validate(); err != nil {
 			return fmt.Errorf("%w: record %d: %w", ErrDamaged, n, err)
 		}

@@ -1,0 +1,81 @@
+package ledger
+
+import "time"
+
+// The types of this file are format 1 as it is stored: the names and the order of
+// their fields are the bytes in users' clusters. They use no type from outside
+// this file, so that no change to the types that the code works with can alter
+// those bytes. format1_convert.go converts between the two.
+
+// storedRecord is one line of a shard.
+type storedRecord struct {
+	Source  *storedSource  `json:"source,omitempty"`
+	History *storedHistory `json:"history,omitempty"`
+}
+
+type storedObject struct {
+	Kind      string `json:"kind"`
+	Namespace string `json:"namespace,omitempty"`
+	Name      string `json:"name"`
+}
+
+type storedSource struct {
+	Source   storedObject         `json:"source"`
+	Salt     []byte               `json:"salt"`
+	Latest   storedMark           `json:"latest"`
+	DataTime time.Time            `json:"dataTime,omitzero"`
+	Keys     map[string]storedKey `json:"keys"`
+}
+
+type storedKey struct {
+	Digest   []byte     `json:"digest,omitempty"`
+	Value    storedMark `json:"value"`
+	Absent   bool       `json:"absent,omitempty"`
+	Presence storedMark `json:"presence,omitzero"`
+}
+
+type storedMark struct {
+	Serial    int       `json:"serial"`
+	Version   string    `json:"version"`
+	At        time.Time `json:"at,omitzero"`
+	Witnessed bool      `json:"witnessed,omitempty"`
+}
+
+type storedHistory struct {
+	Workload storedObject    `json:"workload"`
+	Attempts []storedAttempt `json:"attempts"`
+}
+
+type storedAttempt struct {
+	At          time.Time         `json:"at"`
+	State       string            `json:"state"`
+	UID         string            `json:"uid"`
+	Summary     string            `json:"summary"`
+	Causes      []storedCause     `json:"causes"`
+	Labels      map[string]string `json:"labels,omitempty"`
+	Eviction    *storedEviction   `json:"eviction,omitempty"`
+	Pods        int               `json:"pods"`
+	Canary      bool              `json:"canary,omitempty"`
+	WasCrashing bool              `json:"wasCrashing,omitempty"`
+	Recheck     []string          `json:"recheck,omitempty"`
+	Failure     *storedFailure    `json:"failure,omitempty"`
+}
+
+type storedCause struct {
+	Check   string       `json:"check"`
+	Source  storedObject `json:"source"`
+	Version string       `json:"version"`
+	Changed time.Time    `json:"changed,omitzero"`
+}
+
+type storedEviction struct {
+	Pod      string    `json:"pod"`
+	UID      string    `json:"uid"`
+	Youngest time.Time `json:"youngest"`
+}
+
+type storedFailure struct {
+	At      time.Time `json:"at"`
+	Reason  string    `json:"reason"`
+	Message string    `json:"message"`
+}
