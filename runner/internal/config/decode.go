@@ -14,12 +14,7 @@ import (
 
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/checks/revision"
-)
-
-// These bound the work that aliases can ask for.
-const (
-	maxValues     = 1 << 19
-	maxMergeDepth = 16
+	"github.com/driftmend/driftmend/checks/sidecar"
 )
 
 // decoder fills Go values from YAML nodes. The library's own decoding gives no
@@ -28,13 +23,25 @@ const (
 // Fields are named by their json tag, and required unless it says omitempty.
 type decoder struct {
 	faults []Fault
-	values int
+	// aliased is set if the document has an alias. Without one, maxItems bounds the work.
+	aliased bool
+	// values and patternSize count toward maxValues and maxPatternSize.
+	values, patternSize int
 }
 
-func (d *decoder) exhausted() bool { return d.values > maxValues }
+// exploded reports whether aliases have expanded too far.
+func (d *decoder) exploded() bool { return d.aliased && d.values > maxValues }
+
+// exhausted reports whether a limit has ended the decoding.
+func (d *decoder) exhausted() bool {
+	return d.exploded() || len(d.faults) > maxFaults
+}
 
 func (d *decoder) fault(node *yaml.Node, path, message string) {
-	d.faults = append(d.faults, Fault{Line: node.Line, Path: path, Message: message})
+	// Past a limit, keys go unread, and would be reported as missing.
+	if !d.exhausted() {
+		d.faults = append(d.faults, Fault{Line: node.Line, Path: path, Message: message})
+	}
 }
 
 func resolve(node *yaml.Node) *yaml.Node {
@@ -62,14 +69,17 @@ func (d *decoder) decode(node *yaml.Node, path string, into reflect.Value) {
 	case IsSection(into.Type()) && (node.Kind == yaml.MappingNode || isNull(node)):
 		d.section(node, path, into)
 	case into.Kind() == reflect.Slice && node.Kind == yaml.SequenceNode:
-		into.Set(reflect.MakeSlice(into.Type(), len(node.Content), len(node.Content)))
-		for i, item := range node.Content {
-			d.decode(item, fmt.Sprintf("%s[%d]", path, i), into.Index(i))
+		// The list grows item by item, so that one full of errors takes no room.
+		into.Set(reflect.MakeSlice(into.Type(), 0, 0))
+		for i := 0; i < len(node.Content) && !d.exhausted(); i++ {
+			into.Grow(1)
+			into.SetLen(i + 1)
+			d.decode(node.Content[i], fmt.Sprintf("%s[%d]", path, i), into.Index(i))
 		}
 	case IsSection(into.Type()) || IsManifest(into.Type()) || into.Kind() == reflect.Slice || node.Kind != yaml.ScalarNode || isNull(node):
 		d.fault(node, path, fmt.Sprintf("expected %s, found %s", expected(into.Type()), found(node)))
 	default:
-		if err := decodeScalar(node, path, into); err != nil {
+		if err := d.scalar(node, path, into); err != nil {
 			d.fault(node, path, err.Error())
 		}
 	}
@@ -86,8 +96,15 @@ func IsSection(t reflect.Type) bool {
 	return t.Kind() == reflect.Struct && !IsManifest(t) && !reflect.PointerTo(t).Implements(reflect.TypeFor[encoding.TextUnmarshaler]())
 }
 
-func decodeScalar(node *yaml.Node, path string, into reflect.Value) error {
+func (d *decoder) scalar(node *yaml.Node, path string, into reflect.Value) error {
 	text, err := respell(path, node.Value)
+	if err == nil && into.Type() == reflect.TypeFor[sidecar.Pattern]() {
+		if d.patternSize > maxPatternSize {
+			// The pattern that passed the limit has the error. Later ones are not compiled.
+			return nil
+		}
+		err = d.countPattern(text)
+	}
 	if err != nil {
 		return err
 	}

@@ -10,9 +10,6 @@ import (
 	"github.com/driftmend/driftmend/checks/apiready"
 )
 
-// maxManifestDepth ends an alias that holds itself.
-const maxManifestDepth = 100
-
 // IsManifest reports whether a type is a Kubernetes object, whose keys are not ours to know.
 func IsManifest(t reflect.Type) bool { return t == reflect.TypeFor[apiready.Manifest]() }
 
@@ -31,7 +28,10 @@ func (d *decoder) manifest(node *yaml.Node, path string, into json.Unmarshaler) 
 func (d *decoder) toJSON(node *yaml.Node, path string, depth int) json.RawMessage {
 	node = resolve(node)
 	if d.values += 1 + len(node.Value)/16; depth > maxManifestDepth {
+		// An alias that holds itself is the likely cause, if there is any alias.
 		d.values += maxValues
+		d.fault(node, path, fmt.Sprintf("the object is nested more than %d levels deep", maxManifestDepth))
+		return nil
 	}
 	if d.exhausted() {
 		return nil
@@ -44,7 +44,8 @@ func (d *decoder) toJSON(node *yaml.Node, path string, depth int) json.RawMessag
 	case node.Kind == yaml.MappingNode:
 		fields := map[string]json.RawMessage{}
 		for _, p := range d.pairs(node, path, 0) {
-			fields[p.key.Value] = d.toJSON(p.value, path+"."+p.key.Value, depth+1)
+			d.values += len(p.key.Value) / 16
+			fields[p.key.Value] = d.toJSON(p.value, fmt.Sprintf("%s.%.80s", path, p.key.Value), depth+1)
 		}
 		encoded, err = json.Marshal(fields)
 	case node.Kind == yaml.SequenceNode:

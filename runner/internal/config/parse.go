@@ -21,14 +21,13 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// MaxSize is the largest config that is read.
-const MaxSize = 4 << 20
-
 // Error is everything that is wrong with one config.
 type Error struct {
 	// Source names the file.
 	Source string
 	Faults []Fault
+	// More is set if reading stopped with further faults to come.
+	More bool
 }
 
 // Fault is one thing that is wrong.
@@ -43,6 +42,9 @@ func (e *Error) Error() string {
 	lines := make([]string, len(e.Faults))
 	for i, fault := range e.Faults {
 		lines[i] = fmt.Sprintf("%s: line %d: %s", e.Source, fault.Line, strings.TrimPrefix(fault.Path+": "+fault.Message, ": "))
+	}
+	if e.More {
+		lines = append(lines, fmt.Sprintf("%s: there are more errors than these %d", e.Source, len(e.Faults)))
 	}
 	return strings.Join(lines, "\n")
 }
@@ -66,14 +68,14 @@ func Parse(name string, data []byte) (Config, error) {
 	if document == nil {
 		return config, nil
 	}
-	d := &decoder{}
+	d := &decoder{aliased: hasAlias(document)}
 	d.decode(document, "", reflect.ValueOf(&config).Elem())
 	switch {
-	case d.exhausted():
+	case d.exploded():
 		return Config{}, fmt.Errorf("%s: it expands to more than %d values: does an alias repeat itself?", name, maxValues)
 	case len(d.faults) > 0:
 		slices.SortStableFunc(d.faults, func(a, b Fault) int { return cmp.Compare(a.Line, b.Line) })
-		return Config{}, &Error{Source: name, Faults: d.faults}
+		return Config{}, &Error{Source: name, Faults: d.faults[:min(len(d.faults), maxFaults)], More: len(d.faults) > maxFaults}
 	}
 	return config, nil
 }
@@ -84,6 +86,9 @@ func parseDocument(data []byte) (document *yaml.Node, err error) {
 		return nil, errors.New("it is larger than 4 MiB")
 	}
 	if data, err = toUTF8(data); err != nil {
+		return nil, err
+	}
+	if err := checkItemCount(data); err != nil {
 		return nil, err
 	}
 	stream := yaml.NewDecoder(bytes.NewReader(withYAMLEscapes(data)))
