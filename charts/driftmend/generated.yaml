@@ -248,6 +248,14 @@ needs:
       - read get services ${namespace}
       - read list endpointslices ${namespace}
   - each: caBundles
+    is: filled
+    subjects:
+    - key: $searched
+      lines:
+      - read get services ${namespace}
+      - read list endpointslices ${namespace}
+    when: ca
+  - each: caBundles
     subjects:
     - byKind:
         DaemonSet:

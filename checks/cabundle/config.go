@@ -81,3 +81,6 @@ func (b Bundle) namespace() string { return b.source().Namespace }
 
 // onlyCA reports whether the entry says nothing of where its backend runs.
 func (b Bundle) onlyCA() bool { return b.Secret == nil && b.ServedBy == nil }
+
+// mayBeIn reports whether the entry's source lies in scope, or its Service could.
+func (b Bundle) mayBeIn(scope checks.Scope) bool { return scope.Allows(b.namespace()) || b.onlyCA() }

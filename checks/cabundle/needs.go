@@ -25,6 +25,8 @@ var permissions = permit.Table[configKeys]{
 	// Only the holder knows its Service. That is most often beside the source, and else in a listed namespace.
 	{Each: "caBundles", On: sourceKeys, Grant: []permit.Grant{permit.Get, backend.FindEndpoints}},
 	{Each: "caBundles", On: []permit.Key{permit.Listed}, Grant: []permit.Grant{backend.FindEndpoints}},
+	// A CA often lies in a namespace of its own, which says nothing of where the Service is.
+	{Each: "caBundles", If: "ca", On: []permit.Key{permit.Searched}, Grant: []permit.Grant{backend.FindEndpoints}},
 	{Each: "caBundles", On: []permit.Key{"servedBy"}, Grant: []permit.Grant{permit.Follow, permit.Any("get", checks.Pod)}},
 	// A stale endpoint leads to its pod, and through the pod's owners to a workload that the config does not name.
 	{Each: "caBundles", If: "restartStale", On: sourceKeys, Grant: []permit.Grant{permit.Any("get", checks.Pod, checks.ReplicaSet), permit.RollAny}},
@@ -39,7 +41,7 @@ var permissions = permit.Table[configKeys]{
 }
 
 func (c check) Needs(scope checks.Scope) checks.Needs {
-	bundles := slices.DeleteFunc(slices.Clone(c.Bundles), func(b Bundle) bool { return !scope.Allows(b.namespace()) })
+	bundles := slices.DeleteFunc(slices.Clone(c.Bundles), func(b Bundle) bool { return !b.mayBeIn(scope) })
 	return permissions.Needs(configKeys{Bundles: bundles, Audit: c.Audit, CertManager: c.CertManager}, permit.Places{Scope: scope, Own: c.OwnNamespace})
 }
 

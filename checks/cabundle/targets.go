@@ -28,7 +28,7 @@ func (o *observer) listed() map[checks.Object][]Bundle {
 	listed := map[checks.Object][]Bundle{}
 	for _, bundle := range o.Bundles {
 		target := checks.Object(bundle.Target)
-		if (o.env.Scope.Allows(bundle.namespace()) || bundle.onlyCA()) && o.env.Scope.Wants(target) {
+		if bundle.mayBeIn(o.env.Scope) && o.env.Scope.Wants(target) {
 			listed[target] = append(listed[target], bundle)
 		}
 	}

@@ -52,6 +52,8 @@ func (p *planner) follow(workload checks.Object) {
 		// Nobody asks for the restart any more, which may be because our write landed
 		// between two of the reads. Keep its slot, and look once more before deciding.
 		p.plan.Writes[workload] = ReplyLostAndNotSeen
+		fallthrough
+	case state.Write == LandedDuringLook:
 		p.plan.Decisions[workload] = Decision{
 			Status: checks.Pending, Reason: ReasonRollingOut, Message: describe(workload, attempt) + " has only just begun", Attempt: &attempt, Wait: Briefly, Next: Poll,
 		}

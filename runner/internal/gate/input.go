@@ -82,6 +82,9 @@ const (
 	ReplyLost
 	// ReplyLostAndNotSeen means the same, and that one look since has not found it.
 	ReplyLostAndNotSeen
+	// LandedDuringLook means that a write, perhaps a dead run's, landed after the checks
+	// had read the workload. Their findings are about the time before it.
+	LandedDuringLook
 )
 
 // InDoubt reports whether the write may still turn up.

@@ -76,8 +76,6 @@ type progress struct {
 	wasComplete bool
 	// repeats is set if an earlier write of the restart in flight may yet land.
 	repeats bool
-	// straddled is set once a look has lain on both sides of a write, or seemed to.
-	straddled bool
 }
 
 // New returns a coordinator. It sends no request.
@@ -112,7 +110,7 @@ type Outcome struct {
 	Begin []gate.Start
 	// Done holds the workloads whose attempt has just ended well, and Ended all whose attempt has ended.
 	Done, Ended []checks.Object
-	// LookAgain holds the workloads that could not be decided on without a new look.
+	// LookAgain holds the workloads whose plan grew old while the Lease was waited for.
 	LookAgain []checks.Object
 	// Ledger is its state afterwards.
 	Ledger ledger.Summary
@@ -129,14 +127,14 @@ func (c *Coordinator) Step(ctx context.Context, session *Session, in Input) Outc
 		return Outcome{Err: err}
 	}
 	c.noteWrites(in.Written)
-	input, unchanged, lookAgain := c.gateInput(ctx, book, in)
+	input, unchanged := c.gateInput(ctx, book, in)
 	plan := gate.Decide(c.Policy, input)
 	for _, workload := range in.LeftRolling {
 		if history := book.Histories[workload]; history.Last().State == ledger.Intended {
 			plan.Histories[workload] = history.WithLastIn(ledger.Rolling)
 		}
 	}
-	outcome := Outcome{Decisions: plan.Decisions, Unchanged: unchanged, LookAgain: lookAgain, HadAttempts: len(plan.Histories) > 0, Ledger: book.Summary()}
+	outcome := Outcome{Decisions: plan.Decisions, Unchanged: unchanged, HadAttempts: len(plan.Histories) > 0, Ledger: book.Summary()}
 	if c.Mode == ReadOnly {
 		return outcome
 	}

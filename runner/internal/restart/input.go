@@ -1,6 +1,7 @@
 package restart
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -40,28 +41,23 @@ type Workload struct {
 }
 
 // gateInput gathers what the gate decides on. It also returns the workloads that
-// it leaves out, because nothing new is known of them or they need another look.
-func (c *Coordinator) gateInput(ctx context.Context, book *ledger.Ledger, in Input) (input gate.Input, unchanged map[checks.Object]bool, lookAgain []checks.Object) {
+// it leaves out, because nothing new is known of them.
+func (c *Coordinator) gateInput(ctx context.Context, book *ledger.Ledger, in Input) (input gate.Input, unchanged map[checks.Object]bool) {
 	chosen, unchanged := c.choose(book, in)
 	input = gate.Input{
 		Until: c.Until, Histories: book.Histories, Recorded: book.Sources, Versions: in.Versions, Checks: c.Checks,
 		Begun: c.begun, TrustSettling: in.TrustSettling, Hold: c.hold, Workloads: make(map[checks.Object]gate.WorkloadState, len(chosen)),
 	}
 	objects := slices.Collect(maps.Keys(chosen))
-	for i, state := range checks.InParallel(objects, func(object checks.Object) (state gate.WorkloadState) {
-		state.Rollout, state.Err = chosen[object].View.RolloutOf(ctx, object)
-		return state
+	for i, state := range checks.InParallel(objects, func(object checks.Object) gate.WorkloadState {
+		return c.read(ctx, chosen[object].View, object, book.Histories[object].Last())
 	}) {
 		p := c.progressOf(objects[i])
-		if straddles(state, book.Histories[objects[i]].Last()) && !p.straddled {
-			p.straddled, unchanged[objects[i]], lookAgain = true, true, append(lookAgain, objects[i])
-			continue
-		}
-		state.Wishes, state.Write, state.WasComplete = chosen[objects[i]].Wishes, p.write, p.wasComplete
+		state.Wishes, state.Write, state.WasComplete = chosen[objects[i]].Wishes, cmp.Or(state.Write, p.write), p.wasComplete
 		input.Workloads[objects[i]] = state
 	}
 	input.Now = c.Clock.Now()
-	return input, unchanged, lookAgain
+	return input, unchanged
 }
 
 // choose sorts the workloads that have a request, an open attempt or a halt into
@@ -123,10 +119,16 @@ func (c *Coordinator) follows(history ledger.History) bool {
 		slices.ContainsFunc(last.Causes, func(cause ledger.Cause) bool { return slices.Contains(c.Checks, cause.Check) })
 }
 
-// straddles reports whether an attempt's patch may have landed between reading the
-// workload and reading its history: a revision has the labels, and the template lacks
-// them. A revert looks the same, so only a second look can tell.
-func straddles(state gate.WorkloadState, last ledger.Attempt) bool {
-	return state.Err == nil && last.State == ledger.Intended &&
-		state.EverCarried(last.Labels) && !checks.HasLabels(state.Workload.Template.Labels, last.Labels)
+// read returns a workload's rollout. A patch may have landed between reading the
+// workload and reading its history, so that a revision has the labels and the template
+// lacks them. A revert looks the same, so only a second read can tell.
+func (c *Coordinator) read(ctx context.Context, view *checks.Workloads, workload checks.Object, last ledger.Attempt) (state gate.WorkloadState) {
+	shows := func() bool { return state.Err == nil && checks.HasLabels(state.Workload.Template.Labels, last.Labels) }
+	state.Rollout, state.Err = view.RolloutOf(ctx, workload)
+	if state.Err == nil && last.State == ledger.Intended && state.EverCarried(last.Labels) && !shows() {
+		if state.Rollout, state.Err = checks.NewWorkloads(c.API).RolloutOf(ctx, workload); shows() {
+			state.Write = gate.LandedDuringLook
+		}
+	}
+	return state
 }
