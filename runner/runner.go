@@ -96,7 +96,8 @@ type FixOptions struct {
 	NoRestarts bool
 	// Changes, if set, names objects that may have changed while the run goes on.
 	// They are observed again, with all that rests on them. The zero Object stands
-	// for everything. A run ends when it has nothing left to do, whatever may yet come.
+	// for everything, and is heeded only while the run waits for something else. A run
+	// ends when it has nothing left to do, whatever may yet come.
 	Changes <-chan checks.Object
 }
 

@@ -212,6 +212,7 @@ func (e *engine) poll(ctx context.Context, now time.Time) {
 		}
 	}
 	e.notBefore(e.pollAt, now)
+	e.keepSchedule()
 }
 
 // restartMode returns what the coordinator may do in a run.

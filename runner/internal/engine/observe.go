@@ -27,6 +27,8 @@ type observer struct {
 	checks []*checkState
 	// announced holds objects that may have changed, and that no finding may be about yet.
 	announced map[checks.Object]bool
+	// allAnnounced is set if anything may have changed.
+	allAnnounced bool
 	// putOffSince is when outdated findings began to wait for writes in flight.
 	putOffSince time.Time
 	// lastLookTook is how long the latest look at awaited objects took.
@@ -62,9 +64,7 @@ func (o *observer) anyCheck(is func(*checkState) bool) bool { return slices.Cont
 func (e *engine) noteChange(object checks.Object) {
 	switch {
 	case object == checks.Object{}:
-		for _, c := range e.checks {
-			c.passWanted = true
-		}
+		e.allAnnounced = true
 		return
 	case slices.Contains(checks.WorkloadKinds(), object.Kind):
 		e.tracker.PodsChanged(object)
@@ -72,6 +72,15 @@ func (e *engine) noteChange(object checks.Object) {
 		e.tracker.Changed(object)
 	}
 	e.announced[object] = true
+}
+
+// keepSchedule starts the pass that was asked for. It is called only while the run
+// waits for something else: passes that outlast their period would never let it end.
+func (o *observer) keepSchedule() {
+	for _, c := range o.checks {
+		c.passWanted = c.passWanted || o.allAnnounced && !c.passing
+	}
+	o.allAnnounced = false
 }
 
 // startObservations begins one observation, in which each check looks at

@@ -101,6 +101,12 @@ func (e *engine) adopt(ctx context.Context, outcome restart.Outcome) {
 	for _, workload := range outcome.LookAgain {
 		lookNow[workload], e.stepWanted = true, true
 	}
+	for workload, decision := range outcome.Decisions {
+		// A rollout has moved on. Its new pods take requests now, long before it ends.
+		if before := e.decisions[workload]; outcome.Stored && before.Next.Polls() && decision.Next.Polls() && decision.Message != before.Message {
+			e.tracker.ServicesChanged(workload.Namespace)
+		}
+	}
 	if outcome.Decisions != nil {
 		maps.DeleteFunc(e.decisions, func(workload checks.Object, _ gate.Decision) bool { return !outcome.Unchanged[workload] })
 		e.stored = outcome.Stored
@@ -166,7 +172,7 @@ func (e *engine) startRestarts(ctx context.Context, starts []gate.Start) {
 func (e *engine) awaitedRollouts() map[checks.Object]bool {
 	awaited := map[checks.Object]bool{}
 	for workload, decision := range e.decisions {
-		if decision.Next == gate.Poll || decision.Next == gate.PollComplete {
+		if decision.Next.Polls() {
 			awaited[workload] = true
 		}
 	}
@@ -205,7 +211,7 @@ func (e *engine) takeLastLook() bool {
 	}
 	e.lastLookTaken = true
 	for workload := range awaited {
-		e.tracker.Changed(workload.Sibling(checks.Service, ""))
+		e.tracker.ServicesChanged(workload.Namespace)
 	}
 	return true
 }

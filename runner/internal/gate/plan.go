@@ -61,3 +61,6 @@ const (
 	// Ended needs nothing: the attempt is over, and no later plan will decide about it.
 	Ended
 )
+
+// Polls reports whether a rollout is under way.
+func (n Next) Polls() bool { return n == Poll || n == PollComplete }

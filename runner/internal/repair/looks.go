@@ -15,7 +15,12 @@ func (t *Tracker) Changed(object checks.Object) { t.changes[object], t.unmarked 
 // behind any Service of their namespace.
 func (t *Tracker) PodsChanged(workload checks.Object) {
 	t.Changed(workload)
-	t.Changed(workload.Sibling(checks.Service, ""))
+	t.ServicesChanged(workload.Namespace)
+}
+
+// ServicesChanged is Changed for every Service of a namespace.
+func (t *Tracker) ServicesChanged(namespace string) {
+	t.Changed(checks.Object{Kind: checks.Service, Namespace: namespace})
 }
 
 // changedSince reports whether something that a subject rests on has changed since it was observed.

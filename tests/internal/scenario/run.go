@@ -42,6 +42,8 @@ type RunOptions struct {
 	// Env holds further NAME=value pairs.
 	Env   []string
 	Stdin string
+	// Output, if set, takes both standard output and standard error.
+	Output *os.File
 }
 
 // Run runs driftmend to its end. The arguments start with the command, after
@@ -80,6 +82,9 @@ func (s *Scenario) StartWith(options RunOptions, config string, args ...string) 
 	p.cmd = exec.CommandContext(ctx, cmp.Or(options.Program, s.Cluster.Program(Driftmend)), s.arguments(config, args, options.Env)...)
 	p.cmd.Env = append([]string{"KUBECONFIG=" + cmp.Or(options.Kubeconfig, kubeconfig)}, options.Env...)
 	p.cmd.Stdin, p.cmd.Stdout, p.cmd.Stderr = strings.NewReader(options.Stdin), &p.stdout, &p.stderr
+	if options.Output != nil {
+		p.cmd.Stdout, p.cmd.Stderr = options.Output, options.Output
+	}
 	if s.Cluster.Audit != nil {
 		p.mark, err = s.Cluster.Audit.Mark()
 		require.NoError(s.t, err)

@@ -1,0 +1,55 @@
+package runner
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/driftmend/driftmend/checks"
+)
+
+func TestWait(t *testing.T) {
+	const never = time.Hour
+	for name, test := range map[string]struct {
+		// The bundle is wrong until healedAfter, and each look at it takes lookTakes.
+		healedAfter, lookTakes time.Duration
+		passes                 bool
+		want                   map[string]int
+	}{
+		"healthy":                     {passes: true, want: map[string]int{"ok/Healthy": 1}},
+		"healthy, with room for one":  {lookTakes: 40 * time.Second, passes: true, want: map[string]int{"ok/Healthy": 1}},
+		"healthy, with room for none": {lookTakes: 2 * time.Minute, want: map[string]int{"unknown/Timeout": 2}},
+		"healed in time":              {healedAfter: 30 * time.Second, passes: true, want: map[string]int{"ok/Healthy": 1}},
+		"healed too late to confirm":  {healedAfter: 30 * time.Second, lookTakes: 20 * time.Second, want: map[string]int{"ok/Healthy": 1, "unknown/Timeout": 1}},
+		"never healed":                {healedAfter: never, lookTakes: 7 * time.Second, want: map[string]int{"drifted/WrongBundle": 1}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inFakeTime(t, func(t *testing.T, c *fakeCluster) {
+				healed := time.Now().Add(test.healedAfter)
+				served := func() string { return map[bool]string{true: "other", false: "right"}[time.Now().Before(healed)] }
+				bundles := bundleCheck(served, c.setBundle("api", "right")).slowed(func(checks.Object) time.Duration { return test.lookTakes })
+
+				report, passed := c.runner(Options{Timeout: time.Minute}, bundles).Wait(t.Context())
+
+				assert.Equal(t, test.passes, passed)
+				assert.Equal(t, test.want, verdicts(report))
+				assert.Empty(t, c.sent("patch", ""))
+			})
+		})
+	}
+}
+
+func TestWaitReadsWhatIsHealthyOnlyAtItsStartAndItsEnd(t *testing.T) {
+	inFakeTime(t, func(t *testing.T, c *fakeCluster) {
+		fleet := restartCheck(rotation, c.deployFleet(10)...)
+		c.runner(Options{}, fleet).Fix(t.Context(), FixOptions{})
+		before := len(c.sent("get", checks.Deployment))
+		time.AfterFunc(time.Minute, func() { c.setBundle("api", "right") })
+
+		_, passed := c.runner(Options{}, fleet, bundleCheck(always("right"), c.setBundle("api", "wrong"))).Wait(t.Context())
+
+		assert.True(t, passed)
+		assert.Len(t, c.sent("get", checks.Deployment), before+2*10)
+	})
+}
