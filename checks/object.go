@@ -5,6 +5,8 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/driftmend/driftmend/checks/internal/workloadkind"
 )
 
 // Kind is a kind of Kubernetes object. The set is closed because discovery is
@@ -33,34 +35,48 @@ const (
 	ValidatingWebhooks Kind = "ValidatingWebhookConfiguration"
 )
 
-var kinds = map[Kind]struct {
+// kindNames is how the API and kubectl name a kind.
+type kindNames struct {
 	group string
 	short []string
-}{
+}
+
+// kinds leaves out the workloads, which have a table of their own, and the
+// kinds of the core group that have no short name here.
+var kinds = map[Kind]kindNames{
 	APIService:         {group: "apiregistration.k8s.io"},
 	Certificate:        {group: "cert-manager.io"},
 	ConfigMap:          {short: []string{"cm"}},
 	ControllerRevision: {group: "apps"},
 	CRD:                {group: "apiextensions.k8s.io", short: []string{"crd", "crds"}},
-	DaemonSet:          {group: "apps", short: []string{"ds"}},
-	Deployment:         {group: "apps", short: []string{"deploy"}},
 	EndpointSlice:      {group: "discovery.k8s.io"},
 	Lease:              {group: "coordination.k8s.io"},
 	MutatingWebhooks:   {group: "admissionregistration.k8s.io"},
 	ReplicaSet:         {group: "apps"},
-	StatefulSet:        {group: "apps", short: []string{"sts"}},
 	ValidatingWebhooks: {group: "admissionregistration.k8s.io"},
 }
 
 // WorkloadKinds returns the kinds whose pods driftmend can roll.
-func WorkloadKinds() []Kind { return []Kind{Deployment, StatefulSet, DaemonSet} }
+func WorkloadKinds() (all []Kind) {
+	for _, row := range workloadkind.Table {
+		all = append(all, Kind(row.Kind))
+	}
+	return all
+}
 
 // HolderKinds returns the kinds that hold a caBundle.
 func HolderKinds() []Kind { return []Kind{APIService, MutatingWebhooks, ValidatingWebhooks, CRD} }
 
 // Resource returns where the API serves the kind.
 func (k Kind) Resource() schema.GroupVersionResource {
-	return schema.GroupVersionResource{Group: kinds[k].group, Version: "v1", Resource: k.Lower() + "s"}
+	return schema.GroupVersionResource{Group: k.names().group, Version: "v1", Resource: k.Lower() + "s"}
+}
+
+func (k Kind) names() kindNames {
+	if row, found := workloadkind.Find(k); found {
+		return kindNames{group: row.Group, short: row.ShortNames}
+	}
+	return kinds[k]
 }
 
 // Lower returns the kind as references spell it.

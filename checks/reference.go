@@ -106,7 +106,7 @@ func parseKind(text string, allowed []Kind) (Kind, error) {
 	for i, kind := range allowed {
 		names[i] = kind.Lower()
 		resource := kind.Resource()
-		spelled := name == kind.Lower() || name == resource.Resource || slices.Contains(kinds[kind].short, name)
+		spelled := name == kind.Lower() || name == resource.Resource || slices.Contains(kind.names().short, name)
 		if spelled && (!qualified || strings.TrimPrefix(group, resource.Version+".") == resource.Group) {
 			return kind, nil
 		}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/driftmend/driftmend/checks/internal/prose"
+	"github.com/driftmend/driftmend/checks/internal/workloadkind"
 )
 
 // Rollout is a workload with its unfinished pods. It is judged by the pods
@@ -35,9 +36,9 @@ type Rollout struct {
 func newRollout(workload *Workload, history []revision, pods podIndex) Rollout {
 	r := Rollout{Workload: workload, history: history}
 	switch {
-	case workload.unattended:
+	case workload.neverObserved:
 		r.sortByLabels(pods)
-	case workload.Kind == Deployment:
+	case historyKind(workload.Kind) == ReplicaSet:
 		r.sortByReplicaSet(pods)
 	default:
 		r.sortByRevision(pods)
@@ -69,7 +70,7 @@ func (r *Rollout) sortByRevision(pods podIndex) {
 	if len(r.history) > 0 {
 		current = slices.MaxFunc(r.history, func(a, b revision) int { return cmp.Compare(a.number, b.number) })
 	}
-	if r.Workload.Kind == StatefulSet {
+	if historyOf(r.Workload.Kind) == workloadkind.NamedRevision {
 		current.hash = r.Workload.updateRevision
 	}
 	r.Began, r.Unsorted = current.created, !r.Workload.Observed || current.hash == ""

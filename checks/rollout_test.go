@@ -39,8 +39,8 @@ func TestRemaining(t *testing.T) {
 			store(func(w *Workload) { w.Observed = false }), []*Replica{ready("db-0", "new"), ready("db-1", "new")},
 			"its controller has not acted on the latest change yet",
 		},
-		"no controller":          {store(func(w *Workload) { w.unattended = true }), []*Replica{ready("db-0", ""), ready("db-1", "")}, ""},
-		"no controller, patched": {store(func(w *Workload) { w.unattended, w.Template.Labels = true, rolled }), []*Replica{ready("db-0", "")}, "0 of 2 new pods ready"},
+		"no controller":          {store(func(w *Workload) { w.neverObserved = true }), []*Replica{ready("db-0", ""), ready("db-1", "")}, ""},
+		"no controller, patched": {store(func(w *Workload) { w.neverObserved, w.Template.Labels = true, rolled }), []*Replica{ready("db-0", "")}, "0 of 2 new pods ready"},
 	} {
 		rollout := newRollout(test.workload, nil, podIndex{byOwner: map[types.UID][]*Replica{"db": test.pods}})
 		assert.Equal(t, test.want, rollout.Remaining(test.workload.Desired, 0, now), name)

@@ -1,18 +1,16 @@
 package checks
 
 import (
-	"fmt"
 	"maps"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/utils/ptr"
 
 	"github.com/driftmend/driftmend/checks/internal/owners"
+	"github.com/driftmend/driftmend/checks/internal/workloadkind"
 )
 
 // Workload is what Deployments, StatefulSets and DaemonSets have in common.
@@ -40,55 +38,43 @@ type Workload struct {
 	// TemplateOwner is the last manager other than driftmend to write its template.
 	TemplateOwner Owner
 
+	selector       *metav1.LabelSelector
 	updateRevision string
-	// unattended is set if no controller has ever acted on it.
-	unattended bool
+	// reportsPods is set if its status counts at least one pod.
+	reportsPods bool
+	// neverObserved is set if no controller has ever acted on it.
+	neverObserved bool
 }
 
 // NewWorkload summarises a Deployment, StatefulSet or DaemonSet.
 func NewWorkload(object runtime.Object) *Workload {
-	switch o := object.(type) {
-	case *appsv1.Deployment:
-		w := summarise(Deployment, &o.ObjectMeta, &o.Spec.Template, o.Status.ObservedGeneration, o.Spec.MinReadySeconds)
-		w.Desired, w.Paused = int(ptr.Deref(o.Spec.Replicas, 1)), o.Spec.Paused
-		for _, condition := range o.Status.Conditions {
-			if w.Observed && condition.Reason == "ProgressDeadlineExceeded" {
-				w.StalledAt = condition.LastUpdateTime.Time
-			}
-		}
-		return w
-	case *appsv1.StatefulSet:
-		w := summarise(StatefulSet, &o.ObjectMeta, &o.Spec.Template, o.Status.ObservedGeneration, o.Spec.MinReadySeconds)
-		w.Desired, w.updateRevision = int(ptr.Deref(o.Spec.Replicas, 1)), o.Status.UpdateRevision
-		w.OnDelete = o.Spec.UpdateStrategy.Type == appsv1.OnDeleteStatefulSetStrategyType
-		if rolling := o.Spec.UpdateStrategy.RollingUpdate; rolling != nil && ptr.Deref(rolling.Partition, 0) > 0 {
-			// The controller counts the partition from the first ordinal.
-			w.Partition = int(*rolling.Partition + ptr.Deref(o.Spec.Ordinals, appsv1.StatefulSetOrdinals{}).Start)
-		}
-		return w
-	case *appsv1.DaemonSet:
-		w := summarise(DaemonSet, &o.ObjectMeta, &o.Spec.Template, o.Status.ObservedGeneration, o.Spec.MinReadySeconds)
-		w.Desired = int(o.Status.DesiredNumberScheduled)
-		w.OnDelete = o.Spec.UpdateStrategy.Type == appsv1.OnDeleteDaemonSetStrategyType
-		return w
-	}
-	panic(fmt.Sprintf("%T is not a workload", object))
-}
-
-func summarise(kind Kind, meta *metav1.ObjectMeta, template *corev1.PodTemplateSpec, observed int64, minReady int32) *Workload {
+	row, fields := workloadkind.Read(object)
+	meta := fields.Meta
 	w := &Workload{
-		Object:          Object{Kind: kind, Namespace: meta.Namespace, Name: meta.Name},
+		Object:          Object{Kind: Kind(row.Kind), Namespace: meta.Namespace, Name: meta.Name},
 		UID:             meta.UID,
 		ResourceVersion: meta.ResourceVersion,
 		Labels:          meta.Labels,
 		Annotations:     maps.Clone(meta.Annotations),
-		Template:        NewTemplate(*template),
-		MinReady:        time.Duration(minReady) * time.Second,
-		Observed:        observed >= meta.Generation,
-		unattended:      observed == 0,
+		Template:        NewTemplate(*fields.Template),
+		Desired:         int(fields.Desired),
+		MinReady:        time.Duration(fields.MinReadySeconds) * time.Second,
+		Paused:          fields.Paused,
+		OnDelete:        fields.OnDelete,
+		Partition:       int(fields.Partition),
+		Observed:        fields.ObservedGeneration >= meta.Generation,
 		Deleting:        meta.DeletionTimestamp != nil,
+		selector:        fields.Selector,
+		updateRevision:  fields.UpdateRevision,
+		reportsPods:     fields.Reported > 0,
+		neverObserved:   fields.ObservedGeneration == 0,
 	}
-	// The first is as large as the object, and the second moves by itself.
+	// Until the controller has seen the current spec, its conditions are about an earlier one.
+	if w.Observed {
+		w.StalledAt = fields.StalledAt
+	}
+	// kubectl's copy would double the memory. The revision changes with no edit by
+	// a user, which would make SameIntent false.
 	delete(w.Annotations, corev1.LastAppliedConfigAnnotation)
 	delete(w.Annotations, "deployment.kubernetes.io/revision")
 	if owner := metav1.GetControllerOfNoCopy(meta); owner != nil {
@@ -97,6 +83,20 @@ func summarise(kind Kind, meta *metav1.ObjectMeta, template *corev1.PodTemplateS
 	manager := owners.OfTemplate(meta.ManagedFields, FieldManager, LabelPrefix)
 	w.TemplateOwner = Owner{Manager: manager.Name, Applies: manager.Applies, Cure: owners.LabelCure(manager.Name)}
 	return w
+}
+
+// historyOf says where a kind of workload keeps its pod templates.
+func historyOf(workload Kind) workloadkind.History {
+	row, _ := workloadkind.Find(workload)
+	return row.History
+}
+
+// historyKind returns the kind of those objects.
+func historyKind(workload Kind) Kind {
+	if historyOf(workload) == workloadkind.ReplicaSets {
+		return ReplicaSet
+	}
+	return ControllerRevision
 }
 
 // SameIntent reports whether other is the same workload with the same template,

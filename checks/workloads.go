@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/driftmend/driftmend/checks/internal/memo"
+	"github.com/driftmend/driftmend/checks/internal/workloadkind"
 )
 
 // Workloads finds workloads and the pods that they own, by UID. It lists a
@@ -51,17 +52,11 @@ func NewWorkloads(cluster Cluster) *Workloads { return &Workloads{cluster: clust
 // Get reads one workload.
 func (ws *Workloads) Get(ctx context.Context, object Object) (*Workload, error) {
 	return ws.workloads.Get(object, func() (*Workload, error) {
-		var into runtime.Object
-		switch object.Kind {
-		case Deployment:
-			into = &appsv1.Deployment{}
-		case StatefulSet:
-			into = &appsv1.StatefulSet{}
-		case DaemonSet:
-			into = &appsv1.DaemonSet{}
-		default:
+		row, found := workloadkind.Find(object.Kind)
+		if !found {
 			return nil, fmt.Errorf("%s is not a workload", object)
 		}
+		into := row.New()
 		if err := ws.cluster.Get(ctx, object, into); err != nil {
 			return nil, err
 		}
@@ -111,13 +106,6 @@ func (ws *Workloads) Owner(ctx context.Context, pod *corev1.Pod) (workload *Work
 	}
 	workload, err = ws.Get(ctx, at.Sibling(Kind(owner.Kind), owner.Name))
 	return workload, err == nil && workload.UID == owner.UID, err
-}
-
-func historyKind(workload Kind) Kind {
-	if workload == Deployment {
-		return ReplicaSet
-	}
-	return ControllerRevision
 }
 
 func (ws *Workloads) podsIn(ctx context.Context, namespace string) (podIndex, error) {

@@ -1,0 +1,140 @@
+// Package workloadkind is the table of the kinds of workload. All that differs
+// between them is here, so a new kind is a new row.
+package workloadkind
+
+import (
+	"fmt"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/utils/ptr"
+)
+
+// Row describes one kind.
+type Row struct {
+	Kind, Group string
+	// ShortNames are those that kubectl accepts.
+	ShortNames []string
+	History    History
+	GoType
+}
+
+// History says where a kind keeps its pod templates, and how to find the current one.
+type History int
+
+const (
+	// ReplicaSets own the pods. The current one has the workload's template.
+	ReplicaSets History = iota
+	// NamedRevision is for ControllerRevisions, of which the workload's status names the current one.
+	NamedRevision
+	// NewestRevision is for ControllerRevisions, of which the current one has the highest number.
+	NewestRevision
+)
+
+// Table holds every kind, in the order in which messages list them.
+var Table = []Row{
+	{Kind: "Deployment", Group: "apps", ShortNames: []string{"deploy"}, History: ReplicaSets, GoType: goType(deployment)},
+	{Kind: "StatefulSet", Group: "apps", ShortNames: []string{"sts"}, History: NamedRevision, GoType: goType(statefulSet)},
+	{Kind: "DaemonSet", Group: "apps", ShortNames: []string{"ds"}, History: NewestRevision, GoType: goType(daemonSet)},
+}
+
+// Fields is what driftmend reads of a workload. It points into the object.
+type Fields struct {
+	Meta     *metav1.ObjectMeta
+	Selector *metav1.LabelSelector
+	Template *corev1.PodTemplateSpec
+	// Desired is the number of pods that it should have, and Reported the number in its status.
+	Desired, Reported  int32
+	MinReadySeconds    int32
+	ObservedGeneration int64
+	Paused, OnDelete   bool
+	// Partition is the lowest ordinal that a rollout replaces.
+	Partition int32
+	// StalledAt is when a rollout exceeded its progress deadline.
+	StalledAt time.Time
+	// UpdateRevision is set for NamedRevision.
+	UpdateRevision string
+}
+
+func deployment(o *appsv1.Deployment) Fields {
+	f := Fields{
+		Meta: &o.ObjectMeta, Selector: o.Spec.Selector, Template: &o.Spec.Template,
+		Desired: ptr.Deref(o.Spec.Replicas, 1), Reported: o.Status.Replicas,
+		MinReadySeconds: o.Spec.MinReadySeconds, ObservedGeneration: o.Status.ObservedGeneration,
+		Paused: o.Spec.Paused,
+	}
+	for _, condition := range o.Status.Conditions {
+		if condition.Reason == "ProgressDeadlineExceeded" {
+			f.StalledAt = condition.LastUpdateTime.Time
+		}
+	}
+	return f
+}
+
+func statefulSet(o *appsv1.StatefulSet) Fields {
+	f := Fields{
+		Meta: &o.ObjectMeta, Selector: o.Spec.Selector, Template: &o.Spec.Template,
+		Desired: ptr.Deref(o.Spec.Replicas, 1), Reported: o.Status.Replicas,
+		MinReadySeconds: o.Spec.MinReadySeconds, ObservedGeneration: o.Status.ObservedGeneration,
+		OnDelete: o.Spec.UpdateStrategy.Type == appsv1.OnDeleteStatefulSetStrategyType, UpdateRevision: o.Status.UpdateRevision,
+	}
+	if rolling := o.Spec.UpdateStrategy.RollingUpdate; rolling != nil && ptr.Deref(rolling.Partition, 0) > 0 {
+		// The controller counts the partition from the first ordinal.
+		f.Partition = *rolling.Partition + ptr.Deref(o.Spec.Ordinals, appsv1.StatefulSetOrdinals{}).Start
+	}
+	return f
+}
+
+func daemonSet(o *appsv1.DaemonSet) Fields {
+	return Fields{
+		Meta: &o.ObjectMeta, Selector: o.Spec.Selector, Template: &o.Spec.Template,
+		Desired: o.Status.DesiredNumberScheduled, Reported: o.Status.CurrentNumberScheduled,
+		MinReadySeconds: o.Spec.MinReadySeconds, ObservedGeneration: o.Status.ObservedGeneration,
+		OnDelete: o.Spec.UpdateStrategy.Type == appsv1.OnDeleteDaemonSetStrategyType,
+	}
+}
+
+// GoType ties a row to the type that its objects are decoded into.
+type GoType struct {
+	// New returns an empty object.
+	New  func() runtime.Object
+	read func(runtime.Object) (Fields, bool)
+}
+
+func goType[T any, P interface {
+	*T
+	runtime.Object
+}](read func(P) Fields) GoType {
+	return GoType{
+		New: func() runtime.Object { return P(new(T)) },
+		read: func(object runtime.Object) (Fields, bool) {
+			if typed, ok := object.(P); ok {
+				return read(typed), true
+			}
+			return Fields{}, false
+		},
+	}
+}
+
+// Find returns the row of a kind, if it is a kind of workload.
+func Find[Kind ~string](kind Kind) (Row, bool) {
+	for _, row := range Table {
+		if row.Kind == string(kind) {
+			return row, true
+		}
+	}
+	return Row{}, false
+}
+
+// Read returns the row and the fields of a workload. It panics on any other object.
+func Read(object runtime.Object) (Row, Fields) {
+	for _, row := range Table {
+		if fields, ok := row.read(object); ok {
+			return row, fields
+		}
+	}
+	panic(fmt.Sprintf("%T is not a workload", object))
+}
