@@ -11,7 +11,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/client-go/tools/pager"
 
 	"github.com/driftmend/driftmend/checks"
 )
@@ -25,39 +24,61 @@ func (c *Client) Get(ctx context.Context, object checks.Object, into runtime.Obj
 
 // List implements checks.Cluster.
 func (c *Client) List(ctx context.Context, query checks.Query, each func(runtime.Object)) error {
-	all := checks.Object{Kind: query.Kind, Namespace: query.Namespace}
-	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-		page, err := c.scheme.New(query.Kind.Resource().GroupVersion().WithKind(string(query.Kind) + "List"))
-		if err != nil {
-			return nil, err
-		}
-		return page, c.read(ctx, func(ctx context.Context) error {
-			return c.request(http.MethodGet, all).SpecificallyVersionedParams(&options, c.params, corev1.SchemeGroupVersion).Do(ctx).Into(page)
-		})
-	})
-	pages.PageSize, pages.PageBufferSize = 250, 0
-	if query.Kind == checks.CRD {
-		// One schema can weigh a megabyte, and ten times that once decoded.
-		pages.PageSize = 10
-	}
-
-	options := metav1.ListOptions{LabelSelector: query.Labels}
-	if query.Name != "" {
-		options.FieldSelector = fields.OneTermEqualSelector(metav1.ObjectNameField, query.Name).String()
-	}
-	// When a list expires half way it starts over, past what was delivered.
+	// When a list expires half way it starts over, and skips what was delivered.
 	const tries = 4
 	delivered := sets.New[types.UID]()
 	for n := 1; ; n++ {
-		err := pages.EachListItem(ctx, options, func(item runtime.Object) error {
+		err := c.listOnce(ctx, query, func(item runtime.Object) {
 			if uid := item.(metav1.Object).GetUID(); !delivered.Has(uid) {
 				delivered.Insert(uid)
 				each(item)
 			}
-			return nil
 		})
 		if expired := apierrors.IsResourceExpired(err) || apierrors.IsGone(err); !expired || n == tries {
-			return failed("list", all, "", err)
+			return failed("list", checks.Object{Kind: query.Kind, Namespace: query.Namespace}, "", err)
 		}
 	}
+}
+
+func (c *Client) listOnce(ctx context.Context, query checks.Query, each func(runtime.Object)) error {
+	all, options := checks.Object{Kind: query.Kind, Namespace: query.Namespace}, listOptions(query)
+	for {
+		var p page
+		if err := c.read(ctx, func(ctx context.Context) (err error) {
+			p, err = c.newPage(query, c.request(http.MethodGet, all).SpecificallyVersionedParams(&options, c.params, corev1.SchemeGroupVersion).Do(ctx))
+			return err
+		}); err != nil {
+			return err
+		}
+		if err := p.each(each); err != nil || p.next == "" {
+			return err
+		}
+		options.Continue, options.Limit = p.next, pageLimit(query.Kind, p.itemBytes)
+	}
+}
+
+func listOptions(query checks.Query) metav1.ListOptions {
+	options := metav1.ListOptions{LabelSelector: query.Labels, Limit: pageLimit(query.Kind, 0)}
+	if query.Name != "" {
+		options.FieldSelector = fields.OneTermEqualSelector(metav1.ObjectNameField, query.Name).String()
+	}
+	return options
+}
+
+// pageLimit returns how many items to ask for, given the mean size of those on
+// the last page, or 0 if that is not known. A page is held in memory whole, and
+// one Deployment weighs anything from 1 to 50 kB.
+func pageLimit(kind checks.Kind, itemBytes int) int64 {
+	const (
+		pageBytes            = 1 << 20
+		fewest, unsure, most = 10, 100, 250
+	)
+	switch {
+	case kind == checks.CRD:
+		// One schema can weigh a megabyte, however small those before it were.
+		return fewest
+	case itemBytes == 0:
+		return unsure
+	}
+	return int64(min(max(pageBytes/itemBytes, fewest), most))
 }

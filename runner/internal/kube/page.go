@@ -1,0 +1,166 @@
+package kube
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+
+	"google.golang.org/protobuf/encoding/protowire"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/rest"
+
+	"github.com/driftmend/driftmend/checks"
+)
+
+// page is one answer to a list request.
+type page struct {
+	// next is the token for the page that follows, or empty for the last.
+	next string
+	// itemBytes is the mean size of an item, or 0 if that is not known.
+	itemBytes int
+	// each decodes the items.
+	each func(func(runtime.Object)) error
+}
+
+// protobufMagic starts every protobuf answer of the API server.
+var protobufMagic = []byte("k8s\x00")
+
+// The numbers of protobuf fields, which Kubernetes never changes.
+const (
+	envelopeContent       protowire.Number = 2  // runtime.Unknown.Raw
+	listMetadata          protowire.Number = 1  // of every list
+	listItems             protowire.Number = 2  // of every list
+	podMetadata           protowire.Number = 1  // Pod.ObjectMeta
+	podSpec               protowire.Number = 2  // Pod.Spec
+	metadataManagedFields protowire.Number = 17 // ObjectMeta.ManagedFields
+)
+
+// newPage leaves a protobuf answer encoded, and decodes one item at a time. A
+// whole page takes several times the memory once it is decoded.
+func (c *Client) newPage(query checks.Query, answer rest.Result) (page, error) {
+	if err := answer.Error(); err != nil {
+		return page{}, err
+	}
+	body, err := answer.Raw()
+	if err != nil {
+		return page{}, err
+	}
+	envelope, isProtobuf := bytes.CutPrefix(body, protobufMagic)
+	if !isProtobuf {
+		return c.newJSONPage(query.Kind, answer)
+	}
+	metadata, items, err := splitList(envelope)
+	if err != nil {
+		return page{}, fmt.Errorf("decode the answer: %w", err)
+	}
+	kind := query.Kind.Resource().GroupVersion().WithKind(string(query.Kind))
+	return page{next: metadata.Continue, itemBytes: len(body) / max(len(items), 1), each: func(each func(runtime.Object)) error {
+		for _, encoded := range items {
+			item, err := c.scheme.New(kind)
+			if err == nil {
+				err = decodeItem(query, encoded, item)
+			}
+			if err != nil {
+				return fmt.Errorf("decode the answer: %w", err)
+			}
+			each(item)
+		}
+		return nil
+	}}, nil
+}
+
+func (c *Client) newJSONPage(kind checks.Kind, answer rest.Result) (page, error) {
+	list, err := c.scheme.New(kind.Resource().GroupVersion().WithKind(string(kind) + "List"))
+	if err != nil {
+		return page{}, err
+	}
+	if err := answer.Into(list); err != nil {
+		return page{}, err
+	}
+	return page{next: list.(metav1.ListInterface).GetContinue(), each: func(each func(runtime.Object)) error {
+		return meta.EachListItem(list, func(item runtime.Object) error {
+			each(item)
+			return nil
+		})
+	}}, nil
+}
+
+// splitList returns the metadata of a list, and its items still encoded.
+func splitList(envelope []byte) (metadata metav1.ListMeta, items [][]byte, err error) {
+	var list []byte
+	if err := eachField(envelope, func(f field) error {
+		if f.number == envelopeContent {
+			list = f.value
+		}
+		return nil
+	}); err != nil {
+		return metadata, nil, err
+	}
+	if list == nil {
+		// Taken for an empty list, this would make every workload seem deleted.
+		return metadata, nil, errors.New("it holds no list")
+	}
+	err = eachField(list, func(f field) error {
+		switch f.number {
+		case listMetadata:
+			return metadata.Unmarshal(f.value)
+		case listItems:
+			items = append(items, f.value)
+		}
+		return nil
+	})
+	return metadata, items, err
+}
+
+// decodeItem skips a pod's spec and managedFields if the query allows it. They
+// are most of a pod. Unmarshal adds to what it has decoded before, so the other
+// fields can be passed to it one by one.
+func decodeItem(query checks.Query, encoded []byte, into runtime.Object) error {
+	pod, isPod := into.(*corev1.Pod)
+	if !isPod || !query.StatusOnly {
+		return into.(interface{ Unmarshal([]byte) error }).Unmarshal(encoded)
+	}
+	return eachField(encoded, func(f field) error {
+		switch f.number {
+		case podSpec:
+			return nil
+		case podMetadata:
+			return eachField(f.value, func(f field) error {
+				if f.number == metadataManagedFields {
+					return nil
+				}
+				return pod.ObjectMeta.Unmarshal(f.encoded)
+			})
+		}
+		return pod.Unmarshal(f.encoded)
+	})
+}
+
+// field is one field of a protobuf message.
+type field struct {
+	number protowire.Number
+	// encoded is the whole field. value is its content, if that is a message or a string.
+	encoded, value []byte
+}
+
+func eachField(message []byte, each func(field) error) error {
+	for len(message) > 0 {
+		number, wireType, length := protowire.ConsumeField(message)
+		if length < 0 {
+			return protowire.ParseError(length)
+		}
+		f := field{number: number, encoded: message[:length]}
+		if wireType == protowire.BytesType {
+			_, _, tag := protowire.ConsumeTag(message)
+			f.value, _ = protowire.ConsumeBytes(message[tag:])
+		}
+		if err := each(f); err != nil {
+			return err
+		}
+		message = message[length:]
+	}
+	return nil
+}
