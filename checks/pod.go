@@ -7,11 +7,12 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 )
 
-// Replica is what verdicts use of a pod. A whole fleet's are held at once.
+// Replica is what verdicts use of a pod. It is small, since thousands may be held at once.
 type Replica struct {
 	Object
 	UID types.UID
@@ -30,6 +31,10 @@ type Replica struct {
 
 	// revision marks the template of a StatefulSet's or DaemonSet's pod.
 	revision string
+	// owner is the UID of its controller.
+	owner types.UID
+	// deployment is the Deployment that its ReplicaSet is named after.
+	deployment string
 }
 
 // Container is the state of one container of a Replica.
@@ -46,6 +51,12 @@ func NewReplica(pod *corev1.Pod) *Replica {
 		Object: PodObject(pod), UID: pod.UID, Labels: OwnLabels(pod.Labels), Created: pod.CreationTimestamp.Time,
 		Running: pod.Status.Phase == corev1.PodRunning, Terminating: pod.DeletionTimestamp != nil,
 		revision: pod.Labels[appsv1.ControllerRevisionHashLabelKey],
+	}
+	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
+		r.owner = owner.UID
+		if name, named := strings.CutSuffix(owner.Name, "-"+pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey]); named {
+			r.deployment = name
+		}
 	}
 	if r.Terminating {
 		r.Deleted = pod.DeletionTimestamp.Add(-time.Duration(ptr.Deref(pod.DeletionGracePeriodSeconds, 0)) * time.Second)

@@ -52,7 +52,7 @@ func newRollout(workload *Workload, history []revision, pods podIndex) Rollout {
 
 func (r *Rollout) sortByReplicaSet(pods podIndex) {
 	template := r.Workload.Template.digest()
-	orphans := slices.Clone(pods.leaving[r.Workload.Name])
+	orphans := slices.Clone(pods.terminating[r.Workload.Name])
 	for _, set := range r.history {
 		if set.template == template {
 			r.Began = set.created

@@ -2,48 +2,52 @@ package checks
 
 import (
 	"context"
-	"crypto/sha256"
 	"fmt"
 	"slices"
-	"strings"
-	"time"
+	"sync"
+	"sync/atomic"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/driftmend/driftmend/checks/internal/memo"
 	"github.com/driftmend/driftmend/checks/internal/workloadkind"
 )
 
-// Workloads finds workloads and the pods that they own, by UID. It lists a
-// namespace once and keeps the answer, so that all checks in one observation
-// see the same pods.
+// Workloads reads workloads and the pods that they own. It keeps each rollout
+// that it has read, errors included, so that all checks in one observation and
+// the engine see the same pods. It is safe for concurrent use.
 type Workloads struct {
 	cluster   Cluster
 	workloads memo.Cache[Object, *Workload]
-	pods      memo.Cache[string, podIndex]
-	history   memo.Cache[Query, map[types.UID][]revision]
+	// selected holds the pods that Select read for the workloads in workloads.
+	selected memo.Cache[workloadID, []*Replica]
+	rollouts memo.Cache[workloadID, rolloutParts]
+
+	// singleReads counts the rollouts read one by one, and namespaces holds what
+	// is read instead once they are too many. Both go by the query for the history.
+	singleReads memo.Cache[Query, *atomic.Int64]
+	namespaces  memo.Cache[Query, rolloutParts]
 }
 
-// podIndex holds the unfinished pods of one namespace.
-type podIndex struct {
-	byOwner map[types.UID][]*Replica
-	// leaving holds terminating pods by the name of their Deployment, since a
-	// ReplicaSet can be deleted while its pods still run.
-	leaving map[string][]*Replica
+// maxSingleReads is how many rollouts in one namespace are read one by one. The
+// API server scans the namespace for each, so thousands would take minutes.
+const maxSingleReads = 32
+
+// workloadID tells a workload from an earlier one of the same name.
+type workloadID struct {
+	Object
+	uid types.UID
 }
 
-// revision is a ReplicaSet or a ControllerRevision.
-type revision struct {
-	uid      types.UID
-	labels   map[string]string
-	created  time.Time
-	number   int64
-	hash     string
-	template [sha256.Size]byte
+func (w *Workload) id() workloadID { return workloadID{w.Object, w.UID} }
+
+// rolloutParts is what the rollouts of one or more workloads are made from.
+type rolloutParts struct {
+	pods    podIndex
+	history historyIndex
 }
 
 // NewWorkloads returns an empty view of cluster.
@@ -67,7 +71,9 @@ func (ws *Workloads) Get(ctx context.Context, object Object) (*Workload, error) 
 // Keep adds a workload that was listed, so that Get need not read it again.
 func (ws *Workloads) Keep(workload *Workload) { ws.workloads.Offer(workload.Object, workload) }
 
-// RolloutOf reads one workload and its rollout.
+// RolloutOf reads one workload and its rollout. That takes three requests: for
+// the workload, and for the pods and the revisions that its selector matches.
+// After dozens of calls about one namespace, it lists that namespace once instead.
 func (ws *Workloads) RolloutOf(ctx context.Context, object Object) (Rollout, error) {
 	workload, err := ws.Get(ctx, object)
 	if err != nil {
@@ -78,16 +84,81 @@ func (ws *Workloads) RolloutOf(ctx context.Context, object Object) (Rollout, err
 
 // Rollout sorts the workload's pods by the template that they run.
 func (ws *Workloads) Rollout(ctx context.Context, workload *Workload) (Rollout, error) {
-	// Pods first: every pod then has its ReplicaSet in the later list.
-	pods, err := ws.podsIn(ctx, workload.Namespace)
+	parts, err := ws.rollouts.Get(workload.id(), func() (rolloutParts, error) { return ws.readRollout(ctx, workload) })
 	if err != nil {
 		return Rollout{}, err
 	}
-	history, err := ws.historyByOwner(ctx, Query{Kind: historyKind(workload.Kind), Namespace: workload.Namespace})
-	if err != nil {
-		return Rollout{}, err
+	return newRollout(workload, parts.history[workload.UID], parts.pods), nil
+}
+
+// readRollout reads the pods first, so that each pod's ReplicaSet is in the later list.
+func (ws *Workloads) readRollout(ctx context.Context, workload *Workload) (rolloutParts, error) {
+	query := historyQuery(workload)
+	if ws.singleReads.Value(query, func() *atomic.Int64 { return new(atomic.Int64) }).Add(1) > maxSingleReads {
+		return ws.namespaces.Get(query, func() (rolloutParts, error) { return ws.readNamespace(ctx, query) })
 	}
-	return newRollout(workload, history[workload.UID], pods), nil
+	selections, err := ws.Select(ctx, []*Workload{workload})
+	if err != nil {
+		return rolloutParts{}, err
+	}
+	history, err := listHistory(ctx, ws.cluster, []*Workload{workload})
+	return rolloutParts{indexPods(selections[0].Pods), history}, err
+}
+
+func (ws *Workloads) readNamespace(ctx context.Context, query Query) (rolloutParts, error) {
+	pods, err := listAllPods(ctx, ws.cluster, query.Namespace)
+	if err != nil {
+		return rolloutParts{}, err
+	}
+	history, err := listAllHistory(ctx, ws.cluster, query)
+	return rolloutParts{indexPods(pods), history}, err
+}
+
+// Select reads the pods of several workloads in one namespace, in few requests
+// and without their revisions. It returns a Selection for each, in order, and
+// keeps only those of workloads that Get or Keep has seen.
+func (ws *Workloads) Select(ctx context.Context, workloads []*Workload) ([]Selection, error) {
+	list := sync.OnceValues(func() ([][]*Replica, error) { return listPods(ctx, ws.cluster, workloads) })
+	reads := make([]func() ([]*Replica, error), len(workloads))
+	for i, workload := range workloads {
+		reads[i] = func() ([]*Replica, error) {
+			pods, err := list()
+			return pods[i], err
+		}
+		if ws.workloads.Has(workload.Object) {
+			reads[i] = ws.selected.Lazy(workload.id(), reads[i])
+		}
+	}
+	selections := make([]Selection, len(workloads))
+	for i, read := range reads {
+		pods, err := read()
+		if err != nil {
+			return nil, err
+		}
+		selections[i] = Selection{Workload: workloads[i], Pods: pods}
+	}
+	return selections, nil
+}
+
+// Batch keeps the selected workloads, and makes the calls of Rollout that follow
+// share their requests for revisions and reuse the selected pods.
+func (ws *Workloads) Batch(ctx context.Context, selections []Selection) {
+	batches := map[Query][]*Workload{}
+	for _, s := range selections {
+		query := historyQuery(s.Workload)
+		batches[query] = append(batches[query], s.Workload)
+	}
+	lists := map[Query]func() (historyIndex, error){}
+	for query, workloads := range batches {
+		lists[query] = sync.OnceValues(func() (historyIndex, error) { return listHistory(ctx, ws.cluster, workloads) })
+	}
+	for _, s := range selections {
+		ws.Keep(s.Workload)
+		ws.rollouts.Lazy(s.Workload.id(), func() (rolloutParts, error) {
+			history, err := lists[historyQuery(s.Workload)]()
+			return rolloutParts{indexPods(s.Pods), history}, err
+		})
+	}
 }
 
 // Owner returns the workload that controls a pod, if one does.
@@ -106,43 +177,4 @@ func (ws *Workloads) Owner(ctx context.Context, pod *corev1.Pod) (workload *Work
 	}
 	workload, err = ws.Get(ctx, at.Sibling(Kind(owner.Kind), owner.Name))
 	return workload, err == nil && workload.UID == owner.UID, err
-}
-
-func (ws *Workloads) podsIn(ctx context.Context, namespace string) (podIndex, error) {
-	return ws.pods.Get(namespace, func() (podIndex, error) {
-		index := podIndex{byOwner: map[types.UID][]*Replica{}, leaving: map[string][]*Replica{}}
-		return index, List(ctx, ws.cluster, Query{Kind: Pod, Namespace: namespace}, func(pod *corev1.Pod) {
-			owner := metav1.GetControllerOfNoCopy(pod)
-			if owner == nil || pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed {
-				return
-			}
-			replica := NewReplica(pod)
-			index.byOwner[owner.UID] = append(index.byOwner[owner.UID], replica)
-			deployment, named := strings.CutSuffix(owner.Name, "-"+pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey])
-			if named && pod.DeletionTimestamp != nil {
-				index.leaving[deployment] = append(index.leaving[deployment], replica)
-			}
-		})
-	})
-}
-
-func (ws *Workloads) historyByOwner(ctx context.Context, query Query) (map[types.UID][]revision, error) {
-	return ws.history.Get(query, func() (map[types.UID][]revision, error) {
-		owned := map[types.UID][]revision{}
-		return owned, ws.cluster.List(ctx, query, func(item runtime.Object) {
-			meta := item.(metav1.Object)
-			owner := metav1.GetControllerOfNoCopy(meta)
-			if owner == nil {
-				return
-			}
-			entry := revision{uid: meta.GetUID(), labels: OwnLabels(meta.GetLabels()), created: meta.GetCreationTimestamp().Time}
-			switch o := item.(type) {
-			case *appsv1.ReplicaSet:
-				entry.template = NewTemplate(o.Spec.Template).digest()
-			case *appsv1.ControllerRevision:
-				entry.number, entry.hash = o.Revision, o.Labels[appsv1.ControllerRevisionHashLabelKey]
-			}
-			owned[owner.UID] = append(owned[owner.UID], entry)
-		})
-	})
 }

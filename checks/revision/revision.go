@@ -4,7 +4,6 @@ package revision
 
 import (
 	"context"
-	"time"
 
 	"github.com/driftmend/driftmend/checks"
 )
@@ -31,48 +30,26 @@ type check struct{ Options }
 func (check) Name() string { return Name }
 
 func (c check) Observe(ctx context.Context, env checks.Env) checks.Result {
-	fleet := c.survey(ctx, env)
-	result := checks.Result{Findings: fleet.findings}
-	records, err := env.Memory.Sources(ctx)
-	if err != nil {
-		for _, member := range fleet.members {
-			result.Findings = append(result.Findings, member.finding().Unobserved(err))
-		}
-		return result
-	}
+	return checks.Collect(ctx, env, c)
+}
 
-	// Pods are listed while sources are read. A pod that starts in between is
-	// missed or fresh, and neither causes a roll.
-	type read struct {
-		rollout checks.Rollout
-		err     error
-	}
-	rollouts := make(chan []read, 1)
-	go func() {
-		rollouts <- checks.InParallel(fleet.members, func(m member) read {
-			rollout, err := env.Workloads.Rollout(ctx, m.workload)
-			return read{rollout, err}
+// Stream delivers one Result for each namespace. A workload can use only the
+// sources of its own namespace, so no namespace needs another's.
+func (c check) Stream(ctx context.Context, env checks.Env, deliver func(checks.Result)) {
+	o := newObserver(ctx, c.Options, env)
+	checks.InParallel(searches(env.Scope), func(s search) struct{} {
+		namespaces, failures := o.find(ctx, s)
+		if len(failures) > 0 {
+			deliver(checks.Result{Findings: failures})
+		}
+		checks.InParallel(namespaces, func(n *namespace) struct{} {
+			if result := o.observe(ctx, n); len(result.Findings)+len(result.Forget) > 0 {
+				deliver(result)
+			}
+			// The slice would otherwise hold every workload until the last namespace is done.
+			*n = namespace{}
+			return struct{}{}
 		})
-	}()
-	views := fleet.readSources(ctx, env.Cluster, records)
-	for _, v := range views {
-		if v.updated {
-			result.Remember = append(result.Remember, v.record)
-		}
-	}
-	for object := range records {
-		if fleet.whole && env.Scope.Searches(object.Namespace) && fleet.referenced[object] == nil {
-			result.Forget = append(result.Forget, object)
-		}
-	}
-
-	j := judge{Options: c.Options, views: views, remembers: env.Memory.Keeps()}
-	for i, r := range <-rollouts {
-		if r.err != nil {
-			result.Findings = append(result.Findings, fleet.members[i].finding().Unobserved(r.err))
-			continue
-		}
-		result.Findings = append(result.Findings, j.verdict(fleet.members[i], r.rollout, time.Now()))
-	}
-	return result
+		return struct{}{}
+	})
 }

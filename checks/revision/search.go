@@ -2,115 +2,130 @@ package revision
 
 import (
 	"context"
-	"errors"
+	"maps"
 	"slices"
+	"sync"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/internal/workloadkind"
 )
 
-// fleet is the workloads in scope.
-type fleet struct {
-	members  []member
-	findings []checks.Finding
-	// referenced holds the keys that any workload refers to, opted in or not,
-	// since a run with another config may be tracking it.
-	referenced map[checks.Object]sets.Set[string]
-	// whole is set if every workload in scope was seen.
-	whole bool
+// search is the requests that find the workloads of one namespace, or of the
+// whole cluster if namespace is empty.
+type search struct {
+	namespace string
+	// targets are workloads to get. One with no name is a kind to list.
+	targets []checks.Object
 }
 
-// member is a workload that has opted in.
-type member struct {
-	workload *checks.Workload
-	uses     []use
-}
+// maxGets is the number of workloads of one kind in one namespace up to which
+// getting each is cheaper than listing them all.
+const maxGets = 64
 
-func (m member) finding() checks.Finding {
-	return checks.Finding{Object: m.workload.Object, UID: m.workload.UID}
-}
-
-// fewEnoughToGet is the number of workloads up to which reading each is cheaper
-// than listing a fleet.
-const fewEnoughToGet = 4 * checks.Parallelism
-
-func (c check) survey(ctx context.Context, env checks.Env) *fleet {
-	var targets []checks.Object
-	for object := range env.Scope.Focus {
-		if slices.Contains(checks.WorkloadKinds(), object.Kind) && env.Scope.Searches(object.Namespace) {
-			targets = append(targets, object)
-		}
+func searches(scope checks.Scope) (all []search) {
+	if scope.Focus != nil {
+		return focusedSearches(scope)
 	}
-	if env.Scope.Focus == nil || len(targets) > fewEnoughToGet {
-		targets = nil
-		for _, namespace := range env.Scope.Searched() {
-			for _, kind := range checks.WorkloadKinds() {
-				targets = append(targets, checks.Object{Kind: kind, Namespace: namespace})
-			}
+	for _, namespace := range scope.Searched() {
+		s := search{namespace: namespace}
+		for _, kind := range checks.WorkloadKinds() {
+			s.targets = append(s.targets, checks.Object{Kind: kind, Namespace: namespace})
 		}
-	}
-
-	all := &fleet{referenced: map[checks.Object]sets.Set[string]{}, whole: env.Scope.Focus == nil}
-	for _, part := range checks.InParallel(targets, func(target checks.Object) *fleet { return c.surveyOne(ctx, env, target) }) {
-		all.members, all.findings = append(all.members, part.members...), append(all.findings, part.findings...)
-		all.whole = all.whole && part.whole
-		for object, keys := range part.referenced {
-			all.referenced[object] = keys.Union(all.referenced[object])
-		}
+		all = append(all, s)
 	}
 	return all
 }
 
-// surveyOne reads one workload, or all of a kind if target has no name.
-func (c check) surveyOne(ctx context.Context, env checks.Env, target checks.Object) *fleet {
-	f := &fleet{referenced: map[checks.Object]sets.Set[string]{}, whole: true}
-	var err error
-	if target.Name == "" {
-		err = env.Cluster.List(ctx, checks.Query{Kind: target.Kind, Namespace: target.Namespace}, func(object runtime.Object) {
-			f.admit(c.Options, env, checks.NewWorkload(object))
-		})
-	} else if workload, getErr := env.Workloads.Get(ctx, target); getErr == nil {
-		f.admit(c.Options, env, workload)
-	} else if !apierrors.IsNotFound(getErr) {
-		err = getErr
-	}
-	if err != nil {
-		f.whole, f.findings = false, append(f.findings, checks.Finding{Object: target}.Unobserved(err))
-	}
-	return f
-}
-
-func (f *fleet) admit(options Options, env checks.Env, workload *checks.Workload) {
-	if !env.Scope.Wants(workload.Object) {
-		return
-	}
-	inPods := podUses(workload)
-	addKeys(f.referenced, inPods)
-	addKeys(f.referenced, annotatedUses(workload))
-
-	m := member{workload: workload}
-	var err error
-	switch m.uses, err = options.track(workload, inPods); {
-	case errors.Is(err, errNotOptedIn) || workload.Deleting:
-	case checks.Ignored(workload.Annotations):
-		f.findings = append(f.findings, m.finding().Ignoring(workload.Object))
-	case err != nil:
-		f.findings = append(f.findings, m.finding().With(checks.Failed, ReasonInvalidAnnotation, err.Error()).
-			WithHint("correct the annotation; nothing is rolled until then"))
-	default:
-		env.Workloads.Keep(workload)
-		f.members = append(f.members, m)
-	}
-}
-
-func addKeys(keys map[checks.Object]sets.Set[string], uses []use) {
-	for _, u := range uses {
-		if keys[u.source] == nil {
-			keys[u.source] = sets.New[string]()
+func focusedSearches(scope checks.Scope) (all []search) {
+	byKind := map[checks.Object][]checks.Object{}
+	for object, wanted := range scope.Focus {
+		if _, isWorkload := workloadkind.Find(object.Kind); isWorkload && wanted && scope.Searches(object.Namespace) {
+			kind := object.Sibling(object.Kind, "")
+			byKind[kind] = append(byKind[kind], object)
 		}
-		keys[u.source].Insert(u.key)
 	}
+	byNamespace := map[string][]checks.Object{}
+	for kind, targets := range byKind {
+		if len(targets) > maxGets || scope.Focus[kind] {
+			targets = []checks.Object{kind}
+		}
+		byNamespace[kind.Namespace] = append(byNamespace[kind.Namespace], targets...)
+	}
+	for _, namespace := range slices.Sorted(maps.Keys(byNamespace)) {
+		all = append(all, search{namespace, byNamespace[namespace]})
+	}
+	return all
+}
+
+// find runs a search. It returns the namespaces that have workloads or records,
+// and a finding for each target that could not be read.
+func (o *observer) find(ctx context.Context, s search) (namespaces []*namespace, failures []checks.Finding) {
+	var mu sync.Mutex
+	byName := map[string]*namespace{}
+	named := func(name string) *namespace {
+		if byName[name] == nil {
+			byName[name] = &namespace{name: name, referenced: keysBySource{}}
+		}
+		return byName[name]
+	}
+	for i, err := range inSlots(o.slots, s.targets, func(target checks.Object) error {
+		return o.readTarget(ctx, target, func(w foundWorkload) {
+			mu.Lock()
+			defer mu.Unlock()
+			o.add(named(w.Namespace), w)
+		})
+	}) {
+		if err != nil {
+			failures = append(failures, checks.Finding{Object: s.targets[i]}.Unobserved(err))
+		}
+	}
+	// A namespace whose last workload is gone still has records to forget.
+	for name := range o.records {
+		if s.namespace == "" || s.namespace == name {
+			named(name)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(byName)) {
+		byName[name].complete = o.env.Scope.Focus == nil && len(failures) == 0
+		namespaces = append(namespaces, byName[name])
+	}
+	return namespaces, failures
+}
+
+// foundWorkload is a workload that may not have opted in. Most have not, and
+// summarising one is costly because its template is encoded.
+type foundWorkload struct {
+	// Workload need hold only the metadata, its own and its template's.
+	*checks.Workload
+	spec      *corev1.PodSpec
+	summarise func() *checks.Workload
+}
+
+func (o *observer) readTarget(ctx context.Context, target checks.Object, each func(foundWorkload)) error {
+	if target.Name != "" {
+		workload, err := o.env.Workloads.Get(ctx, target)
+		if err == nil {
+			each(foundWorkload{workload, workload.Template.Spec(), func() *checks.Workload { return workload }})
+		} else if !apierrors.IsNotFound(err) {
+			return err
+		}
+		return nil
+	}
+	return o.env.Cluster.List(ctx, checks.Query{Kind: target.Kind, Namespace: target.Namespace}, func(item runtime.Object) {
+		_, fields := workloadkind.Read(item)
+		meta, template := fields.Meta, fields.Template
+		object := checks.Object{Kind: target.Kind, Namespace: meta.Namespace, Name: meta.Name}
+		if !o.env.Scope.Wants(object) {
+			return
+		}
+		metadata := &checks.Workload{
+			Object: object, UID: meta.UID, Labels: meta.Labels, Annotations: meta.Annotations, Deleting: meta.DeletionTimestamp != nil,
+			Template: checks.Template{Labels: template.Labels, Annotations: template.Annotations},
+		}
+		each(foundWorkload{metadata, &template.Spec, func() *checks.Workload { return checks.NewWorkload(item) }})
+	})
 }

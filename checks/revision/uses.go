@@ -29,8 +29,7 @@ type use struct {
 const rootCA = "kube-root-ca.crt"
 
 // podUses returns what the containers of a workload's pods read.
-func podUses(workload *checks.Workload) (uses []use) {
-	spec := workload.Template.Spec()
+func podUses(namespace string, spec *corev1.PodSpec) (uses []use) {
 	for _, container := range slices.Concat(spec.InitContainers, spec.Containers) {
 		found := envUses(container)
 		for _, mount := range container.VolumeMounts {
@@ -39,7 +38,7 @@ func podUses(workload *checks.Workload) (uses []use) {
 			}
 		}
 		for _, u := range found {
-			u.source.Namespace, u.container = workload.Namespace, container.Name
+			u.source.Namespace, u.container = namespace, container.Name
 			if u.source.Name != "" && (u.source.Kind != checks.ConfigMap || u.source.Name != rootCA) {
 				uses = append(uses, u)
 			}

@@ -35,6 +35,21 @@ type lag struct {
 	unrecorded bool
 }
 
+// verdictWithoutHistory judges all selected pods as if they ran the current
+// template. That decides the matter if none is stale or suspect, since it then
+// makes no difference which template each runs, or whether some are another's.
+func (j judge) verdictWithoutHistory(m member, selection checks.Selection, now time.Time) (finding checks.Finding, decided bool) {
+	live := slices.DeleteFunc(slices.Clone(selection.Pods), func(pod *checks.Replica) bool { return pod.Terminating })
+	finding = j.verdict(m, checks.Rollout{Workload: m.workload, Current: live}, now)
+	switch finding.Reason {
+	case checks.ReasonHealthy:
+		return finding, selection.HasOwnPod()
+	case ReasonNoPods, checks.ReasonSourceMissing:
+		return finding, true
+	}
+	return finding, false
+}
+
 func (j judge) verdict(m member, rollout checks.Rollout, now time.Time) checks.Finding {
 	finding := m.finding()
 	all := dependencies(m.uses, j.views)

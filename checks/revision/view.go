@@ -28,21 +28,24 @@ type view struct {
 	ignored, reloaderIgnored, reloaderMatched bool
 }
 
-func (f *fleet) readSources(ctx context.Context, cluster checks.Cluster, records map[checks.Object]checks.SourceRecord) map[checks.Object]*view {
-	used := map[checks.Object]sets.Set[string]{}
-	for _, m := range f.members {
-		addKeys(used, m.uses)
+func (o *observer) readSources(ctx context.Context, n *namespace) map[checks.Object]*view {
+	used := keysBySource{}
+	for _, m := range n.members {
+		for _, u := range m.uses {
+			used.add(u)
+		}
 	}
 	objects := slices.Collect(maps.Keys(used))
 	views := make(map[checks.Object]*view, len(objects))
-	for i, v := range checks.InParallel(objects, func(object checks.Object) *view {
-		content, err := source.Read(ctx, cluster, object)
+	records := o.records[n.name]
+	for i, v := range inSlots(o.slots, objects, func(object checks.Object) *view {
+		content, err := source.Read(ctx, o.env.Cluster, object)
 		if err != nil {
 			return &view{err: err}
 		}
 		var referenced sets.Set[string]
-		if f.whole {
-			referenced = f.referenced[object]
+		if n.complete {
+			referenced = n.referenced[object]
 		}
 		v := &view{
 			stored: lastSerial(records[object]), exists: content.Exists, resourceVersion: content.ResourceVersion, writeTime: content.WriteTime,

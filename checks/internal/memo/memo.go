@@ -11,7 +11,7 @@ type Cache[K comparable, V any] struct {
 
 // Get returns the result of the first compute that was given for key.
 func (c *Cache[K, V]) Get(key K, compute func() (V, error)) (V, error) {
-	return c.entry(key, compute)()
+	return c.Lazy(key, compute)()
 }
 
 // Value is Get for a compute that cannot fail.
@@ -22,10 +22,19 @@ func (c *Cache[K, V]) Value(key K, compute func() V) V {
 
 // Offer stores value unless key already has one.
 func (c *Cache[K, V]) Offer(key K, value V) {
-	c.entry(key, func() (V, error) { return value, nil })
+	c.Lazy(key, func() (V, error) { return value, nil })
 }
 
-func (c *Cache[K, V]) entry(key K, compute func() (V, error)) func() (V, error) {
+// Has reports whether key has a value, or one that is yet to be computed.
+func (c *Cache[K, V]) Has(key K) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.entries[key] != nil
+}
+
+// Lazy stores compute unless key already has one, and returns a function that
+// gets the result. Nothing is computed until the result is asked for.
+func (c *Cache[K, V]) Lazy(key K, compute func() (V, error)) func() (V, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.entries == nil {

@@ -1,0 +1,69 @@
+package checks
+
+import (
+	"context"
+	"crypto/sha256"
+	"slices"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// revision is a ReplicaSet or a ControllerRevision.
+type revision struct {
+	uid     types.UID
+	labels  map[string]string
+	created time.Time
+	// template is set for a ReplicaSet, and number and hash for a ControllerRevision.
+	template [sha256.Size]byte
+	number   int64
+	hash     string
+}
+
+// historyIndex holds revisions by the UID of their workload.
+type historyIndex map[types.UID][]revision
+
+// historyQuery selects the revisions of all workloads like this one in its namespace.
+func historyQuery(workload *Workload) Query {
+	return Query{Kind: historyKind(workload.Kind), Namespace: workload.Namespace}
+}
+
+// listHistory reads the revisions of workloads that have the same historyQuery.
+func listHistory(ctx context.Context, cluster Cluster, workloads []*Workload) (historyIndex, error) {
+	history, query := historyIndex{}, historyQuery(workloads[0])
+	for _, list := range mergeSelectors(workloads) {
+		query.Labels = list.Selector
+		if err := history.read(ctx, cluster, query, func(labels map[string]string, owner types.UID) bool {
+			return slices.ContainsFunc(list.Matching(labels), func(i int) bool { return workloads[i].UID == owner })
+		}); err != nil {
+			return nil, err
+		}
+	}
+	return history, nil
+}
+
+func listAllHistory(ctx context.Context, cluster Cluster, query Query) (historyIndex, error) {
+	history := historyIndex{}
+	return history, history.read(ctx, cluster, query, func(map[string]string, types.UID) bool { return true })
+}
+
+func (h historyIndex) read(ctx context.Context, cluster Cluster, query Query, wanted func(labels map[string]string, owner types.UID) bool) error {
+	return cluster.List(ctx, query, func(item runtime.Object) {
+		meta := item.(metav1.Object)
+		owner := metav1.GetControllerOfNoCopy(meta)
+		if owner == nil || !wanted(meta.GetLabels(), owner.UID) {
+			return
+		}
+		entry := revision{uid: meta.GetUID(), labels: OwnLabels(meta.GetLabels()), created: meta.GetCreationTimestamp().Time}
+		switch o := item.(type) {
+		case *appsv1.ReplicaSet:
+			entry.template = NewTemplate(o.Spec.Template).digest()
+		case *appsv1.ControllerRevision:
+			entry.number, entry.hash = o.Revision, o.Labels[appsv1.ControllerRevisionHashLabelKey]
+		}
+		h[owner.UID] = append(h[owner.UID], entry)
+	})
+}

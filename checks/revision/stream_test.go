@@ -1,0 +1,113 @@
+package revision
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+	"testing/synctest"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/driftmend/driftmend/checks"
+)
+
+func TestStalledNamespaceDelaysNoOther(t *testing.T) {
+	// The stalled namespace has enough sources to take every shared slot.
+	const workloads, otherNamespaces = 3 * checks.Parallelism, 2 * checks.Parallelism
+	for stalled, listsEach := range map[string]bool{
+		"get Secret a-slow/": false, "list pods in a-slow": false, "list replicasets in a-slow": false, "list deployments in a-slow": true,
+	} {
+		t.Run(stalled, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				c, namespaces := &testCluster{}, []string{"a-slow"}
+				for i := range workloads {
+					// A status that counts no pod makes the check read the ReplicaSets.
+					c.optIn("a-slow", fmt.Sprint("app-", i)).Deployment.Status.Replicas = 0
+				}
+				for i := range otherNamespaces {
+					namespaces = append(namespaces, c.optIn(fmt.Sprint("team-", i), "web").Namespace)
+				}
+				var scope checks.Scope
+				if listsEach {
+					scope.Namespaces = namespaces
+				}
+				proceed, results := make(chan struct{}), make(chan checks.Result, len(namespaces))
+				c.Before = func(request string) error {
+					if strings.HasPrefix(request, stalled) {
+						<-proceed
+					}
+					return nil
+				}
+
+				go check{}.Stream(t.Context(), c.env(scope), func(result checks.Result) { results <- result })
+				synctest.Wait()
+
+				assert.Len(t, results, otherNamespaces)
+				for len(results) > 0 {
+					assert.Equal(t, []string{"web ok/Healthy"}, verdictsOf(<-results))
+				}
+				close(proceed)
+				assert.Len(t, (<-results).Findings, workloads)
+			})
+		})
+	}
+}
+
+func TestNamespaceComesInOneResultWithItsRecords(t *testing.T) {
+	c := &testCluster{}
+	web, dropped, gone := c.optIn("shop", "web"), c.optIn("shop", "dropped"), c.optIn("closed", "gone")
+	optedOut := c.optIn("shop", "opted-out")
+	c.baseline(t.Context())
+	changeSecret(web)
+	dropped.Deployment.Spec.Template.Spec.Containers[0].EnvFrom = nil
+	optedOut.Deployment.Annotations = nil
+	gone.Deployment.Namespace = "out-of-scope"
+	results := make(chan checks.Result, 10)
+
+	check{}.Stream(t.Context(), c.env(checks.Scope{Namespaces: []string{"shop", "closed"}}), func(result checks.Result) { results <- result })
+
+	require.Len(t, results, 2)
+	shop, closed := <-results, <-results
+	if len(shop.Findings) == 0 {
+		shop, closed = closed, shop
+	}
+	assert.Equal(t, checks.Result{Forget: []checks.Object{secretOf(gone)}}, closed)
+	assert.Equal(t, []string{"dropped ok/Healthy", "web drifted/SourceChanged"}, verdictsOf(shop))
+	assert.Equal(t, []checks.Object{secretOf(dropped)}, shop.Forget)
+	require.Len(t, shop.Remember, 1)
+	assert.Equal(t, secretOf(web), shop.Remember[0].Source)
+}
+
+func TestNothingIsForgottenWhereAListFailed(t *testing.T) {
+	c := &testCluster{}
+	c.optIn("shop", "web")
+	c.baseline(t.Context())
+	c.Before = func(request string) error {
+		if request == "list deployments" {
+			return errors.New("the API server is down")
+		}
+		return nil
+	}
+
+	result := New(Options{}).Observe(t.Context(), c.env(checks.Scope{}))
+
+	assert.Equal(t, []string{" unknown/Unreachable"}, verdictsOf(result))
+	assert.Empty(t, result.Forget)
+}
+
+func TestRecordsAreReadOnceBeforeAnySource(t *testing.T) {
+	c, reads := &testCluster{}, 0
+	c.optIn("shop", "web")
+	c.optIn("bank", "web")
+	c.onSources = func() {
+		reads++
+		assert.Empty(t, c.requestsFor("Secret"))
+	}
+
+	New(Options{}).Observe(t.Context(), c.env(checks.Scope{Namespaces: []string{"shop", "bank"}}))
+
+	assert.Equal(t, 1, reads)
+	assert.Len(t, c.requestsFor("Secret"), 2)
+}
