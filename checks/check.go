@@ -1,10 +1,3 @@
-// Package checks is the contract between driftmend's engine and its checks.
-//
-// A check only reads. It compares what is declared with what is really
-// running, and returns findings. A finding may carry repairs, as data; the
-// engine merges them, performs them, and observes again to see whether they
-// worked. A check therefore knows nothing of dry runs, retries or budgets, and
-// its verdicts can be pure functions of objects and the time.
 package checks
 
 import (

@@ -57,7 +57,7 @@ func (h historyIndex) read(ctx context.Context, cluster Cluster, query Query, wa
 		if owner == nil || !wanted(meta.GetLabels(), owner.UID) {
 			return
 		}
-		entry := revision{uid: meta.GetUID(), labels: OwnLabels(meta.GetLabels()), created: meta.GetCreationTimestamp().Time}
+		entry := revision{uid: meta.GetUID(), labels: ownLabels(meta.GetLabels()), created: meta.GetCreationTimestamp().Time}
 		switch o := item.(type) {
 		case *appsv1.ReplicaSet:
 			entry.template = NewTemplate(o.Spec.Template).digest()

@@ -1,7 +1,6 @@
 package checks
 
 import (
-	"slices"
 	"strings"
 	"time"
 
@@ -10,6 +9,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
+
+	"github.com/driftmend/driftmend/checks/internal/podinfo"
 )
 
 // Replica is what verdicts use of a pod. It is small, since thousands may be held at once.
@@ -48,7 +49,7 @@ type Container struct {
 // NewReplica summarises a pod.
 func NewReplica(pod *corev1.Pod) *Replica {
 	r := &Replica{
-		Object: PodObject(pod), UID: pod.UID, Labels: OwnLabels(pod.Labels), Created: pod.CreationTimestamp.Time,
+		Object: PodObject(pod), UID: pod.UID, Labels: ownLabels(pod.Labels), Created: pod.CreationTimestamp.Time,
 		Running: pod.Status.Phase == corev1.PodRunning, Terminating: pod.DeletionTimestamp != nil,
 		revision: pod.Labels[appsv1.ControllerRevisionHashLabelKey],
 	}
@@ -66,8 +67,8 @@ func NewReplica(pod *corev1.Pod) *Replica {
 			r.Ready, r.Since = condition.Status == corev1.ConditionTrue && !r.Terminating, condition.LastTransitionTime.Time
 		}
 	}
-	for _, status := range ContainerStatuses(pod) {
-		r.Containers = append(r.Containers, Container{Name: status.Name, Started: lastStart(status), CrashLooping: CrashLooping(status)})
+	for _, status := range podinfo.ContainerStatuses(pod) {
+		r.Containers = append(r.Containers, Container{Name: status.Name, Started: podinfo.LastStart(status), CrashLooping: podinfo.CrashLooping(status)})
 		// A quick restart can pass without the condition ever turning false.
 		if running := status.State.Running; r.Ready && running != nil && running.StartedAt.After(r.Since) {
 			r.Since = running.StartedAt.Time
@@ -76,51 +77,11 @@ func NewReplica(pod *corev1.Pod) *Replica {
 	return r
 }
 
-func lastStart(status corev1.ContainerStatus) (started time.Time) {
-	switch {
-	case status.State.Running != nil:
-		started = status.State.Running.StartedAt.Time
-	case status.State.Terminated != nil:
-		started = status.State.Terminated.StartedAt.Time
-	case status.LastTerminationState.Terminated != nil:
-		started = status.LastTerminationState.Terminated.StartedAt.Time
-	}
-	// A container that could not be started is dated 1970.
-	if started.Unix() <= 0 {
-		return time.Time{}
-	}
-	return started
-}
-
-// OwnLabels returns the labels that start with LabelPrefix.
-func OwnLabels(labels map[string]string) (own map[string]string) {
-	for key, value := range labels {
-		if !strings.HasPrefix(key, LabelPrefix) {
-			continue
-		}
-		if own == nil {
-			own = map[string]string{}
-		}
-		own[key] = value
-	}
-	return own
+func ownLabels(labels map[string]string) map[string]string {
+	return podinfo.LabelsWithPrefix(labels, LabelPrefix)
 }
 
 // PodObject names a pod.
 func PodObject(pod *corev1.Pod) Object {
 	return Object{Kind: Pod, Namespace: pod.Namespace, Name: pod.Name}
-}
-
-// ContainerStatuses returns the statuses of a pod's init and ordinary containers.
-func ContainerStatuses(pod *corev1.Pod) []corev1.ContainerStatus {
-	return slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses)
-}
-
-// CrashLooping reports whether a container has died at least twice and is down.
-// The kubelet shows such a container as terminated about as often as waiting.
-func CrashLooping(status corev1.ContainerStatus) bool {
-	if waiting := status.State.Waiting; waiting != nil {
-		return waiting.Reason == "CrashLoopBackOff" && status.RestartCount > 0
-	}
-	return status.State.Terminated != nil && status.State.Terminated.ExitCode != 0 && status.RestartCount > 0
 }

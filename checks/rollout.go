@@ -86,7 +86,7 @@ func (r *Rollout) sortByLabels(pods podIndex) {
 		owned = append(owned, pods.byOwner[set.uid]...)
 	}
 	for _, pod := range owned {
-		r.add(pod, maps.Equal(pod.Labels, OwnLabels(r.Workload.Template.Labels)))
+		r.add(pod, maps.Equal(pod.Labels, ownLabels(r.Workload.Template.Labels)))
 	}
 }
 

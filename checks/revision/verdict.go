@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/internal/podinfo"
 	"github.com/driftmend/driftmend/checks/internal/prose"
 )
 
@@ -235,6 +236,6 @@ func (l lag) evidence() string {
 
 // beganByUs reports whether old pods differ from the template in our labels.
 func beganByUs(rollout checks.Rollout) bool {
-	template := checks.OwnLabels(rollout.Workload.Template.Labels)
+	template := podinfo.LabelsWithPrefix(rollout.Workload.Template.Labels, checks.LabelPrefix)
 	return slices.ContainsFunc(rollout.Old, func(pod *checks.Replica) bool { return !maps.Equal(pod.Labels, template) })
 }

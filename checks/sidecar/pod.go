@@ -13,6 +13,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/internal/podinfo"
 	"github.com/driftmend/driftmend/checks/internal/prose"
 	"github.com/driftmend/driftmend/checks/internal/source"
 )
@@ -86,7 +87,7 @@ func (s subject) locate(finding checks.Finding, pod *corev1.Pod, now time.Time) 
 	}
 
 	var status corev1.ContainerStatus
-	for _, candidate := range checks.ContainerStatuses(pod) {
+	for _, candidate := range podinfo.ContainerStatuses(pod) {
 		if candidate.Name == s.Container {
 			status = candidate
 		}
@@ -121,7 +122,7 @@ func (s subject) locate(finding checks.Finding, pod *corev1.Pod, now time.Time) 
 func crashing(status corev1.ContainerStatus, now time.Time) bool {
 	last, running := status.LastTerminationState.Terminated, status.State.Running
 	if running == nil || last == nil {
-		return checks.CrashLooping(status)
+		return podinfo.CrashLooping(status)
 	}
 	return status.RestartCount >= 2 && last.ExitCode != 0 &&
 		last.FinishedAt.Sub(last.StartedAt.Time) < shortLife && now.Sub(running.StartedAt.Time) < shortLife
@@ -188,7 +189,7 @@ func (o *observer) withLadder(ctx context.Context, finding checks.Finding, s sub
 }
 
 func lastStart(pod *corev1.Pod) (latest time.Time) {
-	for _, status := range checks.ContainerStatuses(pod) {
+	for _, status := range podinfo.ContainerStatuses(pod) {
 		if running := status.State.Running; running != nil && running.StartedAt.After(latest) {
 			latest = running.StartedAt.Time
 		}
