@@ -20,8 +20,8 @@ type Check interface {
 	Observe(context.Context, Env) Result
 }
 
-// Env is what a check may look at. It serves one observation: the engine makes
-// a new one each time, so nothing read through it outlives a write.
+// Env is what a check may look at. The engine makes a new one for each
+// observation, so nothing that was cached before a write is used after it.
 type Env struct {
 	Cluster   Cluster
 	Workloads *Workloads
@@ -50,12 +50,13 @@ type Result struct {
 	Forget []Object
 }
 
-// Scope bounds an observation.
+// Scope says which objects an observation is about.
 type Scope struct {
-	// Namespaces bounds the search for objects that the config does not name.
-	// Empty means all.
+	// Namespaces are searched for objects that the config does not name.
+	// Empty means all namespaces.
 	Namespaces []string
-	// Only bounds everything, named objects too. Empty means no bound.
+	// Only limits everything to these namespaces, also the objects that the
+	// config names. Empty means no limit.
 	Only []string
 	// Focus, unless nil, holds the objects that the engine is waiting for.
 	// A check may leave out all others.
@@ -89,7 +90,7 @@ func (s Scope) Wants(object Object) bool {
 // IgnoreAnnotation makes driftmend leave alone any object on which it is "true".
 const IgnoreAnnotation = "driftmend.io/ignore"
 
-// Ignored reports whether annotations ask driftmend to keep away.
+// Ignored reports whether annotations ask driftmend to leave the object alone.
 func Ignored(annotations map[string]string) bool {
 	return annotations[IgnoreAnnotation] == "true"
 }

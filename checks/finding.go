@@ -82,7 +82,7 @@ type Finding struct {
 	// Repairs are tried in order, each verified before the next.
 	Repairs []Repair `json:"-"`
 	// Inputs are the sources that the verdict rests on. A halt on one of them
-	// ends when its version moves.
+	// ends when its version changes.
 	Inputs []Input `json:"-"`
 	// DependsOn names other objects whose change can change the verdict, so that
 	// the engine looks again after a write of its own. A Service stands for the
@@ -91,10 +91,11 @@ type Finding struct {
 	// Await is how long a repairing run should keep looking before it takes
 	// this verdict as final.
 	Await time.Duration `json:"-"`
-	// Advisory marks a warning that casts no doubt on a repair just made.
+	// Advisory marks a warning that is unrelated to a repair just made, so that
+	// the repair still counts as fixed.
 	Advisory bool `json:"-"`
-	// Outage marks a warning about a backend that does not answer. It is not the
-	// checked object's fault, but no deploy may pass over it.
+	// Outage marks a warning about a backend that does not answer. The checked
+	// object is not at fault, but a deploy that waits for it must not go ahead.
 	Outage bool `json:"-"`
 	// Unstartable, if set, is why new pods of Object could not start. No check may then restart it.
 	Unstartable Reason `json:"-"`

@@ -24,16 +24,18 @@ type SourceRecord struct {
 	Source Object `json:"source"`
 	// Salt keys the digests of this record.
 	Salt []byte `json:"salt"`
-	// Latest is the first sight of the source, or the last change to any key.
+	// Latest marks the last change to any key or, before any, when the source was first read.
 	Latest Mark `json:"latest"`
-	// DataTime is the source's DataTime when the record last changed.
+	// DataTime is the last write to the source's data, by its managedFields, as
+	// of the record's last change.
 	DataTime time.Time `json:"dataTime,omitzero"`
 	// Keys holds the keys that workloads use.
 	Keys map[string]KeyRecord `json:"keys"`
 }
 
 // KeyRecord is what is remembered of one key. Value and presence are dated
-// apart, because a required key that returns unchanged has not changed.
+// separately: if a required key is deleted and comes back with the same value,
+// the running pods still have that value, and need no restart.
 type KeyRecord struct {
 	// Digest is the salted digest of the last value seen, if there was one.
 	Digest []byte `json:"digest,omitempty"`
@@ -45,12 +47,14 @@ type KeyRecord struct {
 
 // A Mark dates a state of a source.
 type Mark struct {
-	// Serial orders the marks of one record, as clocks may not.
+	// Serial orders the marks of one record. Their times cannot, since they are
+	// whole seconds and come from different clocks.
 	Serial int `json:"serial"`
 	// Version is the source's resourceVersion when the state was first seen.
 	Version string    `json:"version"`
 	At      time.Time `json:"at,omitzero"`
-	// Witnessed is set if the state is known to differ from an earlier one.
+	// Witnessed is set if driftmend saw a different state before this one. If not,
+	// this is the first state that it read, and At proves no change.
 	Witnessed bool `json:"witnessed,omitempty"`
 }
 

@@ -9,8 +9,8 @@ import (
 	"github.com/driftmend/driftmend/checks/internal/workloadkind"
 )
 
-// Kind is a kind of Kubernetes object. The set is closed because discovery is
-// among the things that break when an aggregated API does.
+// Kind is a kind of Kubernetes object. The set is fixed because driftmend cannot
+// rely on API discovery, which fails while an aggregated API is broken.
 type Kind string
 
 // The kinds that driftmend reads or writes.

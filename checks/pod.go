@@ -21,7 +21,7 @@ type Replica struct {
 	Labels               map[string]string
 	Created              time.Time
 	Running, Terminating bool
-	// Deleted is when a terminating pod was told to go.
+	// Deleted is when the deletion of a terminating pod was requested.
 	Deleted time.Time
 	// Ready is never set for a terminating pod. Since is when that last changed
 	// or, for a ready pod, when a container last started.

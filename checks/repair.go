@@ -20,8 +20,8 @@ type Repair struct {
 	// same from one observation to the next.
 	Name   string
 	Action Action
-	// RepeatUntil asks for a harmless action to be repeated until then, when
-	// something that it depends on may simply be late.
+	// RepeatUntil asks for a harmless action to be repeated until then. It is for
+	// an action that fails only while, say, the kubelet has yet to refresh a volume.
 	RepeatUntil time.Time
 }
 
@@ -40,7 +40,7 @@ type Patch struct {
 	Owner Owner
 }
 
-// Owner is the field manager of a contested field.
+// Owner is the field manager that last wrote a field which driftmend writes too.
 type Owner struct {
 	Manager string
 	// Applies is set for server-side apply, which our write will conflict with.
@@ -92,8 +92,8 @@ func (Restart) isAction() {}
 // An Input is one version of a source's content.
 type Input struct {
 	Source Object `json:"source"`
-	// Version moves when the content does, and reveals nothing of it.
+	// Version changes when the content does, and reveals nothing of it.
 	Version string `json:"version"`
-	// Changed is when it last moved, if that is known.
+	// Changed is when the content last changed, if that is known.
 	Changed time.Time `json:"changed,omitzero"`
 }

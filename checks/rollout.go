@@ -14,17 +14,18 @@ import (
 )
 
 // Rollout is a workload with its unfinished pods. It is judged by the pods
-// themselves: a workload's status forgets pods that are still terminating, and
-// is never at rest under an autoscaler.
+// themselves: a workload's status leaves out pods that are still terminating,
+// and its counts keep changing under an autoscaler.
 type Rollout struct {
 	Workload *Workload
 	// Current pods run the current template, and are not terminating.
 	Current []*Replica
 	// Old pods run an earlier template. They may be terminating.
 	Old []*Replica
-	// Held pods lie below a StatefulSet's partition, where no rollout reaches.
+	// Held pods are below a StatefulSet's partition, so no rollout replaces them.
 	Held []*Replica
-	// Began is the earliest sign of the current template.
+	// Began is when the first pod of the current template was created or, with
+	// no such pod, its revision.
 	Began time.Time
 	// Unsorted is set while the controller has yet to say which template is
 	// current. All pods are in Current until then.
@@ -43,7 +44,8 @@ func newRollout(workload *Workload, history []revision, pods podIndex) Rollout {
 	default:
 		r.sortByRevision(pods)
 	}
-	// A rollback revives an old revision, so its first pod is the better sign.
+	// A rollback reuses an old revision, whose creation time says nothing about
+	// this rollout. The oldest current pod dates it better.
 	if len(r.Current) > 0 {
 		r.Began = slices.MinFunc(r.Current, func(a, b *Replica) int { return a.Created.Compare(b.Created) }).Created
 	}
@@ -79,7 +81,9 @@ func (r *Rollout) sortByRevision(pods podIndex) {
 	}
 }
 
-// sortByLabels is for pods that no controller has sorted, as after a restore.
+// sortByLabels is for a workload that no controller has acted on, as after a
+// restore from backup. No revision is known to be current then, so the pods are
+// compared with the template by driftmend's own labels.
 func (r *Rollout) sortByLabels(pods podIndex) {
 	owned := slices.Clone(pods.byOwner[r.Workload.UID])
 	for _, set := range r.history {
@@ -122,7 +126,7 @@ func (r Rollout) CarriedBefore(labels map[string]string) bool {
 	return len(carriers) > 1 || slices.ContainsFunc(r.Old, func(pod *Replica) bool { return HasLabels(pod.Labels, labels) })
 }
 
-// WithoutDeleted returns the rollout less the pods that were told to go before a time.
+// WithoutDeleted returns the rollout less the old pods whose deletion was requested before a time.
 func (r Rollout) WithoutDeleted(before time.Time) Rollout {
 	r.Old = slices.DeleteFunc(slices.Clone(r.Old), func(pod *Replica) bool { return pod.Terminating && pod.Deleted.Before(before) })
 	return r

@@ -20,7 +20,8 @@ type Template struct {
 // NewTemplate packs a pod template.
 func NewTemplate(template corev1.PodTemplateSpec) Template {
 	t := Template{Labels: template.Labels, Annotations: template.Annotations}
-	// The Deployment controller tells templates apart by all but its hash label.
+	// A ReplicaSet's template is its Deployment's plus the hash label. Leaving that
+	// out gives the two the same digest.
 	if _, hashed := template.Labels[appsv1.DefaultDeploymentUniqueLabelKey]; hashed {
 		template.Labels = maps.Clone(template.Labels)
 		delete(template.Labels, appsv1.DefaultDeploymentUniqueLabelKey)

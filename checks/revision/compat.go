@@ -25,8 +25,9 @@ var sourceKinds = []checks.Kind{checks.Secret, checks.ConfigMap}
 // UsesWave reports whether a workload has opted in to Wave.
 func UsesWave(workload *checks.Workload) bool { return workload.Annotations[waveOptIn] == "true" }
 
-// waveExtras leaves out the sources in other namespaces that Wave allows: they
-// would let a tenant learn when another's Secret changes.
+// waveExtras returns the sources that Wave's annotations add. Wave allows them in
+// other namespaces too. Those are left out, since a tenant could learn from its
+// restarts when another tenant's Secret changes.
 func waveExtras(workload *checks.Workload) (uses []use) {
 	for _, kind := range sourceKinds {
 		for _, item := range splitList(workload.Annotations["wave.pusher.com/extra-"+kind.Lower()+"s"]) {

@@ -14,9 +14,10 @@ type Options struct {
 	Track    Track
 	// Reloader and Wave honour those tools' annotations.
 	Reloader, Wave bool
-	// RollSuspects also rolls pods that were older than a source at first sight.
+	// RollSuspects also rolls pods that started before the last write to a source
+	// that driftmend had not read before.
 	RollSuspects bool
-	// Deadline is how long a missing source or another's rollout is waited for.
+	// Deadline is how long to wait for a missing source, or for a rollout that someone else began.
 	Deadline time.Duration
 }
 

@@ -13,24 +13,25 @@ import (
 
 // dependency is all of one workload's uses of one source.
 type dependency struct {
-	*view
+	*sourceState
 	source checks.Object
 	uses   []use
-	// label is the source's label key, and newest the mark whose version is its value.
+	// label is the key of the source's pod-template label. newest marks the last
+	// change to a key in use, and its Version is the label's value.
 	label  string
 	newest checks.Mark
 }
 
 // dependencies groups uses by source, less those that the source itself excludes.
-func dependencies(uses []use, views map[checks.Object]*view) (all []dependency) {
+func dependencies(uses []use, sources map[checks.Object]*sourceState) (all []dependency) {
 	for _, u := range uses {
-		v := views[u.source]
+		v := sources[u.source]
 		if v.err == nil && (v.ignored || u.byReloader && v.reloaderIgnored || u.bySearch && !v.reloaderMatched) {
 			continue
 		}
 		i := slices.IndexFunc(all, func(d dependency) bool { return d.source == u.source })
 		if i < 0 {
-			i, all = len(all), append(all, dependency{view: v, source: u.source, label: LabelKey(u.source)})
+			i, all = len(all), append(all, dependency{sourceState: v, source: u.source, label: LabelKey(u.source)})
 		}
 		all[i].uses = append(all[i].uses, u)
 		if mark := all[i].mark(u); mark.Serial > all[i].newest.Serial {
@@ -56,20 +57,20 @@ func (d dependency) missing() (what string, since time.Time) {
 	return "", time.Time{}
 }
 
-// age is how a pod stands to a source.
-type age int
+// freshness says whether a pod has the current values of a source.
+type freshness int
 
 const (
-	fresh age = iota
-	// suspect pods started before the source's data was written, as far as its
-	// managedFields tell, and before we first saw it.
+	fresh freshness = iota
+	// suspect pods started before the last write to the source's data. That write
+	// came before driftmend first read the source, so it may have changed nothing.
 	suspect
-	// stale pods started before a change that we witnessed.
+	// stale pods started before a change that driftmend saw in the content.
 	stale
 )
 
-// ageOf also returns the keys that the pod has old values of.
-func (d dependency) ageOf(pod *checks.Replica) (result age, keys []string) {
+// freshnessOf judges one pod, and names the keys of which it has old values.
+func (d dependency) freshnessOf(pod *checks.Replica) (result freshness, keys []string) {
 	if pod.Labels[d.label] == d.newest.Version {
 		return fresh, nil
 	}
@@ -115,7 +116,8 @@ func (d dependency) describe(keys sets.Set[string]) string {
 
 // firstStart returns when the named container last started or, with no name,
 // the earliest such time of any. One that is down between two crashes counts
-// from its last start, so that corrected data need not wait out its back-off.
+// from its last start. Its pod is then rolled as soon as the data is corrected,
+// and does not have to wait for the end of its CrashLoopBackOff.
 func firstStart(pod *checks.Replica, container string) (first time.Time, ever bool) {
 	for _, c := range pod.Containers {
 		if (container == "" || c.Name == container) && !c.Started.IsZero() && (!ever || c.Started.Before(first)) {

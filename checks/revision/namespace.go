@@ -12,7 +12,7 @@ import (
 // namespace is what a search found in one namespace.
 type namespace struct {
 	name    string
-	members []member
+	tracked []trackedWorkload
 	// findings are about workloads that opted in, and are ignored or misconfigured.
 	findings []checks.Finding
 	// referenced holds the keys of recorded sources that any workload refers to,
@@ -23,14 +23,14 @@ type namespace struct {
 	complete bool
 }
 
-// member is a workload that has opted in.
-type member struct {
+// trackedWorkload is a workload that has opted in.
+type trackedWorkload struct {
 	workload *checks.Workload
 	uses     []use
 }
 
-func (m member) finding() checks.Finding {
-	return checks.Finding{Object: m.workload.Object, UID: m.workload.UID}
+func (w trackedWorkload) finding() checks.Finding {
+	return checks.Finding{Object: w.workload.Object, UID: w.workload.UID}
 }
 
 type keysBySource map[checks.Object]sets.Set[string]
@@ -42,7 +42,7 @@ func (k keysBySource) add(u use) {
 	k[u.source].Insert(u.key)
 }
 
-// add notes what a workload refers to, and makes it a member if it has opted in.
+// add notes what a workload refers to, and tracks it if it has opted in.
 func (o *observer) add(n *namespace, w foundWorkload) {
 	inPods := podUses(w.Namespace, w.spec)
 	if records := o.records[n.name]; len(records) > 0 {
@@ -62,6 +62,6 @@ func (o *observer) add(n *namespace, w foundWorkload) {
 		n.findings = append(n.findings, finding.With(checks.Failed, ReasonInvalidAnnotation, err.Error()).
 			WithHint("correct the annotation; nothing is rolled until then"))
 	default:
-		n.members = append(n.members, member{w.summarise(), uses})
+		n.tracked = append(n.tracked, trackedWorkload{w.summarise(), uses})
 	}
 }

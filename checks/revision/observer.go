@@ -39,7 +39,7 @@ func newObserver(ctx context.Context, options Options, env checks.Env) *observer
 func (o *observer) observe(ctx context.Context, n *namespace) checks.Result {
 	result := checks.Result{Findings: n.findings}
 	if o.ledgerErr != nil {
-		result.Findings = append(result.Findings, unobserved(n.members, o.ledgerErr)...)
+		result.Findings = append(result.Findings, unobserved(n.tracked, o.ledgerErr)...)
 		return result
 	}
 	for object := range o.records[n.name] {
@@ -47,74 +47,74 @@ func (o *observer) observe(ctx context.Context, n *namespace) checks.Result {
 			result.Forget = append(result.Forget, object)
 		}
 	}
-	if len(n.members) == 0 {
+	if len(n.tracked) == 0 {
 		return result
 	}
 
 	// Pods are listed while sources are read. A pod that starts in between is
 	// either missed or fresh, and neither causes a roll.
 	var (
-		views      map[checks.Object]*view
+		sources    map[checks.Object]*sourceState
 		selections []checks.Selection
 		err        error
 	)
 	checks.Concurrently(
-		func() { views = o.readSources(ctx, n) },
-		func() { selections, err = o.selectPods(ctx, n.members) },
+		func() { sources = o.readSources(ctx, n) },
+		func() { selections, err = o.selectPods(ctx, n.tracked) },
 	)
-	for _, v := range views {
+	for _, v := range sources {
 		if v.updated {
 			result.Remember = append(result.Remember, v.record)
 		}
 	}
 	if err != nil {
-		result.Findings = append(result.Findings, unobserved(n.members, err)...)
+		result.Findings = append(result.Findings, unobserved(n.tracked, err)...)
 		return result
 	}
-	j := judge{Options: o.Options, views: views, remembers: o.env.Memory.Keeps()}
-	result.Findings = append(result.Findings, o.verdicts(ctx, j, n.members, selections)...)
+	e := evaluator{Options: o.Options, sources: sources, remembers: o.env.Memory.Keeps()}
+	result.Findings = append(result.Findings, o.verdicts(ctx, e, n.tracked, selections)...)
 	return result
 }
 
-func (o *observer) selectPods(ctx context.Context, members []member) ([]checks.Selection, error) {
-	workloads := make([]*checks.Workload, len(members))
-	for i, m := range members {
-		workloads[i] = m.workload
+func (o *observer) selectPods(ctx context.Context, tracked []trackedWorkload) ([]checks.Selection, error) {
+	workloads := make([]*checks.Workload, len(tracked))
+	for i, w := range tracked {
+		workloads[i] = w.workload
 		// The engine goes on to read the rollouts that it waits for, so their pods are worth keeping.
 		if o.env.Scope.Focus != nil {
-			o.env.Workloads.Keep(m.workload)
+			o.env.Workloads.Keep(w.workload)
 		}
 	}
 	return o.env.Workloads.Select(ctx, workloads)
 }
 
-// verdicts reads revision history only for the members whose verdict depends on it.
-func (o *observer) verdicts(ctx context.Context, j judge, members []member, selections []checks.Selection) (findings []checks.Finding) {
+// verdicts reads revision history only for the workloads whose verdict depends on it.
+func (o *observer) verdicts(ctx context.Context, e evaluator, tracked []trackedWorkload, selections []checks.Selection) (findings []checks.Finding) {
 	var (
-		undecided []member
+		undecided []trackedWorkload
 		batch     []checks.Selection
 	)
-	for i, m := range members {
-		if finding, decided := j.verdictWithoutHistory(m, selections[i], time.Now()); decided {
+	for i, w := range tracked {
+		if finding, decided := e.verdictWithoutHistory(w, selections[i], time.Now()); decided {
 			findings = append(findings, finding)
 		} else {
-			undecided, batch = append(undecided, m), append(batch, selections[i])
+			undecided, batch = append(undecided, w), append(batch, selections[i])
 		}
 	}
 	o.env.Workloads.Batch(ctx, batch)
-	for _, m := range undecided {
-		if rollout, err := o.env.Workloads.Rollout(ctx, m.workload); err != nil {
-			findings = append(findings, m.finding().Unobserved(err))
+	for _, w := range undecided {
+		if rollout, err := o.env.Workloads.Rollout(ctx, w.workload); err != nil {
+			findings = append(findings, w.finding().Unobserved(err))
 		} else {
-			findings = append(findings, j.verdict(m, rollout, time.Now()))
+			findings = append(findings, e.verdict(w, rollout, time.Now()))
 		}
 	}
 	return findings
 }
 
-func unobserved(members []member, err error) (findings []checks.Finding) {
-	for _, m := range members {
-		findings = append(findings, m.finding().Unobserved(err))
+func unobserved(tracked []trackedWorkload, err error) (findings []checks.Finding) {
+	for _, w := range tracked {
+		findings = append(findings, w.finding().Unobserved(err))
 	}
 	return findings
 }

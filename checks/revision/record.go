@@ -43,17 +43,21 @@ func remember(old checks.SourceRecord, content source.Source, used, referenced s
 		vanished = vanished || known && !was.Absent && digests[key] == nil
 	}
 
-	sight := checks.Mark{Serial: lastSerial(old) + 1, Version: content.ResourceVersion, At: content.DataTime}
-	change := checks.Mark{Serial: sight.Serial, Version: sight.Version, At: now, Witnessed: true}
+	// A key that is read for the first time is marked firstRead, and one whose
+	// content differs from the record is marked change.
+	firstRead := checks.Mark{Serial: lastSerial(old) + 1, Version: content.ResourceVersion, At: content.DataTime}
+	change := checks.Mark{Serial: firstRead.Serial, Version: firstRead.Version, At: now, Witnessed: true}
 	if !content.Exists {
-		sight.Version, change.Version = absent, absent+"-"+strconv.FormatInt(now.Unix(), 10)
+		firstRead.Version, change.Version = absent, absent+"-"+strconv.FormatInt(now.Unix(), 10)
 	}
+	// managedFields date the change only if their time has advanced. Deleting a
+	// key leaves no time there, so that counts from now.
 	if !vanished && content.DataTime.After(old.DataTime) {
 		change.At = content.DataTime
 	}
 
 	_, knewEveryKey := old.Keys[checks.WholeSource]
-	changed, sighted := false, false
+	changed, added := false, false
 	for key, sum := range digests {
 		was, known := old.Keys[key]
 		if !known && knewEveryKey {
@@ -61,9 +65,9 @@ func remember(old checks.SourceRecord, content source.Source, used, referenced s
 		}
 		switch {
 		case !known && sum == nil:
-			was, sighted = checks.KeyRecord{Absent: true, Presence: checks.Mark{Serial: sight.Serial, Version: absent, At: now}}, true
+			was, added = checks.KeyRecord{Absent: true, Presence: checks.Mark{Serial: firstRead.Serial, Version: absent, At: now}}, true
 		case !known:
-			was, sighted = checks.KeyRecord{Digest: sum, Value: sight}, true
+			was, added = checks.KeyRecord{Digest: sum, Value: firstRead}, true
 		default:
 			if was.Absent != (sum == nil) {
 				was.Absent, was.Presence, changed = sum == nil, change, true
@@ -83,8 +87,8 @@ func remember(old checks.SourceRecord, content source.Source, used, referenced s
 			return content.Exists && k.Absent && k.Presence.Serial < change.Serial && referenced != nil && !referenced.Has(key)
 		})
 	case old.Salt == nil:
-		record.Latest = sight
-	case !sighted && len(record.Keys) == len(old.Keys):
+		record.Latest = firstRead
+	case !added && len(record.Keys) == len(old.Keys):
 		return old, false
 	}
 	if content.Exists {
@@ -132,8 +136,9 @@ func lastSerial(record checks.SourceRecord) int {
 	return last
 }
 
-// markFor dates what a pod gets from a key. A pod that needs the key can only
-// ever have had its value; any other may also have started without it.
+// markFor dates what a pod gets from a key. A pod that requires the key cannot
+// start while it is absent, so only a new value matters. With an optional key the
+// pod may have started without it, so its appearance is a change too.
 func markFor(key checks.KeyRecord, needed bool) checks.Mark {
 	if key.Absent || !needed && key.Presence.Serial > key.Value.Serial {
 		return key.Presence

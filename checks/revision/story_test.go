@@ -77,11 +77,11 @@ func (s *story) look() *story {
 }
 
 func (s *story) judge() (finding checks.Finding, stored bool) {
-	v := &view{stored: lastSerial(s.record), exists: s.content.Exists, resourceVersion: s.content.ResourceVersion}
+	v := &sourceState{storedSerial: lastSerial(s.record), exists: s.content.Exists, resourceVersion: s.content.ResourceVersion}
 	keys := sets.New(s.use.key)
 	v.record, stored = remember(s.record, s.content, keys, keys, s.now)
 	s.record = v.record
 	workload := &checks.Workload{Object: db.Sibling(checks.Deployment, "shop"), Desired: 1}
-	j := judge{Options: Options{Deadline: time.Hour}, views: map[checks.Object]*view{db: v}, remembers: true}
-	return j.verdict(member{workload, []use{s.use}}, checks.Rollout{Workload: workload, Current: []*checks.Replica{s.pod}}, s.now), stored
+	e := evaluator{Options: Options{Deadline: time.Hour}, sources: map[checks.Object]*sourceState{db: v}, remembers: true}
+	return e.verdict(trackedWorkload{workload, []use{s.use}}, checks.Rollout{Workload: workload, Current: []*checks.Replica{s.pod}}, s.now), stored
 }

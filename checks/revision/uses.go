@@ -25,7 +25,7 @@ type use struct {
 	byReloader, bySearch bool
 }
 
-// rootCA is in every pod, and its readers reload it by themselves.
+// rootCA is mounted in every pod, and clients reload it without a restart.
 const rootCA = "kube-root-ca.crt"
 
 // podUses returns what the containers of a workload's pods read.

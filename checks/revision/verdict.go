@@ -16,32 +16,33 @@ import (
 // controllerLag is how long a workload's controller may take to see a change.
 const controllerLag = 5 * time.Second
 
-// judge holds what is known of the sources. Its verdicts are pure.
-type judge struct {
+// evaluator holds what is known of the sources. It makes verdicts without any I/O.
+type evaluator struct {
 	Options
-	views map[checks.Object]*view
-	// remembers is set if a first sight will become a baseline.
+	sources map[checks.Object]*sourceState
+	// remembers is set if this run stores its records, so that a source which it
+	// reads for the first time gets a baseline.
 	remembers bool
 }
 
-// lag is how far some pods are behind their sources.
-type lag struct {
-	// pods need replacing, because of causes.
+// staleness says which of some pods lack the current values of which sources.
+type staleness struct {
+	// pods are those to replace. causes are the changed sources, and changes says the same in words.
 	pods    []string
 	causes  []checks.Input
 	changes []string
 	// suspects name the sources that some pod may be older than.
 	suspects []string
-	// unrecorded is set if a suspicion rests on a first sight in this very run.
+	// unrecorded is set if a suspicion is about a source that the ledger has no record of.
 	unrecorded bool
 }
 
 // verdictWithoutHistory judges all selected pods as if they ran the current
 // template. That decides the matter if none is stale or suspect, since it then
 // makes no difference which template each runs, or whether some are another's.
-func (j judge) verdictWithoutHistory(m member, selection checks.Selection, now time.Time) (finding checks.Finding, decided bool) {
+func (e evaluator) verdictWithoutHistory(w trackedWorkload, selection checks.Selection, now time.Time) (finding checks.Finding, decided bool) {
 	live := slices.DeleteFunc(slices.Clone(selection.Pods), func(pod *checks.Replica) bool { return pod.Terminating })
-	finding = j.verdict(m, checks.Rollout{Workload: m.workload, Current: live}, now)
+	finding = e.verdict(w, checks.Rollout{Workload: w.workload, Current: live}, now)
 	switch finding.Reason {
 	case checks.ReasonHealthy:
 		return finding, selection.HasOwnPod()
@@ -51,73 +52,75 @@ func (j judge) verdictWithoutHistory(m member, selection checks.Selection, now t
 	return finding, false
 }
 
-func (j judge) verdict(m member, rollout checks.Rollout, now time.Time) checks.Finding {
-	finding := m.finding()
-	all := dependencies(m.uses, j.views)
+func (e evaluator) verdict(w trackedWorkload, rollout checks.Rollout, now time.Time) checks.Finding {
+	finding := w.finding()
+	all := dependencies(w.uses, e.sources)
 	for _, d := range all {
 		if d.err != nil {
 			return finding.Unobserved(d.err)
 		}
-		finding.Inputs = append(finding.Inputs, j.input(d))
+		finding.Inputs = append(finding.Inputs, e.input(d))
 	}
 	for _, d := range all {
 		if what, since := d.missing(); what != "" {
 			finding = finding.With(checks.Pending, checks.ReasonSourceMissing, what+" does not exist, and new pods could not start without it").
 				WithHint("create it, or mark the reference optional; nothing is rolled until then")
 			finding.Evidence, finding.Unstartable = "first missed at "+prose.Time(since), checks.ReasonSourceMissing
-			if now.Sub(since) > j.Deadline {
+			if now.Sub(since) > e.Deadline {
 				finding.Status = checks.Drifted
 			}
 			return finding
 		}
 	}
 
-	workload := m.workload
+	workload := w.workload
 	rollout.Old = slices.DeleteFunc(slices.Clone(rollout.Old), func(pod *checks.Replica) bool { return pod.Terminating })
-	anywhere := j.lagOf(slices.Concat(rollout.Current, rollout.Old), all)
-	current := j.lagOf(rollout.Current, all)
-	if j.Track == TrackResourceVersion {
-		if template := j.lagOfLabels(workload.Template.Labels, all); len(template.causes) > 0 {
-			return j.roll(finding, workload, all, template)
+	allPods := e.stalenessOf(slices.Concat(rollout.Current, rollout.Old), all)
+	current := e.stalenessOf(rollout.Current, all)
+	if e.Track == TrackResourceVersion {
+		if template := e.stalenessOfTemplate(workload.Template.Labels, all); len(template.causes) > 0 {
+			return e.roll(finding, workload, all, template)
 		}
 	}
-	if len(anywhere.causes) == 0 {
-		return j.calm(finding, rollout, all, anywhere)
+	if len(allPods.causes) == 0 {
+		return e.nothingToRoll(finding, rollout, all, allPods)
 	}
-	finding.Evidence = anywhere.evidence()
+	finding.Evidence = allPods.evidence()
 
-	// A rollout that someone else began will bring fresh pods by itself.
-	began := slices.MaxFunc(append(anywhere.times(), rollout.Began), time.Time.Compare)
-	overdue := now.Sub(began) > j.Deadline
-	free := !rollout.Unsorted && (len(rollout.Old) == 0 || beganByUs(rollout) || overdue)
+	// A rollout that someone else began replaces the stale pods anyway. Rolling as
+	// well would restart them twice, so wait for it, until the deadline.
+	began := slices.MaxFunc(append(allPods.times(), rollout.Began), time.Time.Compare)
+	overdue := now.Sub(began) > e.Deadline
+	mayRoll := !rollout.Unsorted && (len(rollout.Old) == 0 || beganByUs(rollout) || overdue)
 	switch {
 	case workload.Paused || workload.OnDelete:
-		return j.roll(finding, workload, all, anywhere)
-	case free && len(current.causes) > 0:
-		// The old pods' causes count too, or a halt on one of them would be missed.
-		return j.roll(finding, workload, all, anywhere)
+		return e.roll(finding, workload, all, allPods)
+	case mayRoll && len(current.causes) > 0:
+		// Name the sources that only old pods are behind on, too. If restarts are halted
+		// for one of those, the gate must know that this roll would spread it.
+		return e.roll(finding, workload, all, allPods)
 	case overdue:
 		return finding.With(checks.Drifted, ReasonRolloutStuck, fmt.Sprintf("%s, and the rollout that would replace the stale pods has not finished in %s: %s",
-			anywhere.summary(), j.Deadline, rollout.Remaining(workload.Desired, 0, now))).WithHint("find out why its new pods are not ready")
+			allPods.summary(), e.Deadline, rollout.Remaining(workload.Desired, 0, now))).WithHint("find out why its new pods are not ready")
 	}
 	finding = finding.With(checks.Pending, checks.ReasonRolloutInProgress,
-		anywhere.summary()+", and a rollout is replacing its pods: "+rollout.Remaining(workload.Desired, 0, now))
+		allPods.summary()+", and a rollout is replacing its pods: "+rollout.Remaining(workload.Desired, 0, now))
 	if rollout.Unsorted {
 		finding.Await = controllerLag
 	}
 	return finding
 }
 
-// calm is the verdict on a workload with no pod that a roll should replace.
-func (j judge) calm(finding checks.Finding, rollout checks.Rollout, all []dependency, behind lag) checks.Finding {
-	held := j.lagOf(rollout.Held, all)
+// nothingToRoll is the verdict on a workload with no pod that a roll should replace.
+func (e evaluator) nothingToRoll(finding checks.Finding, rollout checks.Rollout, all []dependency, behind staleness) checks.Finding {
+	held := e.stalenessOf(rollout.Held, all)
 	suspects := prose.List(sets.List(sets.New(slices.Concat(behind.suspects, held.suspects)...)))
 	switch {
 	case len(held.causes) > 0:
 		finding.Evidence = held.evidence()
 		return finding.With(checks.Warning, ReasonPartitioned, held.summary()+", and pods below the partition keep the old values").
 			WithHint("lower the partition, or delete those pods")
-	case (behind.unrecorded || held.unrecorded) && !j.remembers:
+	case (behind.unrecorded || held.unrecorded) && !e.remembers:
 		return finding.With(checks.Unknown, ReasonNoBaseline, "its pods started before the last write to "+suspects+", and there is no record of the content before").
 			WithHint("run driftmend fix once: it records a baseline, and restarts nothing")
 	case suspects != "":
@@ -132,7 +135,7 @@ func (j judge) calm(finding checks.Finding, rollout checks.Rollout, all []depend
 
 // roll asks for one patch that brings every label up to date, unless the
 // workload is set not to roll.
-func (j judge) roll(finding checks.Finding, workload *checks.Workload, all []dependency, behind lag) checks.Finding {
+func (e evaluator) roll(finding checks.Finding, workload *checks.Workload, all []dependency, behind staleness) checks.Finding {
 	switch {
 	case workload.Paused:
 		return finding.With(checks.Pending, checks.ReasonPaused, behind.summary()+", but it is paused, and driftmend never unpauses").
@@ -143,7 +146,7 @@ func (j judge) roll(finding checks.Finding, workload *checks.Workload, all []dep
 	}
 	labels := map[string]string{}
 	for _, d := range all {
-		labels[d.label] = j.labelValue(d)
+		labels[d.label] = e.labelValue(d)
 	}
 	var partition, operator string
 	if workload.Partition > 0 {
@@ -157,9 +160,9 @@ func (j judge) roll(finding checks.Finding, workload *checks.Workload, all []dep
 	return finding
 }
 
-func (j judge) labelValue(d dependency) string {
+func (e evaluator) labelValue(d dependency) string {
 	switch {
-	case j.Track != TrackResourceVersion:
+	case e.Track != TrackResourceVersion:
 		return d.newest.Version
 	case d.exists:
 		return d.resourceVersion
@@ -167,71 +170,71 @@ func (j judge) labelValue(d dependency) string {
 	return absent
 }
 
-func (j judge) input(d dependency) checks.Input {
-	if j.Track == TrackResourceVersion {
-		return checks.Input{Source: d.source, Version: j.labelValue(d), Changed: d.writeTime}
+func (e evaluator) input(d dependency) checks.Input {
+	if e.Track == TrackResourceVersion {
+		return checks.Input{Source: d.source, Version: e.labelValue(d), Changed: d.writeTime}
 	}
 	return checks.Input{Source: d.source, Version: d.record.Latest.Version, Changed: d.newest.At}
 }
 
-func (j judge) lagOf(pods []*checks.Replica, all []dependency) (behind lag) {
+func (e evaluator) stalenessOf(pods []*checks.Replica, all []dependency) (behind staleness) {
 	names := sets.New[string]()
 	for _, d := range all {
 		worst, keys := fresh, sets.New[string]()
 		for _, pod := range pods {
-			podAge, podKeys := d.ageOf(pod)
-			if j.Track == TrackResourceVersion {
-				podAge, podKeys = ageByLabel(pod.Labels[d.label], j.labelValue(d)), nil
+			podFreshness, podKeys := d.freshnessOf(pod)
+			if e.Track == TrackResourceVersion {
+				podFreshness, podKeys = freshnessByLabel(pod.Labels[d.label], e.labelValue(d)), nil
 			}
-			if podAge == stale || podAge == suspect && j.RollSuspects {
+			if podFreshness == stale || podFreshness == suspect && e.RollSuspects {
 				names.Insert(pod.Name)
 			}
-			worst = max(worst, podAge)
+			worst = max(worst, podFreshness)
 			keys.Insert(podKeys...)
 		}
 		switch {
 		case worst == stale:
-			behind.causes, behind.changes = append(behind.causes, j.input(d)), append(behind.changes, d.describe(keys))
-		case worst == suspect && j.RollSuspects:
-			behind.causes, behind.changes = append(behind.causes, j.input(d)), append(behind.changes, d.source.String()+" may have changed")
+			behind.causes, behind.changes = append(behind.causes, e.input(d)), append(behind.changes, d.describe(keys))
+		case worst == suspect && e.RollSuspects:
+			behind.causes, behind.changes = append(behind.causes, e.input(d)), append(behind.changes, d.source.String()+" may have changed")
 		case worst == suspect:
 			behind.suspects = append(behind.suspects, d.source.String())
-			behind.unrecorded = behind.unrecorded || d.newest.Serial > d.stored
+			behind.unrecorded = behind.unrecorded || d.newest.Serial > d.storedSerial
 		}
 	}
 	behind.pods = sets.List(names)
 	return behind
 }
 
-func ageByLabel(got, want string) age {
+func freshnessByLabel(got, want string) freshness {
 	if got == want {
 		return fresh
 	}
 	return stale
 }
 
-func (j judge) lagOfLabels(labels map[string]string, all []dependency) (behind lag) {
+func (e evaluator) stalenessOfTemplate(labels map[string]string, all []dependency) (behind staleness) {
 	for _, d := range all {
-		if ageByLabel(labels[d.label], j.labelValue(d)) == stale {
-			behind.causes = append(behind.causes, j.input(d))
+		if freshnessByLabel(labels[d.label], e.labelValue(d)) == stale {
+			behind.causes = append(behind.causes, e.input(d))
 			behind.changes = append(behind.changes, "its template lacks the resourceVersion of "+d.source.String())
 		}
 	}
 	return behind
 }
 
-func (l lag) summary() string { return prose.List(l.changes) }
+func (s staleness) summary() string { return prose.List(s.changes) }
 
-func (l lag) times() (times []time.Time) {
-	for _, cause := range l.causes {
+func (s staleness) times() (times []time.Time) {
+	for _, cause := range s.causes {
 		times = append(times, cause.Changed)
 	}
 	return times
 }
 
-func (l lag) evidence() string {
+func (s staleness) evidence() string {
 	return fmt.Sprintf("%s (%s) started before the change at %s",
-		prose.Count(len(l.pods), "pod"), prose.List(l.pods), prose.Time(slices.MaxFunc(l.times(), time.Time.Compare)))
+		prose.Count(len(s.pods), "pod"), prose.List(s.pods), prose.Time(slices.MaxFunc(s.times(), time.Time.Compare)))
 }
 
 // beganByUs reports whether old pods differ from the template in our labels.

@@ -89,7 +89,7 @@ type Request struct {
 	Method string `json:"method,omitempty"`
 }
 
-// Step is one rung of the repair ladder.
+// Step is one way to repair a sidecar. Steps are tried in order.
 type Step struct {
 	// Touch sets an annotation on secret/NAME or configmap/NAME. An absent
 	// ConfigMap is created empty.

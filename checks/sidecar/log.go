@@ -23,7 +23,7 @@ type logScan struct {
 	// window holds the latest lines, up to height.
 	window [][]byte
 	height int
-	// decided is set once a line has settled the matter, and verdict says how.
+	// decided is set once a line has passed or failed the probe. verdict is true if it passed.
 	decided, verdict bool
 }
 
@@ -33,7 +33,8 @@ func newLogScan(probe Probe, data map[string][]byte, started, changed time.Time)
 	if probe.SHA256OfKey == "" {
 		scan.height += bytes.Count(normalise(data[probe.key()]), []byte("\n"))
 	}
-	// The start is no bound: the runtime may note it after the first line.
+	// Lines are never filtered by the container's start time, since the runtime may
+	// record that time after the container has logged its first line.
 	if probe.Lacks == nil && changed.After(started) {
 		scan.since = changed
 	}
@@ -62,7 +63,7 @@ func (s *logScan) conclude(first, started, now time.Time) (result, string) {
 	case s.decided && s.verdict:
 		return passed, "passed"
 	case s.decided:
-		return mismatched, s.probe.complaint()
+		return mismatched, s.probe.describeMismatch()
 	case first.IsZero() && now.Sub(started) >= startUp:
 		return rotated, "is empty, so it may have been rotated"
 	case first.After(s.since) && first.Sub(started) > firstLine:
@@ -70,11 +71,11 @@ func (s *logScan) conclude(first, started, now time.Time) (result, string) {
 	case s.probe.Lacks != nil:
 		return passed, "passed"
 	case first.IsZero():
-		return doubtful, "is empty"
+		return ambiguous, "is empty"
 	case s.probe.Log.Last != nil:
 		return mismatched, fmt.Sprintf("has no line that matches %q", s.probe.Log.Last.text)
 	}
-	return mismatched, s.probe.complaint()
+	return mismatched, s.probe.describeMismatch()
 }
 
 func (o *observer) probeLog(ctx context.Context, probe Probe, s subject, running instance) outcome {
@@ -82,7 +83,8 @@ func (o *observer) probeLog(ctx context.Context, probe Probe, s subject, running
 	var first time.Time
 	err := o.env.Cluster.Log(ctx, pod, s.Container, scan.since, scan.next)
 	if err == nil && !scan.decided {
-		// Asked second, so that a rotation in between is noticed.
+		// The time of the first line shows whether the log was rotated. It is read after
+		// the scan, so that a rotation during the scan is noticed too.
 		err = o.env.Cluster.Log(ctx, pod, s.Container, time.Time{}, func(at time.Time, _ []byte) bool {
 			first = at
 			return false

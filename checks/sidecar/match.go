@@ -52,7 +52,7 @@ func containsAny(output []byte, sums [][]byte) bool {
 	return slices.ContainsFunc(sums, func(sum []byte) bool { return bytes.Contains(output, sum) })
 }
 
-func (probe Probe) complaint() string {
+func (probe Probe) describeMismatch() string {
 	switch {
 	case probe.ContainsKey != "":
 		return "does not contain key " + probe.ContainsKey

@@ -119,7 +119,7 @@ func TestLogs(t *testing.T) {
 		"the log begins late":               {probe: loaded, lines: []string{"x"}, first: ago(time.Minute), started: started, want: rotated},
 		"it still reaches the change":       {probe: loaded, first: ago(time.Minute), started: started, changed: ago(time.Second), want: mismatched},
 		"it no longer reaches the change":   {probe: loaded, first: ago(time.Minute), started: started, changed: ago(2 * time.Minute), want: rotated},
-		"a new container has said nothing":  {probe: loaded, started: ago(time.Second), want: doubtful},
+		"a new container has said nothing":  {probe: loaded, started: ago(time.Second), want: ambiguous},
 		"an old container's log is empty":   {probe: loaded, started: started, want: rotated},
 		"the last line counts":              {probe: set, lines: []string{"Clearing proxy", "Setting proxy", "x"}, started: started, want: passed},
 		"an earlier line does not":          {probe: set, lines: []string{"Setting proxy", "Clearing proxy"}, started: started, want: mismatched},
@@ -156,7 +156,7 @@ func TestReplies(t *testing.T) {
 		{call, 204, "", passed},
 		{call, 302, "", unrunnable},
 		{call, 401, "", unrunnable},
-		{call, 404, "", doubtful},
+		{call, 404, "", ambiguous},
 		{call, 429, "", unrunnable},
 		{call, 503, "", mismatched},
 	} {

@@ -19,9 +19,10 @@ import (
 )
 
 const (
-	// startUp is how long after its start a container may take to listen, or to push.
+	// startUp is how long after its start a container may take to listen, or to push config to another.
 	startUp = time.Minute
-	// longestStart is how long an error, such as in pulling the image, may take to pass.
+	// longestStart is how long a container may wait on an error, such as a failed
+	// image pull, before that counts as drift.
 	longestStart = 10 * time.Minute
 	// shortLife is the longest run of a container that still counts as a crash at start.
 	shortLife = 15 * time.Second
@@ -49,11 +50,12 @@ func (o *observer) observePod(ctx context.Context, finding checks.Finding, s sub
 	now := time.Now()
 	running, verdict, isRunning := s.locate(finding, pod, now)
 	if verdict.Reason == ReasonMissing {
-		// No push can bring back a container, and no source is to blame.
+		// Only a new pod can get the missing container, so the other steps are dropped.
+		// The source did not cause this, so the restart is not attributed to it.
 		s.content = source.Source{}
 		verdict.Inputs = []checks.Input{s.input()}
 		s.Repair = slices.DeleteFunc(slices.Clone(s.Repair), func(step Step) bool { return !step.disruptive() })
-		return o.withLadder(ctx, verdict, s, pod, time.Time{})
+		return o.withRepairs(ctx, verdict, s, pod, time.Time{})
 	}
 	if !isRunning {
 		return verdict
@@ -61,13 +63,13 @@ func (o *observer) observePod(ctx context.Context, finding checks.Finding, s sub
 
 	outcomes := checks.InParallel(s.probes(), func(probe Probe) outcome { return o.probe(ctx, probe, s, running) })
 	d := s.decide(finding, running, outcomes, now)
-	if d.remedy == noRemedy {
+	if d.allowed == noRepairs {
 		return d.Finding
 	}
-	if d.remedy == harmlessRemedy {
+	if d.allowed == harmlessRepairs {
 		s.Repair = slices.DeleteFunc(slices.Clone(s.Repair), Step.disruptive)
 	}
-	return o.withLadder(ctx, d.Finding, s, pod, d.repeatUntil)
+	return o.withRepairs(ctx, d.Finding, s, pod, d.repeatUntil)
 }
 
 // locate finds the running sidecar, or else says why there is none.
@@ -97,7 +99,7 @@ func (s subject) locate(finding checks.Finding, pod *corev1.Pod, now time.Time) 
 		verdict = finding.With(checks.Drifted, ReasonCrashLooping, "the sidecar "+s.Container+" keeps crashing, which no push or eviction cures").
 			WithHint(fmt.Sprintf("see kubectl logs --previous -n %s %s -c %s", pod.Namespace, pod.Name, s.Container))
 		if status.State.Running != nil {
-			// This run of it may be the one that lasts.
+			// It is running now and may stay up this time, so keep looking for a while.
 			verdict.Await = shortLife
 		}
 		return running, verdict, false
@@ -118,7 +120,7 @@ func (s subject) locate(finding checks.Finding, pod *corev1.Pod, now time.Time) 
 	return instance{pod: pod, started: status.State.Running.StartedAt.Time, mounts: mountsOf(s.content.Object, pod, containers[i])}, finding, true
 }
 
-// crashing also catches a container in the moment that it is up between crashes.
+// crashing reports a crash loop, also in the moment that the container is up between crashes.
 func crashing(status corev1.ContainerStatus, now time.Time) bool {
 	last, running := status.LastTerminationState.Terminated, status.State.Running
 	if running == nil || last == nil {
@@ -128,7 +130,8 @@ func crashing(status corev1.ContainerStatus, now time.Time) bool {
 		last.FinishedAt.Sub(last.StartedAt.Time) < shortLife && now.Sub(running.StartedAt.Time) < shortLife
 }
 
-// mountsOf leaves out subPath mounts, which the kubelet never refreshes.
+// mountsOf returns the directories where a container mounts a source. It leaves
+// out subPath mounts, which the kubelet never refreshes.
 func mountsOf(object checks.Object, pod *corev1.Pod, container corev1.Container) (paths []string) {
 	for _, mount := range container.VolumeMounts {
 		i := slices.IndexFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.Name == mount.Name })
@@ -149,8 +152,8 @@ func holds(volume corev1.Volume, object checks.Object) bool {
 	return volume.Secret != nil && is(checks.Secret, volume.Secret.SecretName) || volume.ConfigMap != nil && is(checks.ConfigMap, volume.ConfigMap.Name)
 }
 
-// withLadder turns the configured steps into repairs for one pod.
-func (o *observer) withLadder(ctx context.Context, finding checks.Finding, s subject, pod *corev1.Pod, repeatUntil time.Time) checks.Finding {
+// withRepairs turns the configured steps into repairs for one pod.
+func (o *observer) withRepairs(ctx context.Context, finding checks.Finding, s subject, pod *corev1.Pod, repeatUntil time.Time) checks.Finding {
 	var names []string
 	for _, step := range s.Repair {
 		repair := checks.Repair{RepeatUntil: repeatUntil}
@@ -164,7 +167,8 @@ func (o *observer) withLadder(ctx context.Context, finding checks.Finding, s sub
 				continue
 			}
 			repair.Name = "touch " + step.Touch.String()
-			// A push is lost without a trace while either end of it is starting.
+			// A touch makes another container push the config to the sidecar. While either
+			// of them is starting, the push is lost and not retried, so repeat the touch.
 			if up := lastStart(pod).Add(startUp); up.After(repeatUntil) {
 				repair.RepeatUntil = up
 			}

@@ -53,7 +53,7 @@ func failure(probe Probe, name string, err error) outcome {
 func interpret(probe Probe, reply checks.Reply, data map[string][]byte) (result, string) {
 	switch {
 	case probe.HTTP != nil && reply.Code/100 != 2:
-		return ofStatus(reply.Code), fmt.Sprintf("returned status %d", reply.Code)
+		return resultOfStatus(reply.Code), fmt.Sprintf("returned status %d", reply.Code)
 	case probe.HTTP != nil || reply.Code == 0:
 	case probe.File != "" && reply.Code == 1 && bytes.Contains(reply.Stderr, []byte("No such file")):
 		return mismatched, "does not exist"
@@ -65,19 +65,20 @@ func interpret(probe Probe, reply checks.Reply, data map[string][]byte) (result,
 		return mismatched, fmt.Sprintf("exited %d", reply.Code)
 	}
 	if !probe.matcher(data)(reply.Body) {
-		return mismatched, probe.complaint()
+		return mismatched, probe.describeMismatch()
 	}
 	return passed, "passed"
 }
 
-// ofStatus tells a sidecar that says it is unwell from one that will not answer
-// our question. A 404 may be either: nothing is loaded, or the path is wrong.
-func ofStatus(code int) result {
+// resultOfStatus interprets an HTTP error. A 5xx is the sidecar reporting a fault.
+// Most others, such as 401, say nothing about its config. A 404 may mean that
+// nothing is loaded, or that the probe's path is wrong.
+func resultOfStatus(code int) result {
 	switch {
 	case code >= http.StatusInternalServerError:
 		return mismatched
 	case code == http.StatusNotFound:
-		return doubtful
+		return ambiguous
 	}
 	return unrunnable
 }

@@ -19,9 +19,10 @@ type result int
 const (
 	passed result = iota
 	mismatched
-	// doubtful looks like a mismatch, but has an innocent explanation too.
-	doubtful
-	// rotated is a log that may no longer reach back far enough.
+	// ambiguous may be a mismatch, but may also be a wrong path in the probe, or a
+	// container that has logged nothing yet.
+	ambiguous
+	// rotated is a log whose first lines may be gone, and with them the one looked for.
 	rotated
 	notListening
 	unrunnable
@@ -35,23 +36,25 @@ type outcome struct {
 	err    error
 }
 
-// remedy is how far up the ladder the evidence allows us to go.
-type remedy int
+// allowedRepairs says which steps the evidence justifies. Only a certain mismatch
+// justifies one that replaces the pod.
+type allowedRepairs int
 
 const (
-	noRemedy remedy = iota
-	harmlessRemedy
-	anyRemedy
+	noRepairs allowedRepairs = iota
+	harmlessRepairs
+	allRepairs
 )
 
 type decision struct {
 	checks.Finding
-	remedy remedy
-	// repeatUntil is how long a step may fail only because the volume is late.
+	allowed allowedRepairs
+	// repeatUntil is when the kubelet must have refreshed the volume. Until then a
+	// step can fail just because the sidecar reloads the old file, so it is repeated.
 	repeatUntil time.Time
 }
 
-// decide weighs the probes of one running sidecar.
+// decide makes a verdict from the probes of one running sidecar.
 func (s subject) decide(finding checks.Finding, running instance, outcomes []outcome, now time.Time) decision {
 	has := func(r result) bool {
 		return slices.ContainsFunc(outcomes, func(o outcome) bool { return o.result == r })
@@ -68,7 +71,8 @@ func (s subject) decide(finding checks.Finding, running instance, outcomes []out
 		config = "the current content of " + s.content.Object.String()
 	}
 
-	// Until then, a mounted source may be behind through no fault of the sidecar.
+	// The kubelet takes a while to bring a change into a mounted volume. Until
+	// refreshed, old content there is not the sidecar's fault.
 	var refreshed time.Time
 	if len(running.mounts) > 0 && !running.pod.CreationTimestamp.After(s.content.DataTime) {
 		refreshed = s.content.DataTime.Add(source.KubeletRefresh)
@@ -80,7 +84,7 @@ func (s subject) decide(finding checks.Finding, running instance, outcomes []out
 	if volumeIs(passed) {
 		repeatUntil = time.Time{}
 	}
-	blind := has(unrunnable) || has(notListening)
+	probeFailed := has(unrunnable) || has(notListening)
 
 	switch {
 	case volumeIs(mismatched) && now.Before(refreshed):
@@ -91,19 +95,19 @@ func (s subject) decide(finding checks.Finding, running instance, outcomes []out
 		finding = finding.With(checks.Pending, ReasonStarting, sidecar+" is not listening yet")
 		finding.Await = startUp
 		return decision{Finding: finding}
-	case has(mismatched) || has(doubtful):
-		d := decision{finding.With(checks.Drifted, ReasonConfigMismatch, fmt.Sprintf("%s does not have %s", sidecar, config)), anyRemedy, repeatUntil}
-		if !has(mismatched) || blind {
-			d.remedy = harmlessRemedy
+	case has(mismatched) || has(ambiguous):
+		d := decision{finding.With(checks.Drifted, ReasonConfigMismatch, fmt.Sprintf("%s does not have %s", sidecar, config)), allRepairs, repeatUntil}
+		if !has(mismatched) || probeFailed {
+			d.allowed = harmlessRepairs
 		}
 		if now.Before(repeatUntil) {
 			d.Evidence = prose.Clauses(d.Evidence, "the kubelet may not have refreshed the volume yet, which a file probe would show")
 		}
 		return d
-	case blind:
+	case probeFailed:
 		return decision{Finding: unprobed(finding, sidecar, outcomes)}
 	case has(rotated):
-		return decision{finding.With(checks.Unknown, ReasonLogRotated, "the log cannot show whether "+sidecar+" has "+config), harmlessRemedy, repeatUntil}
+		return decision{finding.With(checks.Unknown, ReasonLogRotated, "the log cannot show whether "+sidecar+" has "+config), harmlessRepairs, repeatUntil}
 	case s.Source != nil && !s.content.Exists:
 		return decision{Finding: finding.With(checks.OK, ReasonNoConfig, sidecar+" is running, and has no config to get")}
 	}

@@ -38,28 +38,28 @@ func TestDecide(t *testing.T) {
 		podAge, sourceAge time.Duration
 		outcomes          []outcome
 		want              string
-		remedy            remedy
+		allowed           allowedRepairs
 		repeats           bool
 	}{
-		"all pass":                       {old, old, []outcome{of(passed)}, "ok Healthy", noRemedy, false},
-		"one mismatch":                   {old, old, []outcome{of(passed), of(mismatched)}, "drifted ConfigMismatch", anyRemedy, false},
-		"only a doubt":                   {old, old, []outcome{of(doubtful)}, "drifted ConfigMismatch", harmlessRemedy, false},
-		"a mismatch, and a blind probe":  {old, old, []outcome{of(mismatched), of(unrunnable)}, "drifted ConfigMismatch", harmlessRemedy, false},
-		"a mismatch, and a rotated log":  {old, old, []outcome{of(mismatched), of(rotated)}, "drifted ConfigMismatch", anyRemedy, false},
-		"a blind probe":                  {old, old, []outcome{of(passed), of(unrunnable)}, "unknown ProbeFailed", noRemedy, false},
-		"a rotated log":                  {old, old, []outcome{of(rotated)}, "unknown LogRotated", harmlessRemedy, false},
-		"not listening yet":              {young, old, []outcome{of(notListening), of(mismatched)}, "pending SidecarStarting", noRemedy, false},
-		"never listening":                {old, old, []outcome{of(notListening)}, "unknown ProbeFailed", noRemedy, false},
-		"a late volume":                  {old, young, []outcome{file("/config/k", mismatched)}, "pending VolumeNotRefreshed", noRemedy, false},
-		"a late volume, seen by command": {old, young, []outcome{{probe: Probe{Exec: []string{"sha256sum", "/config/k"}}, result: mismatched}}, "pending VolumeNotRefreshed", noRemedy, false},
-		"a volume that stays behind":     {old, source.KubeletRefresh, []outcome{file("/config/k", mismatched)}, "drifted ConfigMismatch", anyRemedy, false},
-		"a volume newer than the change": {young / 2, young, []outcome{file("/config/k", mismatched)}, "drifted ConfigMismatch", anyRemedy, false},
-		"a fresh volume, a stale server": {old, young, []outcome{file("/config/k", passed), of(mismatched)}, "drifted ConfigMismatch", anyRemedy, false},
-		"a volume that no probe reads":   {old, young, []outcome{file("/config-copy/k", mismatched)}, "drifted ConfigMismatch", anyRemedy, true},
+		"all pass":     {old, old, []outcome{of(passed)}, "ok Healthy", noRepairs, false},
+		"one mismatch": {old, old, []outcome{of(passed), of(mismatched)}, "drifted ConfigMismatch", allRepairs, false},
+		"only a doubt": {old, old, []outcome{of(ambiguous)}, "drifted ConfigMismatch", harmlessRepairs, false},
+		"a mismatch, and a probe that cannot run": {old, old, []outcome{of(mismatched), of(unrunnable)}, "drifted ConfigMismatch", harmlessRepairs, false},
+		"a mismatch, and a rotated log":           {old, old, []outcome{of(mismatched), of(rotated)}, "drifted ConfigMismatch", allRepairs, false},
+		"a probe that cannot run":                 {old, old, []outcome{of(passed), of(unrunnable)}, "unknown ProbeFailed", noRepairs, false},
+		"a rotated log":                           {old, old, []outcome{of(rotated)}, "unknown LogRotated", harmlessRepairs, false},
+		"not listening yet":                       {young, old, []outcome{of(notListening), of(mismatched)}, "pending SidecarStarting", noRepairs, false},
+		"never listening":                         {old, old, []outcome{of(notListening)}, "unknown ProbeFailed", noRepairs, false},
+		"a late volume":                           {old, young, []outcome{file("/config/k", mismatched)}, "pending VolumeNotRefreshed", noRepairs, false},
+		"a late volume, seen by command":          {old, young, []outcome{{probe: Probe{Exec: []string{"sha256sum", "/config/k"}}, result: mismatched}}, "pending VolumeNotRefreshed", noRepairs, false},
+		"a volume that stays behind":              {old, source.KubeletRefresh, []outcome{file("/config/k", mismatched)}, "drifted ConfigMismatch", allRepairs, false},
+		"a volume newer than the change":          {young / 2, young, []outcome{file("/config/k", mismatched)}, "drifted ConfigMismatch", allRepairs, false},
+		"a fresh volume, a stale server":          {old, young, []outcome{file("/config/k", passed), of(mismatched)}, "drifted ConfigMismatch", allRepairs, false},
+		"a volume that no probe reads":            {old, young, []outcome{file("/config-copy/k", mismatched)}, "drifted ConfigMismatch", allRepairs, true},
 	} {
 		d := proxyOf(ago(c.sourceAge)).decide(checks.Finding{}, runningSince(ago(c.podAge)), c.outcomes, now)
 		assert.Equal(t, c.want, verdictOf(d.Finding), name)
-		assert.Equal(t, c.remedy, d.remedy, name)
+		assert.Equal(t, c.allowed, d.allowed, name)
 		assert.Equal(t, c.repeats, d.repeatUntil.After(now), name)
 	}
 }
@@ -79,11 +79,11 @@ func TestNoVerdictOutrunsItsEvidence(t *testing.T) {
 		d := s.decide(checks.Finding{}, running, outcomes, now)
 
 		require.Equal(t, len(seen) == 0, d.Status.Healthy(), "healthy means that every probe passed: %v", outcomes)
-		if d.remedy == anyRemedy {
+		if d.allowed == allRepairs {
 			require.True(t, seen[mismatched] && !seen[unrunnable] && !seen[notListening], "a restart needs proof, and a way to verify it: %v", outcomes)
 		}
 		if d.Status == checks.Pending {
-			require.True(t, d.remedy == noRemedy && d.Await > 0 && d.Await <= source.KubeletRefresh, "a wait is idle and bounded: %v", outcomes)
+			require.True(t, d.allowed == noRepairs && d.Await > 0 && d.Await <= source.KubeletRefresh, "a wait is idle and bounded: %v", outcomes)
 		}
 		slices.Reverse(outcomes)
 		require.Equal(t, d, s.decide(checks.Finding{}, running, outcomes, now), "the order of probes does not matter")

@@ -51,7 +51,7 @@ func OfTemplate(entries []metav1.ManagedFieldsEntry, self, labelPrefix string) M
 	return Manager{}
 }
 
-// cures maps a part of a manager's name to the settings that end a fight.
+// cures maps a part of a manager's name to the settings that stop it from undoing our writes.
 var cures = []struct{ manager, label, bundle string }{
 	{
 		"argocd",

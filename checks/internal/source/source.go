@@ -1,4 +1,4 @@
-// Package source reads Secrets and ConfigMaps as one thing.
+// Package source reads Secrets and ConfigMaps into one type.
 package source
 
 import (
@@ -23,14 +23,14 @@ type Source struct {
 	Annotations     map[string]string
 	Data            map[string][]byte
 	// DataTime is the last write by a manager that owns data. It also moves when
-	// that manager changes only a label, and stays when a key is deleted: it can
-	// date a change, but proves none.
+	// that manager changes only a label, and stays when a key is deleted. So it
+	// can date a change that is known from the content, but is no proof of one.
 	DataTime time.Time
 	// WriteTime is the last write by any manager.
 	WriteTime time.Time
 }
 
-// Read gets a source. Its absence is an answer, and no error.
+// Read gets a source. If it does not exist, Exists is false and there is no error.
 func Read(ctx context.Context, cluster checks.Cluster, object checks.Object) (Source, error) {
 	var (
 		secret    corev1.Secret
@@ -69,8 +69,8 @@ func lastWrite(meta *metav1.ObjectMeta, owns func(manager string, fields []byte)
 	return meta.CreationTimestamp.UTC()
 }
 
-// ownsData looks for fields that only occur at the top level: a label or
-// annotation of the same name is a leaf, which is written as {}.
+// ownsData searches the JSON without parsing it. A label or annotation that is
+// named "data" cannot match, since its entry is always the empty {}.
 func ownsData(_ string, fields []byte) bool {
 	for _, field := range []string{`"f:data":{"`, `"f:stringData":{"`, `"f:binaryData":{"`} {
 		if bytes.Contains(fields, []byte(field)) {

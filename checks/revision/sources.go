@@ -12,14 +12,14 @@ import (
 	"github.com/driftmend/driftmend/checks/internal/source"
 )
 
-// view is what is kept of a source once its content has been hashed and dropped.
-type view struct {
+// sourceState is what is kept of a source once its content has been hashed and dropped.
+type sourceState struct {
 	err    error
 	record checks.SourceRecord
-	// updated is set if record differs from the stored one, whose newest mark
-	// had the serial stored.
+	// updated is set if record differs from the one in the ledger.
 	updated bool
-	stored  int
+	// storedSerial is the highest serial in the ledger's record. Marks above it are from this run.
+	storedSerial int
 
 	exists          bool
 	resourceVersion string
@@ -28,34 +28,34 @@ type view struct {
 	ignored, reloaderIgnored, reloaderMatched bool
 }
 
-func (o *observer) readSources(ctx context.Context, n *namespace) map[checks.Object]*view {
+func (o *observer) readSources(ctx context.Context, n *namespace) map[checks.Object]*sourceState {
 	used := keysBySource{}
-	for _, m := range n.members {
-		for _, u := range m.uses {
+	for _, w := range n.tracked {
+		for _, u := range w.uses {
 			used.add(u)
 		}
 	}
 	objects := slices.Collect(maps.Keys(used))
-	views := make(map[checks.Object]*view, len(objects))
+	sources := make(map[checks.Object]*sourceState, len(objects))
 	records := o.records[n.name]
-	for i, v := range inSlots(o.slots, objects, func(object checks.Object) *view {
+	for i, v := range inSlots(o.slots, objects, func(object checks.Object) *sourceState {
 		content, err := source.Read(ctx, o.env.Cluster, object)
 		if err != nil {
-			return &view{err: err}
+			return &sourceState{err: err}
 		}
 		var referenced sets.Set[string]
 		if n.complete {
 			referenced = n.referenced[object]
 		}
-		v := &view{
-			stored: lastSerial(records[object]), exists: content.Exists, resourceVersion: content.ResourceVersion, writeTime: content.WriteTime,
+		v := &sourceState{
+			storedSerial: lastSerial(records[object]), exists: content.Exists, resourceVersion: content.ResourceVersion, writeTime: content.WriteTime,
 			ignored:         checks.Ignored(content.Annotations),
 			reloaderIgnored: content.Annotations[reloaderIgnore] == "true", reloaderMatched: content.Annotations[reloaderMatch] == "true",
 		}
 		v.record, v.updated = remember(records[object], content, used[object], referenced, time.Now())
 		return v
 	}) {
-		views[objects[i]] = v
+		sources[objects[i]] = v
 	}
-	return views
+	return sources
 }
