@@ -3,4 +3,4 @@ package checks
 import "slices"
 
 // ShortNames returns the abbreviations of the kind that kubectl accepts, and so references do.
-func (k Kind) ShortNames() []string { return slices.Clone(kinds[k].short) }
+func (k Kind) ShortNames() []string { return slices.Clone(k.names().short) }

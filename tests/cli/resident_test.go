@@ -68,7 +68,7 @@ func TestResidentHealsAgainAndStaysHealthyThroughFailure(t *testing.T) {
 	s.SetCABundle(api, nil)
 	s.Eventually("it is healed again", func() bool { return gauges(t, r.get("/metrics"))[repairOf(api)] > first })
 
-	s.Delete(objects.Secret("tls", nil))
+	s.Delete(s.UpdateSecret("tls", nil))
 	var failing map[string]float64
 	s.Eventually("a run fails", func() bool {
 		failing = gauges(t, r.get("/metrics"))

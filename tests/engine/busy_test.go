@@ -84,7 +84,7 @@ func TestAResidentKeepsItsScheduleWhileARolloutIsStuck(t *testing.T) {
 		s.SetCABundle(webhook, nil)
 	}
 
-	assert.NotContains(t, resident.Stderr(), "run ended", "the first run is still waiting")
+	assert.NotContains(t, resident.Stderr(), "run ended:", "the first run is still waiting")
 	resident.Kill()
 }
 

@@ -62,7 +62,7 @@ func (f *trackedFinding) conclude(c circumstances) checks.Finding {
 	repair, at := f.nextRepair(c.limits, c.observed)
 	switch cured := latest.Status == checks.OK || latest.Advisory || f.gone && f.restartDone; {
 	case f.unverified:
-		return f.original.With(checks.Unknown, ReasonNotVerified, Clauses(f.original.Message, "the run ended after "+applied+", before the result was seen"))
+		return f.original.With(checks.Unknown, ReasonNotVerified, Clauses(f.original.Message, "the result of "+applied+" has not been seen"))
 	case cured && applied != "":
 		return f.fixed(applied)
 	case len(latest.Repairs) == 0 && applied != "":
