@@ -131,7 +131,7 @@ func (b *bench) traffic(ctx context.Context) (t traffic, err error) {
 			labels[label.GetName()] = label.GetValue()
 		}
 		resource, verb := labels["resource"], labels["verb"]
-		reads := verb == "GET" || verb == "LIST" || verb == "WATCH"
+		reads := verb == "GET" || verb == "LIST" || verb == "WATCH" || verb == "CONNECT"
 		switch {
 		case resource == "leases" && verb == "PUT": // The API server's heartbeat.
 			continue
