@@ -75,7 +75,7 @@ func (c check) Stream(ctx context.Context, env checks.Env, deliver func(checks.R
 			}
 		})
 	})
-	if finding, blind := o.sawNothing(); blind {
+	if finding, found := o.sawNothing(); found {
 		deliver(checks.Result{Findings: []checks.Finding{finding}})
 	}
 }

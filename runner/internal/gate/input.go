@@ -61,7 +61,7 @@ type Wishes struct {
 	Unstartable checks.Reason
 }
 
-// UnhealthyFinding is a check's complaint about a workload.
+// UnhealthyFinding is what a check finds wrong with a workload.
 type UnhealthyFinding struct {
 	Check string
 	// Pod is empty if it is about no one pod.

@@ -26,17 +26,17 @@ import (
 func (c *Client) forward(ctx context.Context, pod checks.Object, port int32, use func(net.Conn) error) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	var data, complaints httpstream.Stream
+	var data, errorStream httpstream.Stream
 	if err := abandonable(ctx, func() (err error) {
-		data, complaints, err = c.openStreams(ctx, pod, port)
+		data, errorStream, err = c.openStreams(ctx, pod, port)
 		return err
 	}); err != nil {
 		return failed("create", pod, "portforward", err)
 	}
-	complaint := make(chan string, 1)
+	kubeletError := make(chan string, 1)
 	go func() {
-		text, _ := io.ReadAll(io.LimitReader(complaints, 4096))
-		complaint <- string(text)
+		text, _ := io.ReadAll(io.LimitReader(errorStream, 4096))
+		kubeletError <- string(text)
 	}()
 
 	err := use(streamConn{Stream: data})
@@ -45,7 +45,7 @@ func (c *Client) forward(ctx context.Context, pod checks.Object, port int32, use
 	}
 	// The kubelet's account of a failure says more than our end of the stream.
 	select {
-	case text := <-complaint:
+	case text := <-kubeletError:
 		if strings.Contains(text, "connection refused") {
 			return fmt.Errorf("%w %d", checks.ErrNotListening, port)
 		}
@@ -56,7 +56,7 @@ func (c *Client) forward(ctx context.Context, pod checks.Object, port int32, use
 }
 
 // openStreams returns streams that are closed when ctx ends.
-func (c *Client) openStreams(ctx context.Context, pod checks.Object, port int32) (data, complaints httpstream.Stream, err error) {
+func (c *Client) openStreams(ctx context.Context, pod checks.Object, port int32) (data, errorStream httpstream.Stream, err error) {
 	var connection httpstream.Connection
 	url := c.request(http.MethodPost, pod).SubResource("portforward").URL()
 	if err := upgrade(pod, "portforward",
@@ -74,11 +74,11 @@ func (c *Client) openStreams(ctx context.Context, pod checks.Object, port int32)
 		headers.Set(corev1.PortForwardRequestIDHeader, "0")
 		return connection.CreateStream(headers)
 	}
-	if complaints, err = open(corev1.StreamTypeError); err != nil {
+	if errorStream, err = open(corev1.StreamTypeError); err != nil {
 		return nil, nil, err
 	}
 	data, err = open(corev1.StreamTypeData)
-	return data, complaints, err
+	return data, errorStream, err
 }
 
 func (c *Client) tunnelOverWebSocket(url *url.URL) (httpstream.Connection, error) {

@@ -1,0 +1,77 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	appsv1 "k8s.io/api/apps/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/driftmend/driftmend/checks"
+)
+
+// unreliable fails one request in eight, before or after it was served.
+func unreliable(random *rand.Rand) func(request, func() error) error {
+	var mu sync.Mutex
+	return func(_ request, serve func() error) error {
+		mu.Lock()
+		fate := random.IntN(32)
+		mu.Unlock()
+		switch fate {
+		case 0:
+			return io.EOF
+		case 1:
+			return errors.Join(io.EOF, serve())
+		case 2:
+			return apierrors.NewInternalError(io.EOF)
+		case 3:
+			return apierrors.NewTooManyRequests("later", 1)
+		}
+		return serve()
+	}
+}
+
+func TestUnderAnyFaultsEachWorkloadIsRolledOnceAndNoReportLies(t *testing.T) {
+	for seed := range uint64(25) {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			inFakeTime(t, func(t *testing.T, c *fakeCluster) {
+				random := rand.New(rand.NewPCG(seed, 0))
+				policy := DefaultRestartPolicy()
+				policy.MaxConcurrent, policy.Canary, c.rolloutTakes = 2, random.IntN(2) == 0, time.Duration(1+random.IntN(20))*time.Second
+				fleet := append(c.deployFleet(4), c.deploy("backend", "api"))
+				served := func() string { return c.podName(fleet[4]) }
+				r := c.runner(Options{Restarts: policy}, bundleCheck(served, c.setBundle("api", "wrong")), restartCheck(rotation, fleet...))
+
+				for range 3 {
+					ctx, stop := context.WithCancel(t.Context())
+					signal, options := time.AfterFunc(time.Duration(random.IntN(60000))*time.Millisecond, stop), FixOptions{NoWait: random.IntN(3) == 0}
+					c.intercept = unreliable(rand.New(rand.NewPCG(random.Uint64(), 0)))
+					report := r.Fix(ctx, options)
+					signal.Stop()
+					for _, finding := range report.Findings {
+						if finding.Status == checks.Fixed && finding.Object.Kind == checks.Deployment {
+							assert.Equal(t, decode[appsv1.Deployment](c.objects[finding.Object]).Spec.Template.Labels, c.pods[finding.Object].Labels, "%+v", finding)
+						}
+					}
+				}
+				c.intercept = nil
+				last := r.Fix(t.Context(), FixOptions{})
+
+				assert.Equal(t, ExitHealthy, last.ExitCode(), "%+v", last.Findings)
+				assert.Equal(t, map[string]int{"ok/Healthy": 6}, verdicts(r.Check(t.Context())))
+				rolls := c.sent("patch", checks.Deployment)
+				assert.Len(t, rolls, len(fleet))
+				for i, roll := range rolls[min(policy.MaxConcurrent, len(rolls)):] {
+					assert.GreaterOrEqual(t, roll.at.Sub(rolls[i].at), c.rolloutTakes, "too many rolled at once")
+				}
+			})
+		})
+	}
+}
