@@ -102,22 +102,6 @@ func TestOurOwnRollBreaksABundleThatWasHealthy(t *testing.T) {
 	})
 }
 
-func TestASlowObjectDelaysNoOtherRepair(t *testing.T) {
-	inFakeTime(t, func(t *testing.T, c *fakeCluster) {
-		began, hanging, broken := time.Now(), c.setBundle("hanging", "right"), c.setBundle("broken", "wrong")
-		bundles := bundleCheck(always("right"), hanging, broken).slowed(func(object checks.Object) time.Duration {
-			return map[checks.Object]time.Duration{hanging: 2 * time.Minute}[object]
-		})
-		fleet := restartCheck(rotation, c.deployFleet(1)...)
-
-		report := c.runner(Options{}, bundles, fleet).Fix(t.Context(), FixOptions{})
-
-		assert.Equal(t, map[string]int{"ok/Healthy": 1, "fixed/WrongBundle": 1, "fixed/Stale": 1}, verdicts(report))
-		assert.Less(t, c.sent("patch", checks.APIService)[0].at.Sub(began), time.Second)
-		assert.Less(t, c.sent("patch", checks.Deployment)[0].at.Sub(began), 15*time.Second)
-	})
-}
-
 func TestAChangeFromOutsideIsSeenWhileARolloutIsStuck(t *testing.T) {
 	for name, announced := range map[string]checks.Object{
 		"the object":           {Kind: checks.APIService, Name: "api"},

@@ -8,6 +8,7 @@ import (
 
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/runner/internal/engine"
+	"github.com/driftmend/driftmend/runner/internal/repair"
 )
 
 const (
@@ -34,6 +35,10 @@ func (r *Runner) Wait(ctx context.Context) (report Report, passed bool) {
 		options.Scope.Focus = focus
 		result := engine.Run(ctx, options)
 		if looks > 0 && !result.Complete && !r.report(result).Has(engine.ReasonInternalError) {
+			// The look ran out of time. What it could not see is no news, but a fault that it did see is.
+			if result.Findings = slices.DeleteFunc(unhealthy(result.Findings), func(f checks.Finding) bool { return f.Status == checks.Unknown }); len(result.Findings) > 0 {
+				latest, streak, blocked = merge(latest, result, map[checks.Object]bool{}), 0, true
+			}
 			break
 		}
 		latest = merge(latest, result, focus)
@@ -95,11 +100,18 @@ func nextFocus(findings []checks.Finding, streak int, last map[checks.Object]boo
 	return focus
 }
 
-// merge replaces the findings about the objects in focus, or all if that is nil.
+// merge keeps the earlier findings that were neither in focus nor made again. A nil focus is everything.
 func merge(earlier, result engine.Result, focus map[checks.Object]bool) engine.Result {
-	if focus != nil {
-		result.Findings = append(slices.DeleteFunc(earlier.Findings, func(f checks.Finding) bool { return focus[f.Object] }), result.Findings...)
+	if focus == nil {
+		return result
 	}
+	remade := map[repair.Subject]bool{}
+	for _, f := range result.Findings {
+		remade[repair.Subject{Check: f.Check, Object: f.Object}] = true
+	}
+	result.Findings = append(slices.DeleteFunc(earlier.Findings, func(f checks.Finding) bool {
+		return focus[f.Object] || remade[repair.Subject{Check: f.Check, Object: f.Object}]
+	}), result.Findings...)
 	return result
 }
 

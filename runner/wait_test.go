@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"context"
 	"testing"
 	"time"
 
@@ -51,5 +52,37 @@ func TestWaitReadsWhatIsHealthyOnlyAtItsStartAndItsEnd(t *testing.T) {
 
 		assert.True(t, passed)
 		assert.Len(t, c.sent("get", checks.Deployment), before+2*10)
+	})
+}
+
+func TestWaitDoesNotPassOverAFaultInALookThatRanOutOfTime(t *testing.T) {
+	inFakeTime(t, func(t *testing.T, c *fakeCluster) {
+		began, api, hanging := time.Now(), c.setBundle("api", "right"), c.setBundle("hanging", "right")
+		time.AfterFunc(waitPause/2, func() { c.setBundle("api", "wrong") })
+		bundles := bundleCheck(always("right"), api, hanging).slowed(func(object checks.Object) time.Duration {
+			return map[bool]time.Duration{true: time.Hour}[object == hanging && time.Since(began) > 0]
+		})
+
+		report, passed := c.runner(Options{}, bundles).Wait(t.Context())
+
+		assert.False(t, passed)
+		assert.Equal(t, map[string]int{"drifted/WrongBundle": 1, "ok/Healthy": 1}, verdicts(report))
+	})
+}
+
+// unfocused is a check that always reports on its one object, as the contract allows.
+type unfocused struct{}
+
+func (unfocused) Name() string                    { return "unfocused" }
+func (unfocused) Needs(checks.Scope) checks.Needs { return checks.Needs{} }
+func (unfocused) Observe(context.Context, checks.Env) checks.Result {
+	return checks.Result{Findings: []checks.Finding{{Object: rotation[0].Source, Status: checks.OK, Reason: checks.ReasonHealthy}}}
+}
+
+func TestWaitReportsOnceOnACheckThatIgnoresTheFocus(t *testing.T) {
+	inFakeTime(t, func(t *testing.T, c *fakeCluster) {
+		report, _ := c.runner(Options{}, bundleCheck(always("right"), c.setBundle("api", "wrong")), unfocused{}).Wait(t.Context())
+
+		assert.Equal(t, map[string]int{"drifted/WrongBundle": 1, "ok/Healthy": 1}, verdicts(report))
 	})
 }

@@ -116,10 +116,10 @@ func (p Probe) Validate() (problems []checks.Problem) {
 	return problems
 }
 
-// isNamespaced knows the groups that most probes come from. The API server judges the others.
+// isNamespaced knows the resources that most probes use. The API server judges the others.
 func isNamespaced(resource schema.GroupResource) bool {
-	return slices.Contains([]string{"", "apps", "autoscaling", "batch", "policy"}, resource.Group) &&
-		!slices.Contains([]string{"namespaces", "nodes", "persistentvolumes"}, resource.Resource)
+	return slices.Contains([]string{"apps", "batch"}, resource.Group) || resource.Group == "" &&
+		slices.Contains([]string{"configmaps", "persistentvolumeclaims", "pods", "secrets", "serviceaccounts", "services"}, resource.Resource)
 }
 
 func (p Probe) resource() schema.GroupVersionResource {

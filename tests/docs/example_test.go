@@ -9,9 +9,11 @@ import (
 )
 
 // The check that docs/architecture.md shows is compiled here.
-var _ checks.Check = check{}
+var _ = New
 
 type check struct{ service checks.Object }
+
+func New(service checks.Object) checks.Check { return check{service} }
 
 func (check) Name() string { return "load-balancer" }
 

@@ -122,7 +122,7 @@ func TestSpellingsMeanTheSame(t *testing.T) {
 
 func TestErrorNamesTheCause(t *testing.T) {
 	window := func(start string) string { return "restarts: {windows: [{duration: 1h, start: '" + start + "'}]}" }
-	const pod = "{apiVersion: v1, kind: Pod, metadata: {name: a}}"
+	const pod = "{apiVersion: v1, kind: Pod, metadata: {name: a, namespace: a}}"
 	probe := func(keys string) string {
 		return "webhooks:\n- target: validatingwebhookconfiguration/a\n  probe: {" + keys + "}"
 	}

@@ -107,12 +107,9 @@ func (e *engine) loop(ctx context.Context) {
 		e.startObservations(ctx, now)
 		e.startStep(ctx, now)
 		if e.tasks == 0 && e.wakeAt.IsZero() {
-			if !e.takeLastLook() {
-				return
-			}
-			continue
+			return
 		}
-		e.await(ctx)
+		e.await(ctx, e.Clock.Since(now))
 	}
 	// A write that is in flight must be in the report.
 	for e.tasks > 0 {
@@ -120,8 +117,8 @@ func (e *engine) loop(ctx context.Context) {
 	}
 }
 
-// await handles whatever happens next, and all else that has happened by then.
-func (e *engine) await(ctx context.Context) {
+// await handles whatever happens next. deciding is how long the loop took to get here.
+func (e *engine) await(ctx context.Context, deciding time.Duration) {
 	var alarm <-chan time.Time
 	if !e.wakeAt.IsZero() {
 		timer := e.Clock.NewTimer(e.wakeAt.Sub(e.Clock.Now()))
@@ -140,13 +137,21 @@ func (e *engine) await(ctx context.Context) {
 	case <-alarm:
 	case <-ctx.Done():
 	}
-	// Deciding what to start takes a pass over all findings. On a large fleet, let results gather first.
-	const perSubject = 10 * time.Microsecond
-	if gather := time.Duration(e.tracker.Len()) * perSubject; e.tasks > 0 && gather >= time.Millisecond {
-		e.Clock.Sleep(gather)
-	}
-	for len(e.results) > 0 {
-		(<-e.results)()
+	e.gather(min(10*deciding, shortestPause))
+}
+
+// gather goes on handling results for a while. Deciding what to start takes a pass
+// over all findings, which a large fleet cannot afford after each single result.
+func (e *engine) gather(length time.Duration) {
+	timer := e.Clock.NewTimer(length)
+	defer timer.Stop()
+	for e.tasks > 0 {
+		select {
+		case handle := <-e.results:
+			handle()
+		case <-timer.C():
+			return
+		}
 	}
 }
 
@@ -166,8 +171,8 @@ func (e *engine) start(task func()) {
 	}()
 }
 
-// notBefore reports whether at lies ahead, and then has the loop wake up at that time.
-func (e *engine) notBefore(at, now time.Time) bool {
+// deferUntil reports whether at lies ahead, and then has the loop wake up at that time.
+func (e *engine) deferUntil(at, now time.Time) bool {
 	if !now.Before(at) {
 		return false
 	}
@@ -211,7 +216,7 @@ func (e *engine) poll(ctx context.Context, now time.Time) {
 			e.Progress(e.findings())
 		}
 	}
-	e.notBefore(e.pollAt, now)
+	e.deferUntil(e.pollAt, now)
 	e.keepSchedule()
 }
 

@@ -48,7 +48,7 @@ func (e *engine) openLedger(ctx context.Context) {
 	e.session, e.openedAt = session, e.Clock.Now()
 	for _, c := range e.checks {
 		if c.restarts {
-			e.loading, c.passWanted, c.passedWithLedger = true, true, false
+			e.loading, c.passWanted, c.passDoneWithLedger = true, true, false
 		}
 	}
 	if !e.loading {
@@ -56,12 +56,12 @@ func (e *engine) openLedger(ctx context.Context) {
 	}
 	e.start(func() {
 		summary, err := session.Open()
-		cut := ctx.Err()
+		ctxErr := ctx.Err()
 		e.results <- func() {
 			e.loading, e.loadedAfter, e.stepWanted = false, e.tracker.Serial(), true
 			if err == nil {
 				e.noteSummary(summary)
-			} else if !errors.Is(cut, context.Canceled) {
+			} else if !errors.Is(ctxErr, context.Canceled) {
 				e.ledgerFailed(err, false)
 			}
 		}

@@ -40,11 +40,11 @@ type checkState struct {
 	checks.Check
 	// restarts is set if it can restart pods, and trust if it repairs caBundles.
 	restarts, trust bool
-	// passWanted is set while a look at everything is due, and passing during one.
-	passWanted, passing bool
-	// passed is set once it has looked at everything, and passedWithLedger once it
+	// passWanted is set while a look at everything is due, and inPass during one.
+	passWanted, inPass bool
+	// passDone is set once it has looked at everything, and passDoneWithLedger once it
 	// has done so since the ledger last had to be read again.
-	passed, passedWithLedger bool
+	passDone, passDoneWithLedger bool
 }
 
 func newObserver(options Options) (o observer) {
@@ -76,11 +76,20 @@ func (e *engine) noteChange(object checks.Object) {
 
 // keepSchedule starts the pass that was asked for. It is called only while the run
 // waits for something else: passes that outlast their period would never let it end.
-func (o *observer) keepSchedule() {
-	for _, c := range o.checks {
-		c.passWanted = c.passWanted || o.allAnnounced && !c.passing
+func (e *engine) keepSchedule() {
+	if !e.allAnnounced {
+		return
 	}
-	o.allAnnounced = false
+	e.allAnnounced = false
+	for _, c := range e.checks {
+		switch {
+		case !c.inPass:
+			c.passWanted = true
+		case c.trust:
+			// A backend that hangs holds up the last pass. The other bundles need not wait for it.
+			e.tracker.Outdate(c.Name())
+		}
+	}
 }
 
 // startObservations begins one observation, in which each check looks at
@@ -92,7 +101,7 @@ func (e *engine) startObservations(ctx context.Context, now time.Time) {
 	} else if e.putOffSince.IsZero() {
 		e.putOffSince = now
 	}
-	if e.writes > 0 && len(outdated) > 0 && e.notBefore(e.putOffSince.Add(batchPatience), now) {
+	if e.writes > 0 && len(outdated) > 0 && e.deferUntil(e.putOffSince.Add(batchPatience), now) {
 		outdated = nil
 	}
 
@@ -111,7 +120,7 @@ func (e *engine) startObservations(ctx context.Context, now time.Time) {
 				focus[object] = true
 			}
 		}
-		whole := c.passWanted && !c.passing && (!c.restarts || c.trust || !e.loading || !e.notBefore(e.openedAt.Add(ledgerPatience), now))
+		whole := c.passWanted && !c.inPass && (!c.restarts || c.trust || !e.loading || !e.deferUntil(e.openedAt.Add(ledgerPatience), now))
 		if !whole && len(focus) == 0 {
 			continue
 		}
@@ -122,7 +131,7 @@ func (e *engine) startObservations(ctx context.Context, now time.Time) {
 		e.tracker.Observing(o, subjects)
 		l := &look{engine: e, check: c, observation: o, whole: whole, env: env}
 		if whole {
-			c.passWanted, c.passing = false, true
+			c.passWanted, c.inPass = false, true
 		} else {
 			l.env.Scope.Focus, e.putOffSince = focus, time.Time{}
 		}
@@ -151,8 +160,8 @@ func (l *look) start(ctx context.Context) {
 		ctx = kube.Urgent(ctx)
 	}
 	deliver := func(result checks.Result) {
-		cut := ctx.Err()
-		l.results <- func() { l.post(result, cut) }
+		ctxErr := ctx.Err()
+		l.results <- func() { l.post(result, ctxErr) }
 	}
 	l.engine.start(func() {
 		if streamer, streams := l.check.Check.(checks.Streamer); streams {
@@ -160,19 +169,22 @@ func (l *look) start(ctx context.Context) {
 		} else {
 			deliver(l.check.Observe(ctx, l.env))
 		}
-		cut := ctx.Err()
-		l.results <- func() { l.finish(cut) }
+		ctxErr := ctx.Err()
+		l.results <- func() { l.finish(ctxErr) }
 	})
 }
 
-// post takes findings as they are made. cut is set if the run had ended by then.
-func (l *look) post(result checks.Result, cut error) {
+// post takes findings as they are made. ctxErr is set if the run had ended by then.
+func (l *look) post(result checks.Result, ctxErr error) {
 	findings := make([]checks.Finding, 0, len(result.Findings))
 	for _, finding := range result.Findings {
 		finding.Check = l.check.Name()
 		switch known := l.tracker.Knows(repair.Subject{Check: finding.Check, Object: finding.Object}); {
 		// The end of a run must not blot out what was known, nor a signal show as a failure of every read.
-		case cut != nil && (known || l.check.passed || errors.Is(cut, context.Canceled) && finding.Status == checks.Unknown):
+		case ctxErr != nil && (known || l.check.passDone || errors.Is(ctxErr, context.Canceled) && finding.Status == checks.Unknown):
+			continue
+		// To a deploy gate, a backend whose answer we did not wait for would look like one that is down.
+		case ctxErr != nil && l.Mode == Gate && finding.Status != checks.Unknown:
 			continue
 		case finding.Object.Name == "":
 			if l.failures = append(l.failures, finding); !l.whole {
@@ -182,7 +194,7 @@ func (l *look) post(result checks.Result, cut error) {
 		findings = append(findings, finding)
 	}
 	l.tracker.Post(l.observation, findings, l.Clock.Now())
-	if cut == nil && !l.memory.Accept(l.check.Name(), result) {
+	if ctxErr == nil && !l.memory.Accept(l.check.Name(), result) {
 		for _, finding := range findings {
 			l.tracker.Changed(finding.Object)
 		}
@@ -190,21 +202,21 @@ func (l *look) post(result checks.Result, cut error) {
 	l.stepWanted = l.stepWanted || l.check.restarts
 }
 
-func (l *look) finish(cut error) {
+func (l *look) finish(ctxErr error) {
 	now := l.Clock.Now()
 	took := now.Sub(l.observation.Began)
 	l.Log.Debug().Str("check", l.check.Name()).Bool("whole", l.whole).Dur("took", took).Msg("observed")
 	if l.whole {
-		l.check.passing = false
+		l.check.inPass = false
 	} else {
 		l.lastLookTook = took
 	}
-	if cut != nil {
+	if ctxErr != nil {
 		return
 	}
 	l.tracker.Finish(l.observation, l.check.Name(), l.env.Scope.Focus, l.failures, now)
 	if l.whole {
-		l.check.passed, l.check.passedWithLedger = true, l.check.passedWithLedger || l.memory.Session == l.session
+		l.check.passDone, l.check.passDoneWithLedger = true, l.check.passDoneWithLedger || l.memory.Session == l.session
 	}
 	l.stepWanted = true
 }

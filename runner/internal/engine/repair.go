@@ -26,11 +26,11 @@ const (
 // startRepairs makes the repairs that are due and restart nothing. They need
 // neither the ledger nor the Lease, which a broken webhook may block.
 func (e *engine) startRepairs(ctx context.Context, now time.Time) {
-	mayFindMore := e.anyCheck(func(c *checkState) bool { return c.trust && !c.passed })
+	mayFindMore := e.anyCheck(func(c *checkState) bool { return c.trust && !c.passDone })
 	var orders []*repair.Order
 	for _, o := range e.tracker.DueRepairs(now) {
 		yields := o.Stage > repair.Webhooks && (mayFindMore || e.tracker.Writing() < o.Stage)
-		if !yields || !e.notBefore(o.Since.Add(rightOfWay), now) {
+		if !yields || !e.deferUntil(o.Since.Add(rightOfWay), now) {
 			e.tracker.Begin(o)
 			orders = append(orders, o)
 		}

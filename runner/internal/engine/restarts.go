@@ -27,10 +27,8 @@ type restarter struct {
 
 	// decisions are the gate's latest, and ended those about attempts that this run saw end.
 	decisions, ended map[checks.Object]gate.Decision
-	// stored is set if the latest step was, so that its waits count.
+	// stored is set if the latest step reached the ledger. Only then are its rollouts polled.
 	stored bool
-	// lastLookTaken is set once the run has looked at what its open rollouts affect.
-	lastLookTaken bool
 }
 
 func newRestarter(o Options) restarter {
@@ -46,16 +44,17 @@ func newRestarter(o Options) restarter {
 
 // startStep has the coordinator decide. Its first step waits until every check has
 // looked at everything, so that two checks cause one rollout and trust is repaired
-// before pods are. If a check is slow, the others' workloads go on without it.
+// before pods are. It stops waiting for a slow check, but one that can restart pods
+// must still be heard on each workload: it may know that new pods could not start.
 func (e *engine) startStep(ctx context.Context, now time.Time) {
 	if !e.stepWanted || e.stepping || !e.ledgerOpen() {
 		return
 	}
-	if e.anyCheck(func(c *checkState) bool { return !c.passed || c.restarts && !c.passedWithLedger }) &&
-		(e.Mode != Repair || e.notBefore(e.openedAt.Add(e.limits.Patience()), now)) {
+	if e.anyCheck(func(c *checkState) bool { return !c.passDone || c.restarts && !c.passDoneWithLedger }) &&
+		(e.Mode != Repair || e.deferUntil(e.openedAt.Add(e.limits.Patience()), now)) {
 		return
 	}
-	if e.tracker.Writing() < repair.Nudges && e.notBefore(e.lastRepair.Add(rightOfWay), now) {
+	if e.tracker.Writing() < repair.Nudges && e.deferUntil(e.lastRepair.Add(rightOfWay), now) {
 		return
 	}
 	in := e.stepInput(now)
@@ -63,9 +62,9 @@ func (e *engine) startStep(ctx context.Context, now time.Time) {
 	session := e.session
 	e.start(func() {
 		outcome := e.coordinator.Step(ctx, session, in)
-		cut := ctx.Err()
+		ctxErr := ctx.Err()
 		e.results <- func() {
-			if e.stepping = false; cut == nil || len(outcome.Begin) > 0 {
+			if e.stepping = false; ctxErr == nil || len(outcome.Begin) > 0 {
 				e.adopt(ctx, outcome)
 			}
 		}
@@ -73,10 +72,10 @@ func (e *engine) startStep(ctx context.Context, now time.Time) {
 }
 
 func (e *engine) stepInput(now time.Time) restart.Input {
-	behind := slices.DeleteFunc(slices.Clone(e.checks), func(c *checkState) bool { return !c.restarts || c.passedWithLedger })
+	unfinished := slices.DeleteFunc(slices.Clone(e.checks), func(c *checkState) bool { return !c.restarts || c.passDoneWithLedger })
 	in := restart.Input{
-		Workloads: map[checks.Object]restart.Workload{}, Complete: len(behind) == 0,
-		MoreRecordsComing: e.anyCheck(func(c *checkState) bool { return c.restarts && c.passing && c.passedWithLedger }),
+		Workloads: map[checks.Object]restart.Workload{}, Complete: len(unfinished) == 0,
+		MoreRecordsComing: e.anyCheck(func(c *checkState) bool { return c.restarts && c.inPass && c.passDoneWithLedger }),
 		Versions:          e.tracker.Versions(), TrustSettling: e.tracker.TrustSettling(now), Written: e.written, LeftRolling: e.leftRolling,
 	}
 	e.written, e.leftRolling = map[checks.Object]error{}, nil
@@ -86,10 +85,10 @@ func (e *engine) stepInput(now time.Time) restart.Input {
 		if w.Oldest.Serial <= e.loadedAfter {
 			early[object] = true
 		}
-		unheard := slices.ContainsFunc(behind, func(c *checkState) bool { return !slices.Contains(w.Checks, c.Name()) })
-		in.Workloads[object] = restart.Workload{Wishes: w.Wishes, View: w.Oldest.Workloads, Serial: w.Oldest.Serial, Busy: w.Busy || early[object] || unheard}
+		awaitsAnotherCheck := slices.ContainsFunc(unfinished, func(c *checkState) bool { return !slices.Contains(w.Checks, c.Name()) })
+		in.Workloads[object] = restart.Workload{RestartFindings: w.RestartFindings, View: w.Oldest.Workloads, Serial: w.Oldest.Serial, Busy: w.Busy || early[object] || awaitsAnotherCheck}
 	}
-	if len(behind) == 0 {
+	if len(unfinished) == 0 {
 		e.tracker.LookAgain(early)
 	}
 	return in
@@ -200,18 +199,4 @@ func (e *engine) pollRestarts(ctx context.Context) {
 		e.tracker.LookAgain(e.awaitedRollouts())
 		e.stepWanted = true
 	}
-}
-
-// takeLastLook reports whether there is a reason to observe once more: the run
-// is about to end, and rollouts that are still open may have broken something.
-func (e *engine) takeLastLook() bool {
-	awaited := e.awaitedRollouts()
-	if e.lastLookTaken || !e.stored || len(awaited) == 0 {
-		return false
-	}
-	e.lastLookTaken = true
-	for workload := range awaited {
-		e.tracker.ServicesChanged(workload.Namespace)
-	}
-	return true
 }

@@ -51,7 +51,7 @@ func (e *engine) findings() []checks.Finding {
 
 // result must not look complete if the run was not.
 func (e *engine) result(parent context.Context) Result {
-	result := Result{Findings: e.findings(), Ledger: e.summary, Complete: !e.anyCheck(func(c *checkState) bool { return !c.passed })}
+	result := Result{Findings: e.findings(), Ledger: e.summary, Complete: !e.anyCheck(func(c *checkState) bool { return !c.passDone })}
 	add := func(finding checks.Finding) { result.Findings = append(result.Findings, finding) }
 	if e.needsLedger() || e.failure != nil && isUnusable(e.failure.err) {
 		add(checks.Finding{Check: Name, Object: checks.Object{Kind: checks.Secret, Namespace: e.StateNamespace, Name: ledger.Name}}.Unobserved(e.failure.err))

@@ -28,7 +28,7 @@ func (p *planner) newAttempt(request Request) ledger.Attempt {
 	// not changed since stay its causes, or their halt would be lifted untested.
 	if last := p.history(workload).Last(); p.retrying.Has(workload) {
 		for _, cause := range last.Causes {
-			if !p.moved([]ledger.Cause{cause}) && !hasVersion(attempt.Causes, cause) {
+			if !p.sourceChangedSince([]ledger.Cause{cause}) && !hasVersion(attempt.Causes, cause) {
 				attempt.Causes, attempt.Canary = append(slices.Clip(attempt.Causes), cause), true
 			}
 		}

@@ -159,7 +159,7 @@ func disturbedAfter(deadline time.Time, rollout checks.Rollout) bool {
 // faultsAfter reports whether the checks that asked for an attempt find
 // fault with its result, and whether they would only restart it again.
 func (p *planner) faultsAfter(workload checks.Object, attempt ledger.Attempt, rollout checks.Rollout) (unhealthy, incurable bool) {
-	if p.moved(attempt.Causes) {
+	if p.sourceChangedSince(attempt.Causes) {
 		return false, false
 	}
 	fresh := newPods(attempt, rollout)

@@ -122,8 +122,8 @@ func (p *planner) occupy(workload checks.Object, attempt ledger.Attempt) {
 	}
 }
 
-// moved reports whether any of causes has a newer version now.
-func (p *planner) moved(causes []ledger.Cause) bool {
+// sourceChangedSince reports whether any of causes has a newer version now.
+func (p *planner) sourceChangedSince(causes []ledger.Cause) bool {
 	return slices.ContainsFunc(causes, func(cause ledger.Cause) bool {
 		seen := p.Versions[sourceKeyOf(cause)]
 		return len(seen) > 0 && seen[len(seen)-1] != cause.Version

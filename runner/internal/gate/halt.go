@@ -32,7 +32,7 @@ func (p *planner) reviewHalt(workload checks.Object) {
 	gone := inScope && state.gone(h.attempt)
 	visible := inScope && !gone && state.Err == nil
 	requested := state.Request != nil
-	moved := p.moved(h.attempt.Causes)
+	moved := p.sourceChangedSince(h.attempt.Causes)
 	watched := p.anyWatched(h.attempt.Causes)
 	rolledOut := visible && !requested && state.WithoutDeleted(p.Now).Remaining(min(h.attempt.Pods, state.Workload.Desired), 0, p.Now) == ""
 

@@ -43,15 +43,15 @@ type WorkloadState struct {
 	// Rollout is its pods, unless Err says why they could not be read.
 	checks.Rollout
 	Err error
-	Wishes
+	RestartFindings
 	// Write is what became of this run's latest write to it.
 	Write WriteState
 	// WasComplete is set if its rollout was complete at the previous look too.
 	WasComplete bool
 }
 
-// Wishes is what the checks' findings say about restarting a workload.
-type Wishes struct {
+// RestartFindings is what the checks' findings say about restarting a workload.
+type RestartFindings struct {
 	// Request is nil unless a check asks for a restart now.
 	Request *Request
 	// RetryPending is set if a restart's write failed, and will be asked for again after a pause.

@@ -6,13 +6,14 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 )
 
 const (
 	// maxInFlight bounds the requests under way, however checks nest their work.
 	maxInFlight = 64
-	// calmRounds is how many answers each seat must get, with no 429, before one more is tried.
-	calmRounds = 32
+	// calm is the time with no 429 after which the limit doubles.
+	calm = 3 * time.Second
 )
 
 type urgentKey struct{}
@@ -22,12 +23,14 @@ type urgentKey struct{}
 func Urgent(ctx context.Context) context.Context { return context.WithValue(ctx, urgentKey{}, true) }
 
 // throttle limits the requests in flight. It halves the limit when the API
-// server answers 429, and raises it again slowly. Urgent requests count only
+// server answers 429, and raises it again as time passes. Urgent requests count only
 // against one another, and the others get what those leave of the limit.
 type throttle struct {
-	mu              sync.Mutex
-	limit, answered int
-	inFlight        struct{ urgent, all int }
+	mu    sync.Mutex
+	limit int
+	// limitSince is when the limit was last set.
+	limitSince time.Time
+	inFlight   struct{ urgent, all int }
 	// waiting is in order of arrival.
 	waiting []*waiter
 }
@@ -85,10 +88,10 @@ func (t *throttle) leave(w *waiter, request *http.Request, response *http.Respon
 	case response == nil:
 	// An eviction that a disruption budget refuses is a 429 too, and says nothing about seats.
 	case response.StatusCode == http.StatusTooManyRequests && !strings.HasSuffix(request.URL.Path, "/eviction"):
-		t.limit, t.answered = max(1, min(t.limit, t.inFlight.all/2)), 0
+		t.limit, t.limitSince = max(1, min(t.limit, t.inFlight.all/2)), time.Now()
 	default:
-		if t.answered++; t.answered >= calmRounds*t.limit {
-			t.limit, t.answered = min(t.limit+1, maxInFlight), 0
+		for t.limit < maxInFlight && time.Since(t.limitSince) >= calm {
+			t.limit, t.limitSince = min(2*t.limit, maxInFlight), t.limitSince.Add(calm)
 		}
 	}
 	if t.inFlight.all--; w.urgent {

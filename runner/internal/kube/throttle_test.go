@@ -47,7 +47,8 @@ func TestThrottleBacksOffAndLetsUrgentRequestsGoFirst(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const requests = 2000
 		server := &shortOfSeats{seats: 4}
-		client := newThrottle().guard(server)
+		limiter := newThrottle()
+		client := limiter.guard(server)
 		var all sync.WaitGroup
 		for range requests {
 			all.Go(func() { get(t.Context(), client, "/pods") })
@@ -59,6 +60,10 @@ func TestThrottleBacksOffAndLetsUrgentRequestsGoFirst(t *testing.T) {
 		assert.Less(t, time.Since(asked), 5*serviceTime, "more than a thousand others are waiting")
 		all.Wait()
 		assert.Less(t, server.rejected.Load(), int32(requests/10))
+
+		<-time.After(time.Minute)
+		get(t.Context(), client, "/pods")
+		assert.Equal(t, maxInFlight, limiter.limit, "a resident's next run starts afresh")
 	})
 }
 

@@ -33,6 +33,8 @@ type circumstances struct {
 	decision *gate.Decision
 	// ledgerErr is set if the finding needs the ledger, and that has failed.
 	ledgerErr error
+	// outdated is set if something that it depends on has changed since it was observed.
+	outdated bool
 	// outagesAreDrift is set for a deploy gate.
 	outagesAreDrift bool
 }
@@ -49,6 +51,8 @@ func (f *trackedFinding) conclude(c circumstances) checks.Finding {
 		latest = latest.With(checks.Unknown, checks.ReasonLedgerUnavailable, latest.Message).WithHint(latest.Unobserved(c.ledgerErr).Hint)
 		latest.Evidence = c.ledgerErr.Error()
 		return latest
+	case c.outdated && latest.Status == checks.OK:
+		return latest.With(checks.Unknown, ReasonNotVerified, "it was healthy, but what it depends on has changed, and it has not been seen since")
 	case f.dryRun != nil:
 		return f.dryRun.describe(latest)
 	case f.repairState == nil && c.outagesAreDrift && latest.Status == checks.Warning && latest.Outage:

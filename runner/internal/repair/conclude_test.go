@@ -43,6 +43,7 @@ func TestConclude(t *testing.T) {
 		want string
 	}{
 		"healthy":                       {found: healthy, want: "ok/Healthy"},
+		"healthy before our own roll":   {found: healthy, circumstances: circumstances{outdated: true}, want: "unknown/NotVerified"},
 		"not tried":                     {found: wrong(patch), want: "drifted/Wrong"},
 		"an outage":                     {found: outage, want: "warning/NoEndpoints"},
 		"an outage at a deploy gate":    {found: outage, circumstances: circumstances{outagesAreDrift: true}, want: "drifted/NoEndpoints"},

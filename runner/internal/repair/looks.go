@@ -9,7 +9,7 @@ import (
 )
 
 // Changed has every finding that is about an object, or rests on it, observed again.
-func (t *Tracker) Changed(object checks.Object) { t.changes[object], t.unmarked = t.serial, true }
+func (t *Tracker) Changed(object checks.Object) { t.changes[object], t.changesPending = t.serial, true }
 
 // PodsChanged is Changed for a workload whose pods were replaced. They may stand
 // behind any Service of their namespace.
@@ -40,14 +40,14 @@ func (t *Tracker) changedSince(s *subject) bool {
 
 // markChanges compares subjects with changes once for many, since each takes a pass over all.
 func (t *Tracker) markChanges(now time.Time) {
-	if !t.unmarked {
+	if !t.changesPending {
 		return
 	}
-	t.unmarked = false
+	t.changesPending = false
 	for _, s := range t.subjects {
 		if s.look != abandoned && t.changedSince(s) {
 			for _, f := range s.findings {
-				f.nudged = now
+				f.affectedAt = now
 			}
 			// An observation under way is compared with the changes when it is posted.
 			if s.look == current {
@@ -92,6 +92,15 @@ func (t *Tracker) LookAgain(workloads map[checks.Object]bool) {
 	}
 }
 
+// Outdate has all findings of a check observed again.
+func (t *Tracker) Outdate(check string) {
+	for key, s := range t.subjects {
+		if key.Check == check && s.look == current {
+			s.look = outdated
+		}
+	}
+}
+
 // Poll marks as outdated the findings that time alone could change.
 func (t *Tracker) Poll() {
 	for _, s := range t.subjects {
@@ -118,7 +127,7 @@ func (t *Tracker) waitOf(s *subject) (wait gate.Wait) {
 	return wait
 }
 
-// unseenPatience is how long a repaired object may stay out of sight.
+// unseenPatience is how long an object that was seen or repaired may stay out of sight.
 const unseenPatience = 30 * time.Second
 
 // wait says whether a finding could change by being observed again.
@@ -127,13 +136,12 @@ func (f *trackedFinding) wait(limits Limits, observed time.Time) gate.Wait {
 	switch {
 	case phase == retrying:
 		return gate.Briefly
-	case phase == verifying, f.finding.Await > 0 && (observed.Sub(f.since) < f.finding.Await || observed.Sub(f.nudged) < f.finding.Await):
+	case phase == verifying, f.finding.Await > 0 && (observed.Sub(f.since) < f.finding.Await || observed.Sub(f.affectedAt) < f.finding.Await):
 		return gate.ForRollout
-	case f.repairState == nil:
-		return gate.NoWait
-	case !f.confirmed && f.finding.Status.Healthy():
+	case f.repairState != nil && !f.confirmed && f.finding.Status.Healthy():
 		return gate.ForRollout
-	case f.finding.Status == checks.Unknown && f.finding.Reason != checks.ReasonForbidden && len(f.finding.Repairs) == 0 && observed.Sub(f.since) < unseenPatience:
+	case f.finding.Status == checks.Unknown && (f.wasSeen || f.repairState != nil) &&
+		f.finding.Reason != checks.ReasonForbidden && len(f.finding.Repairs) == 0 && observed.Sub(f.since) < unseenPatience:
 		return gate.ForRollout
 	}
 	return gate.NoWait

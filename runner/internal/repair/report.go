@@ -36,6 +36,7 @@ func (t *Tracker) Findings(run Context) []checks.Finding {
 		for _, f := range s.findings {
 			m := member{s, f}
 			c := circumstances{limits: t.limits, observed: s.observed.Began, decision: t.decisionOn(m, run), outagesAreDrift: run.OutagesAreDrift}
+			c.outdated = len(f.finding.DependsOn) > 0 && t.changedSince(s)
 			if run.LedgerErr != nil && t.needsLedger(m, run.Unstored) {
 				c.ledgerErr = run.LedgerErr
 			}

@@ -15,7 +15,7 @@ import (
 
 // Workload is what the findings say about one workload.
 type Workload struct {
-	gate.Wishes
+	gate.RestartFindings
 	// Oldest is the oldest observation behind those findings, so that no pod is
 	// judged that a check has yet to see.
 	Oldest *Observation
@@ -83,17 +83,17 @@ func (t *Tracker) Workloads(now time.Time) map[checks.Object]Workload {
 			if m.observed.Serial < w.Oldest.Serial {
 				w.Oldest = m.observed
 			}
-			t.addWishes(&w.Wishes, object, m)
+			t.addToRestartFindings(&w.RestartFindings, object, m)
 		}
 		all[object] = w
 	}
 	return all
 }
 
-func (t *Tracker) addWishes(wishes *gate.Wishes, workload checks.Object, m member) {
+func (t *Tracker) addToRestartFindings(merged *gate.RestartFindings, workload checks.Object, m member) {
 	aboutWorkload := m.finding.Object == workload
 	if aboutWorkload {
-		wishes.Unstartable = cmp.Or(wishes.Unstartable, m.finding.Unstartable)
+		merged.Unstartable = cmp.Or(merged.Unstartable, m.finding.Unstartable)
 	}
 	if m.finding.Status.Healthy() && len(m.finding.Repairs) == 0 {
 		return
@@ -104,9 +104,9 @@ func (t *Tracker) addWishes(wishes *gate.Wishes, workload checks.Object, m membe
 	if aboutWorkload {
 		unhealthy.Pod = m.finding.Part
 	}
-	wishes.Unhealthy, wishes.RetryPending = append(wishes.Unhealthy, unhealthy), wishes.RetryPending || isRestart && at == retrying
+	merged.Unhealthy, merged.RetryPending = append(merged.Unhealthy, unhealthy), merged.RetryPending || isRestart && at == retrying
 	if unhealthy.Restart && (restart.Evict == nil || !t.blockedByPDB.Has(workload)) {
-		wishes.Request = new(cmp.Or(wishes.Request, &gate.Request{}).Merge(m.finding, restart))
+		merged.Request = new(cmp.Or(merged.Request, &gate.Request{}).Merge(m.finding, restart))
 	}
 }
 

@@ -86,16 +86,12 @@ func (f *trackedFinding) record(repair checks.Repair, err error, now time.Time) 
 	}
 }
 
-// observedAfterWrite forgets the tries of a patch that has stood. If the field
-// goes wrong again in a long run, that is a new fault, and no revert.
+// observedAfterWrite forgets the tries of a repair that has held. If the object
+// goes wrong again in a long run, that is a new fault, and it starts at the first step.
 func (r *repairState) observedAfterWrite(finding checks.Finding, observed time.Time) {
 	r.unverified, r.confirmed = false, !observed.Before(r.confirmAt)
 	if r.confirmed && finding.Status.Healthy() {
-		for _, s := range r.steps {
-			if s.value != "" {
-				*s = step{first: s.first, last: s.last}
-			}
-		}
+		clear(r.steps)
 	}
 }
 

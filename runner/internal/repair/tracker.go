@@ -23,9 +23,9 @@ type Tracker struct {
 	// changes holds, for what was written or may have changed, the serial of the
 	// last observation that began before that.
 	changes map[checks.Object]int
-	// unmarked is set if changes has entries that subjects have not been compared with.
-	unmarked bool
-	versions map[gate.SourceKey]*versions
+	// changesPending is set if changes has entries that subjects have not been compared with.
+	changesPending bool
+	versions       map[gate.SourceKey]*versions
 	// writing holds the harmless repairs in flight, and touched when each object was last touched.
 	writing map[orderKey]Stage
 	touched map[checks.Object]time.Time
@@ -89,11 +89,13 @@ type part struct{ name, entry string }
 // trackedFinding is one finding through a run.
 type trackedFinding struct {
 	finding checks.Finding
-	// since is when the finding took its present reason, and nudged when a write
+	// since is when the finding took its present reason, and affectedAt when a write
 	// or a rollout of ours last gave it cause to change.
-	since, nudged time.Time
+	since, affectedAt time.Time
 	// gone is set if the latest observation had nothing to say of it.
 	gone bool
+	// wasSeen is set once an observation has given it a verdict other than Unknown.
+	wasSeen bool
 	// repairState is nil until a repair is tried.
 	*repairState
 	dryRun *dryRun
@@ -231,7 +233,7 @@ func (f *trackedFinding) update(finding checks.Finding, observed time.Time) {
 	if finding.Reason != f.finding.Reason {
 		f.since = observed
 	}
-	f.finding, f.gone = finding, false
+	f.finding, f.gone, f.wasSeen = finding, false, f.wasSeen || finding.Status != checks.Unknown
 	if f.repairState != nil {
 		f.observedAfterWrite(finding, observed)
 	}
@@ -258,7 +260,7 @@ func (t *Tracker) noteVersions(o *Observation, finding checks.Finding) {
 			// Whatever was judged earlier was judged against an old version. One that comes
 			// back does not count, or two findings that disagree would outdate each other for ever.
 			if len(v.seen) > 0 && !slices.Contains(v.seen, input.Version) {
-				t.changes[input.Source], t.unmarked = max(t.changes[input.Source], o.Serial-1), true
+				t.changes[input.Source], t.changesPending = max(t.changes[input.Source], o.Serial-1), true
 			}
 			v.seen = append(v.seen, input.Version)
 		}

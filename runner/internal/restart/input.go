@@ -32,7 +32,7 @@ type Input struct {
 
 // Workload is what the findings say about one workload.
 type Workload struct {
-	gate.Wishes
+	gate.RestartFindings
 	// View is what the checks read, in the observation with that Serial.
 	View   *checks.Workloads
 	Serial int
@@ -53,7 +53,7 @@ func (c *Coordinator) gateInput(ctx context.Context, book *ledger.Ledger, in Inp
 		return c.read(ctx, chosen[object].View, object, book.Histories[object].Last())
 	}) {
 		p := c.progressOf(objects[i])
-		state.Wishes, state.Write, state.WasComplete = chosen[objects[i]].Wishes, cmp.Or(state.Write, p.write), p.wasComplete
+		state.RestartFindings, state.Write, state.WasComplete = chosen[objects[i]].RestartFindings, cmp.Or(state.Write, p.write), p.wasComplete
 		input.Workloads[objects[i]] = state
 	}
 	input.Now = c.Clock.Now()
@@ -66,6 +66,7 @@ func (c *Coordinator) choose(book *ledger.Ledger, in Input) (chosen map[checks.O
 	chosen, unchanged = map[checks.Object]Workload{}, map[checks.Object]bool{}
 	// The gate keeps a halt in force while it does not see the workload that caused
 	// it. That one may be recovering, so those behind it must not be called halted yet.
+	// And an earlier run's rollout that we have yet to see may have failed since.
 	undecidedHalts := sets.New[checks.Object]()
 	for object, history := range book.Histories {
 		w, hasFindings := in.Workloads[object]
@@ -77,7 +78,7 @@ func (c *Coordinator) choose(book *ledger.Ledger, in Input) (chosen map[checks.O
 		case w.Busy, !hasFindings && !in.Complete:
 			unchanged[object] = true
 			for _, cause := range last.Causes {
-				if last.State == ledger.Halting {
+				if last.State == ledger.Halting || c.progressOf(object).serial == 0 {
 					undecidedHalts.Insert(cause.Source)
 				}
 			}

@@ -1,0 +1,133 @@
+package runner
+
+import (
+	"context"
+	"io"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/driftmend/driftmend/checks"
+)
+
+// takes makes one object slow to judge.
+func takes(slow checks.Object, length time.Duration) func(checks.Object) time.Duration {
+	return func(object checks.Object) time.Duration { return map[checks.Object]time.Duration{slow: length}[object] }
+}
+
+func TestASlowObjectDelaysNoOtherRepair(t *testing.T) {
+	inFakeTime(t, func(t *testing.T, c *fakeCluster) {
+		began, hanging, broken := time.Now(), c.setBundle("hanging", "right"), c.setBundle("broken", "wrong")
+		bundles := bundleCheck(always("right"), hanging, broken).slowed(takes(hanging, 2*time.Minute))
+		fleet := restartCheck(rotation, c.deployFleet(1)...)
+
+		report := c.runner(Options{}, bundles, fleet).Fix(t.Context(), FixOptions{})
+
+		assert.Equal(t, map[string]int{"ok/Healthy": 1, "fixed/WrongBundle": 1, "fixed/Stale": 1}, verdicts(report))
+		assert.Less(t, c.sent("patch", checks.APIService)[0].at.Sub(began), time.Second)
+		assert.Less(t, c.sent("patch", checks.Deployment)[0].at.Sub(began), 15*time.Second)
+	})
+}
+
+func TestAScheduleReachesOtherBundlesWhileOneHoldsUpThePass(t *testing.T) {
+	inFakeTime(t, func(t *testing.T, c *fakeCluster) {
+		c.rolloutTakes = time.Hour
+		brokenAt, hanging, due := time.Now().Add(30*time.Second), c.setBundle("hanging", "right"), make(chan checks.Object, 1)
+		time.AfterFunc(time.Until(brokenAt), func() {
+			c.setBundle("api", "wrong")
+			due <- checks.Object{}
+		})
+		bundles := bundleCheck(always("right"), hanging, c.setBundle("api", "right")).slowed(takes(hanging, 2*time.Minute))
+
+		c.runner(Options{}, bundles, restartCheck(rotation, c.deployFleet(1)...)).Fix(t.Context(), FixOptions{Changes: due})
+
+		assert.Less(t, c.sent("patch", checks.APIService)[0].at.Sub(brokenAt), time.Second)
+	})
+}
+
+func TestAnEarlierRunsRolloutIsSeenBeforeOthersTakeItsSource(t *testing.T) {
+	inFakeTime(t, func(t *testing.T, c *fakeCluster) {
+		c.rolloutTakes = 24 * time.Hour
+		fleet := c.deployFleet(3)
+		check := restartCheck(rotation, fleet...)
+		c.runner(Options{}, check).Fix(t.Context(), FixOptions{})
+		<-time.After(DefaultRestartPolicy().Deadline)
+
+		report := c.runner(Options{}, check.slowed(takes(fleet[0], 20*time.Second))).Fix(t.Context(), FixOptions{})
+
+		assert.Equal(t, map[string]int{"failed/RolloutFailed": 1, "failed/Halted": 2}, verdicts(report))
+		assert.Len(t, c.sent("patch", checks.Deployment), 1)
+	})
+}
+
+func TestABundleThatWasNotSeenAfterOurRollIsUnknown(t *testing.T) {
+	inFakeTime(t, func(t *testing.T, c *fakeCluster) {
+		backend := c.deploy("backend", "api")
+		served := func() string { return c.podName(backend) }
+		old := served()
+		bundles := bundleCheck(served, c.setBundle("api", old)).slowed(func(checks.Object) time.Duration {
+			return map[bool]time.Duration{true: time.Hour}[served() != old]
+		})
+
+		report := c.runner(Options{}, bundles, restartCheck(rotation, backend)).Fix(t.Context(), FixOptions{})
+
+		assert.Equal(t, map[string]int{"fixed/Stale": 1, "unknown/NotVerified": 1}, verdicts(report))
+	})
+}
+
+func TestAQueuedRestartOutlivesAFailedRead(t *testing.T) {
+	inFakeTime(t, func(t *testing.T, c *fakeCluster) {
+		began, fleet := time.Now(), c.deployFleet(2)
+		var failed atomic.Bool
+		c.intercept = func(r request, serve func() error) error {
+			if r.object == fleet[1] && time.Since(began) > 5*time.Second && !failed.Swap(true) {
+				return io.EOF
+			}
+			return serve()
+		}
+
+		report := c.runner(Options{}, restartCheck(rotation, fleet...)).Fix(t.Context(), FixOptions{})
+
+		assert.True(t, failed.Load())
+		assert.Equal(t, map[string]int{"fixed/Stale": 2}, verdicts(report))
+	})
+}
+
+func TestASecondFaultInALongRunStartsAtTheFirstStep(t *testing.T) {
+	inFakeTime(t, func(t *testing.T, c *fakeCluster) {
+		c.rolloutTakes = time.Hour
+		app, changes := c.deploy("side", "app"), make(chan checks.Object, 1)
+		var uncured atomic.Int32
+		uncured.Store(1)
+		c.intercept = func(r request, serve func() error) error {
+			if r.object.Kind != checks.ConfigMap {
+				return serve()
+			}
+			uncured.Add(-1)
+			return nil
+		}
+		time.AfterFunc(time.Minute, func() {
+			uncured.Add(1)
+			changes <- app
+		})
+		sidecar := fakeCheck{name: "sidecar", needs: checks.Needs{Restarts: true}, objects: []checks.Object{app}}
+		sidecar.judge = func(ctx context.Context, env checks.Env, finding checks.Finding) checks.Finding {
+			if uncured.Load() == 0 {
+				return finding.With(checks.OK, checks.ReasonHealthy, "it is current")
+			}
+			finding = finding.With(checks.Drifted, "OldConfig", "it is old")
+			finding.Repairs = []checks.Repair{
+				{Name: "touch", Action: checks.Touch{Object: app.Sibling(checks.ConfigMap, "config")}},
+				{Name: "roll", Action: checks.Restart{Workload: must(env.Workloads.Get(ctx, app))}},
+			}
+			return finding
+		}
+
+		report := c.runner(Options{}, sidecar, restartCheck(rotation, c.deployFleet(1)...)).Fix(t.Context(), FixOptions{Changes: changes})
+
+		assert.Equal(t, map[string]int{"fixed/OldConfig": 1, "pending/RollingOut": 1}, verdicts(report))
+		assert.Len(t, c.sent("patch", checks.Deployment), 1)
+	})
+}
