@@ -45,7 +45,8 @@ func (t *Tracker) markChanges(now time.Time) {
 	}
 	t.changesPending = false
 	for _, s := range t.subjects {
-		if s.look != abandoned && t.changedSince(s) {
+		// One that is being written for will be observed anyway.
+		if s.writes == 0 && s.look != abandoned && t.changedSince(s) {
 			for _, f := range s.findings {
 				f.affectedAt = now
 			}
