@@ -43,7 +43,7 @@ tasks:
 
   faults:
     desc: Run a thousand schedules of injected faults
-    cmds: [go test ./tests/faults -timeout 0 -schedules 1000]
+    cmds: [go test ./tests/faults -timeout 0 -schedules 1000 -parallel 16]
 
   fuzz:
     desc: Run every fuzz test for 30 seconds, or for FUZZTIME

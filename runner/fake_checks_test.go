@@ -58,7 +58,7 @@ func (c *fakeCluster) setBundle(name, bundle string) checks.Object {
 	})
 }
 
-func always(text string) func() string { return func() string { return text } }
+func servesRight() string { return "right" }
 
 // bundleCheck wants the caBundle of each API to be what a Service in the namespace "backend" serves.
 func bundleCheck(served func() string, apis ...checks.Object) fakeCheck {

@@ -64,7 +64,7 @@ func TestAPatchEndsAsTheAPIServerAnswersIt(t *testing.T) {
 					return answer(serve)
 				}
 
-				report := c.runner(Options{}, bundleCheck(always("right"), c.setBundle("api", "wrong"))).Fix(t.Context(), FixOptions{})
+				report := c.runner(Options{}, bundleCheck(servesRight, c.setBundle("api", "wrong"))).Fix(t.Context(), FixOptions{})
 
 				assert.Equal(t, map[string]int{test.want: 1}, verdicts(report))
 				assert.Equal(t, test.patches, patches)
@@ -117,7 +117,7 @@ func TestAChangeFromOutsideIsSeenWhileARolloutIsStuck(t *testing.T) {
 					c.setBundle("api", "wrong")
 					changes <- announced
 				})
-				r := c.runner(Options{}, bundleCheck(always("right"), c.setBundle("api", "right")), restartCheck(rotation, c.deployFleet(1)...))
+				r := c.runner(Options{}, bundleCheck(servesRight, c.setBundle("api", "right")), restartCheck(rotation, c.deployFleet(1)...))
 
 				report := r.Fix(t.Context(), FixOptions{Changes: changes})
 
@@ -203,7 +203,7 @@ func TestFindingsThatDisagreeOnAVersionDoNotSpin(t *testing.T) {
 	inFakeTime(t, func(t *testing.T, c *fakeCluster) {
 		var looks atomic.Int32
 		api, other := c.setBundle("api", "wrong"), c.setBundle("other", "right")
-		bundles := bundleCheck(always("right"), api, other)
+		bundles := bundleCheck(servesRight, api, other)
 		judge := bundles.judge
 		bundles.judge = func(ctx context.Context, env checks.Env, finding checks.Finding) checks.Finding {
 			looks.Add(1)
@@ -227,7 +227,7 @@ func TestPassesThatOutlastTheirPeriodDoNotKeepARunGoing(t *testing.T) {
 				}
 			}
 		}()
-		bundles := bundleCheck(always("right"), c.setBundle("api", "wrong")).slowed(func(checks.Object) time.Duration { return time.Second })
+		bundles := bundleCheck(servesRight, c.setBundle("api", "wrong")).slowed(func(checks.Object) time.Duration { return time.Second })
 
 		assert.Equal(t, map[string]int{"fixed/WrongBundle": 1}, verdicts(c.runner(Options{}, bundles).Fix(t.Context(), FixOptions{Changes: due})))
 		assert.Less(t, time.Since(began), 10*time.Second)

@@ -20,7 +20,7 @@ func takes(slow checks.Object, length time.Duration) func(checks.Object) time.Du
 func TestASlowObjectDelaysNoOtherRepair(t *testing.T) {
 	inFakeTime(t, func(t *testing.T, c *fakeCluster) {
 		began, hanging, broken := time.Now(), c.setBundle("hanging", "right"), c.setBundle("broken", "wrong")
-		bundles := bundleCheck(always("right"), hanging, broken).slowed(takes(hanging, 2*time.Minute))
+		bundles := bundleCheck(servesRight, hanging, broken).slowed(takes(hanging, 2*time.Minute))
 		fleet := restartCheck(rotation, c.deployFleet(1)...)
 
 		report := c.runner(Options{}, bundles, fleet).Fix(t.Context(), FixOptions{})
@@ -39,7 +39,7 @@ func TestAScheduleReachesOtherBundlesWhileOneHoldsUpThePass(t *testing.T) {
 			c.setBundle("api", "wrong")
 			due <- checks.Object{}
 		})
-		bundles := bundleCheck(always("right"), hanging, c.setBundle("api", "right")).slowed(takes(hanging, 2*time.Minute))
+		bundles := bundleCheck(servesRight, hanging, c.setBundle("api", "right")).slowed(takes(hanging, 2*time.Minute))
 
 		c.runner(Options{}, bundles, restartCheck(rotation, c.deployFleet(1)...)).Fix(t.Context(), FixOptions{Changes: due})
 

@@ -48,7 +48,7 @@ func TestWaitReadsWhatIsHealthyOnlyAtItsStartAndItsEnd(t *testing.T) {
 		before := len(c.sent("get", checks.Deployment))
 		time.AfterFunc(time.Minute, func() { c.setBundle("api", "right") })
 
-		_, passed := c.runner(Options{}, fleet, bundleCheck(always("right"), c.setBundle("api", "wrong"))).Wait(t.Context())
+		_, passed := c.runner(Options{}, fleet, bundleCheck(servesRight, c.setBundle("api", "wrong"))).Wait(t.Context())
 
 		assert.True(t, passed)
 		assert.Len(t, c.sent("get", checks.Deployment), before+2*10)
@@ -59,7 +59,7 @@ func TestWaitDoesNotPassOverAFaultInALookThatRanOutOfTime(t *testing.T) {
 	inFakeTime(t, func(t *testing.T, c *fakeCluster) {
 		began, api, hanging := time.Now(), c.setBundle("api", "right"), c.setBundle("hanging", "right")
 		time.AfterFunc(waitPause/2, func() { c.setBundle("api", "wrong") })
-		bundles := bundleCheck(always("right"), api, hanging).slowed(func(object checks.Object) time.Duration {
+		bundles := bundleCheck(servesRight, api, hanging).slowed(func(object checks.Object) time.Duration {
 			return map[bool]time.Duration{true: time.Hour}[object == hanging && time.Since(began) > 0]
 		})
 
@@ -81,7 +81,7 @@ func (unfocused) Observe(context.Context, checks.Env) checks.Result {
 
 func TestWaitReportsOnceOnACheckThatIgnoresTheFocus(t *testing.T) {
 	inFakeTime(t, func(t *testing.T, c *fakeCluster) {
-		report, _ := c.runner(Options{}, bundleCheck(always("right"), c.setBundle("api", "wrong")), unfocused{}).Wait(t.Context())
+		report, _ := c.runner(Options{}, bundleCheck(servesRight, c.setBundle("api", "wrong")), unfocused{}).Wait(t.Context())
 
 		assert.Equal(t, map[string]int{"drifted/WrongBundle": 1, "ok/Healthy": 1}, verdicts(report))
 	})
