@@ -82,9 +82,9 @@ commonLabels: {}
 # The rest apply to every pod, the hooks' too.
 podLabels: {}
 podAnnotations: {}
-# A run peaks at about 40 MB for 500 opted-in workloads, and 100 MB for 5,000.
+# A run peaks at about 60 MB for 1,000 opted-in workloads of a realistic size. See docs/performance.md.
 resources:
-  requests: {cpu: 100m, memory: 48Mi}
+  requests: {cpu: 100m, memory: 64Mi}
   limits: {memory: 256Mi}
 nodeSelector:
   kubernetes.io/os: linux

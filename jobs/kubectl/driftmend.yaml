@@ -212,7 +212,7 @@ spec:
                   memory: 256Mi
                 requests:
                   cpu: 100m
-                  memory: 48Mi
+                  memory: 64Mi
               securityContext:
                 allowPrivilegeEscalation: false
                 capabilities:
