@@ -82,9 +82,9 @@ commonLabels: {}
 # The rest apply to every pod, the hooks' too.
 podLabels: {}
 podAnnotations: {}
-# A run peaks at about 60 MB for 1,000 opted-in workloads of a realistic size. See docs/performance.md.
+# With 1,000 realistic workloads opted in, a run peaks at 60 MB, or 77 MB while all wait to be rolled.
 resources:
-  requests: {cpu: 100m, memory: 64Mi}
+  requests: {cpu: 100m, memory: 80Mi}
   limits: {memory: 256Mi}
 nodeSelector:
   kubernetes.io/os: linux

@@ -352,7 +352,7 @@ spec:
               memory: 256Mi
             requests:
               cpu: 100m
-              memory: 64Mi
+              memory: 80Mi
           securityContext:
             allowPrivilegeEscalation: false
             capabilities:
@@ -373,7 +373,7 @@ spec:
               memory: 256Mi
             requests:
               cpu: 100m
-              memory: 64Mi
+              memory: 80Mi
           securityContext:
             allowPrivilegeEscalation: false
             capabilities:
@@ -444,7 +444,7 @@ spec:
               memory: 256Mi
             requests:
               cpu: 100m
-              memory: 64Mi
+              memory: 80Mi
           securityContext:
             allowPrivilegeEscalation: false
             capabilities:
@@ -523,7 +523,7 @@ spec:
                   memory: 256Mi
                 requests:
                   cpu: 100m
-                  memory: 64Mi
+                  memory: 80Mi
               securityContext:
                 allowPrivilegeEscalation: false
                 capabilities:

@@ -309,7 +309,7 @@ spec:
               memory: 256Mi
             requests:
               cpu: 100m
-              memory: 64Mi
+              memory: 80Mi
           securityContext:
             allowPrivilegeEscalation: false
             capabilities:
@@ -330,7 +330,7 @@ spec:
               memory: 256Mi
             requests:
               cpu: 100m
-              memory: 64Mi
+              memory: 80Mi
           securityContext:
             allowPrivilegeEscalation: false
             capabilities:
@@ -403,7 +403,7 @@ spec:
               memory: 256Mi
             requests:
               cpu: 100m
-              memory: 64Mi
+              memory: 80Mi
           securityContext:
             allowPrivilegeEscalation: false
             capabilities:
@@ -482,7 +482,7 @@ spec:
                   memory: 256Mi
                 requests:
                   cpu: 100m
-                  memory: 64Mi
+                  memory: 80Mi
               securityContext:
                 allowPrivilegeEscalation: false
                 capabilities:

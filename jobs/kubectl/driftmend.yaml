@@ -212,7 +212,7 @@ spec:
                   memory: 256Mi
                 requests:
                   cpu: 100m
-                  memory: 64Mi
+                  memory: 80Mi
               securityContext:
                 allowPrivilegeEscalation: false
                 capabilities:
