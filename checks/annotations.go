@@ -1,6 +1,7 @@
 package checks
 
 import (
+	"fmt"
 	"maps"
 	"strings"
 )
@@ -14,13 +15,52 @@ const RestartByAnnotation = AnnotationPrefix + "restart-by"
 // The annotations by which a team steers its own restarts. Like IgnoreAnnotation, the
 // first two count on a workload and on its Namespace.
 const (
-	// PausedAnnotation holds restarts back while it is "true".
+	// PausedAnnotation holds restarts back while it says yes.
 	PausedAnnotation = AnnotationPrefix + "paused"
 	// WindowsAnnotation narrows the times at which restarts may begin.
 	WindowsAnnotation = AnnotationPrefix + "windows"
 	// ResumeAnnotation lifts the halt that a workload has caused, whenever it gets a new value.
 	ResumeAnnotation = AnnotationPrefix + "resume"
 )
+
+// CanaryAnnotation has a workload try a change before the others if it says yes, and after them if it says no.
+const CanaryAnnotation = AnnotationPrefix + "canary"
+
+// IgnoreAnnotation makes driftmend leave alone any object on which it says yes.
+const IgnoreAnnotation = AnnotationPrefix + "ignore"
+
+// Answer is what a yes-or-no annotation says.
+type Answer int
+
+// The answers, in rising order.
+const (
+	No Answer = iota - 1
+	Unset
+	Yes
+)
+
+// AnswerOf reads a yes-or-no annotation of driftmend's. It takes the spellings of YAML and of Go, in any case.
+// A value that is none of them is Unset, with an error.
+func AnswerOf(annotations map[string]string, key string) (Answer, error) {
+	value, set := annotations[key]
+	if !set {
+		return Unset, nil
+	}
+	switch strings.ToLower(strings.TrimSpace(value)) {
+	case "true", "t", "yes", "y", "on", "1":
+		return Yes, nil
+	case "false", "f", "no", "n", "off", "0":
+		return No, nil
+	}
+	return Unset, fmt.Errorf(`%.60q is neither "true" nor "false"`, value)
+}
+
+// Ignored reports whether an object is to be left alone. An annotation that cannot be
+// read may have meant that, so it counts too, and Finding.Ignoring reports it.
+func Ignored(annotations map[string]string) bool {
+	answer, err := AnswerOf(annotations, IgnoreAnnotation)
+	return answer == Yes || err != nil
+}
 
 // RestartMethod is how all the pods of a workload are replaced.
 type RestartMethod string

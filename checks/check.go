@@ -47,14 +47,6 @@ type Result struct {
 	Forget []Object
 }
 
-// IgnoreAnnotation makes driftmend leave alone any object on which it is "true".
-const IgnoreAnnotation = "driftmend.io/ignore"
-
-// Ignored reports whether annotations ask driftmend to leave the object alone.
-func Ignored(annotations map[string]string) bool {
-	return annotations[IgnoreAnnotation] == "true"
-}
-
 // A Problem is a fault in one section of the config.
 type Problem struct {
 	// Key is the offending key within the section, or empty for the whole.

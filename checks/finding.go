@@ -3,6 +3,7 @@ package checks
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/url"
 	"time"
 
@@ -100,6 +101,8 @@ type Finding struct {
 	Inputs []Input `json:"-"`
 	// Behind names the sources of which pods of Object have old values.
 	Behind []Object `json:"-"`
+	// UnwellWith names the sources with whose last change a pod of Object has started, and is not well.
+	UnwellWith []Object `json:"-"`
 	// DependsOn names other objects whose change can change the verdict, so that
 	// the engine looks again after a write of its own. A Service stands for the
 	// pods of its namespace.
@@ -117,7 +120,8 @@ type Finding struct {
 	CallsFail FailureMode `json:"-"`
 	// Expiring is set if a certificate that is in use is near its end.
 	Expiring bool `json:"-"`
-	// Unstartable, if set, is why new pods of Object could not start. No check may then restart it.
+	// Unstartable, if set, is why new pods of Object could not start, or would be worse than the old.
+	// No check may then restart it.
 	Unstartable Reason `json:"-"`
 }
 
@@ -183,7 +187,11 @@ func (f Finding) Unread(object Object, err error, optional bool) Finding {
 		WithHint("correct the name in the config, or set optional: true if it is installed later")
 }
 
-// Ignoring returns the verdict on an object that carries IgnoreAnnotation.
-func (f Finding) Ignoring(object Object) Finding {
+// Ignoring returns the verdict on an object whose annotations have it Ignored.
+func (f Finding) Ignoring(object Object, annotations map[string]string) Finding {
+	if _, err := AnswerOf(annotations, IgnoreAnnotation); err != nil {
+		return f.With(Failed, ReasonInvalidAnnotation, fmt.Sprintf("the annotation %s on %s cannot be read: %v", IgnoreAnnotation, object, err)).
+			WithHint("correct the annotation, or remove it; nothing is repaired until then")
+	}
 	return f.With(Skipped, ReasonIgnored, object.String()+" is annotated "+IgnoreAnnotation)
 }

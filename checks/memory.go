@@ -57,6 +57,18 @@ type SourceRecord struct {
 	// Remade is set while kubelets may still hand out the content that an immutable
 	// source had before it was deleted and made again.
 	Remade *Remade `json:"remade,omitempty"`
+	// Snapshot is zero in a record that no release with that field has written.
+	Snapshot Snapshot `json:"snapshot,omitzero"`
+}
+
+// Snapshot is all of a source as of its record's last change, in salted digests. A later
+// write that leaves both the same has put back something that was changed in between.
+type Snapshot struct {
+	At       time.Time `json:"at"`
+	Data     []byte    `json:"data"`
+	Metadata []byte    `json:"metadata"`
+	// Appliers are the managers that wrote it by server-side apply.
+	Appliers []string `json:"appliers,omitempty"`
 }
 
 // Load implements LazyRecord.
@@ -88,6 +100,16 @@ type KeyRecord struct {
 	Absent bool   `json:"absent,omitempty"`
 	// Presence dates the last time that the key appeared or vanished.
 	Presence Mark `json:"presence,omitzero"`
+	// Past holds its last few states, the oldest first. If one comes back, the pods that started with it are current again.
+	Past []PastValue `json:"past,omitempty"`
+}
+
+// PastValue is what a key held for a while.
+type PastValue struct {
+	// Digest is nil if the key was absent.
+	Digest []byte    `json:"digest,omitempty"`
+	Since  Mark      `json:"since"`
+	Until  time.Time `json:"until"`
 }
 
 // A Mark dates a state of a source.

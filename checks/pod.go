@@ -38,9 +38,9 @@ type Replica struct {
 	Stuck *Stuck
 	// NodeLost is set if the control plane has marked it unready because its kubelet fell silent.
 	NodeLost bool
-	// Injected is its spec, if that refers to a source which its workload's template
-	// does not name. Pods that are alike share one.
-	Injected *Template
+	// OwnSpec is its spec, if that refers to other sources than its workload's
+	// template does. Pods that are alike share one.
+	OwnSpec *Template
 
 	// revision marks the template of any pod but a Deployment's, and templateGeneration that of a DaemonSet's.
 	revision, templateGeneration string
@@ -60,6 +60,8 @@ type Container struct {
 	Refused bool
 	// Restarted is set if Started is not its first start.
 	Restarted bool
+	// Crashed is when it last exited with an error.
+	Crashed time.Time
 }
 
 // Stuck is Kubernetes' own account of why a pod does not start.
@@ -98,7 +100,7 @@ func NewReplica(pod *corev1.Pod) *Replica {
 	for _, status := range podinfo.ContainerStatuses(pod) {
 		r.Containers = append(r.Containers, Container{
 			Name: status.Name, Started: podinfo.LastStart(status), CrashLooping: podinfo.CrashLooping(status),
-			Refused: podinfo.Refused(status), Restarted: status.RestartCount > 0,
+			Refused: podinfo.Refused(status), Restarted: status.RestartCount > 0, Crashed: podinfo.LastCrash(status),
 		})
 		// A quick restart can pass without the condition ever turning false.
 		if running := status.State.Running; r.Ready && running != nil && running.StartedAt.After(r.Since) {
@@ -106,6 +108,14 @@ func NewReplica(pod *corev1.Pod) *Replica {
 		}
 	}
 	return r
+}
+
+// Unwell reports whether the pod is unready, or a container of it has crashed lately. With no
+// readiness probe, a pod is ready between two crashes.
+func (r *Replica) Unwell(now time.Time) bool {
+	// After this long, the kubelet forgets a crash too.
+	const lately = 10 * time.Minute
+	return !r.Ready || slices.ContainsFunc(r.Containers, func(c Container) bool { return now.Sub(c.Crashed) < lately })
 }
 
 func (r *Replica) crashLooping() bool {
@@ -120,3 +130,6 @@ func ownLabels(labels map[string]string) map[string]string {
 func PodObject(pod *corev1.Pod) Object {
 	return Object{Kind: Pod, Namespace: pod.Namespace, Name: pod.Name}
 }
+
+// KubeletRefresh bounds how long a mounted source may lag behind the API.
+const KubeletRefresh = 2 * time.Minute

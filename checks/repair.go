@@ -25,6 +25,8 @@ type Repair struct {
 	RepeatUntil time.Time
 	// After holds the repair back until its finding has had the same reason for this long.
 	After time.Duration
+	// AfterRefusal lets a Restart go ahead although an earlier Call or Exec has refused the config.
+	AfterRefusal bool
 }
 
 // An Action is a Patch, Touch, Call, Exec, Restart, Issue or Promote.
@@ -85,6 +87,10 @@ type Restart struct {
 	Causes []Input
 	// Stale, unless nil, holds the only pods that need replacing. A restart ByEviction spares younger ones.
 	Stale []*Replica
+	// StaleSince dates the first change that they lack, if that is known.
+	StaleSince time.Time
+	// Mounted names the causes whose files the kubelet refreshes in running pods.
+	Mounted []Object
 	// Readers names the containers that read the causes. Empty means any. Only a
 	// pod in which one of them has started can be evidence against a cause.
 	Readers []string

@@ -99,11 +99,50 @@ func (r *Rollout) sortByRevision(pods podIndex) {
 
 func (r *Rollout) sortByStatus(pods podIndex) {
 	r.Unsorted = !r.Workload.Observed
+	update := r.Workload.update
 	for _, set := range r.history {
 		for _, pod := range pods.byOwner[set.uid] {
-			r.add(pod, r.Unsorted || slices.Contains(r.Workload.staying, pod.revision))
+			// Any other pod gets no traffic. It is kept for a quick rollback, and is in nobody's way.
+			if r.Unsorted || pod.Terminating || pod.revision == update.Next || pod.revision == update.Stable {
+				r.add(pod, r.Unsorted || pod.revision == update.Next || pod.revision == update.Stable && !update.Moving)
+			}
 		}
 	}
+}
+
+// Trial is how far a controller's own canary or blue-green update has come with a change.
+type Trial int
+
+// The states of a trial.
+const (
+	NoTrial Trial = iota
+	TrialUnderWay
+	TrialAborted
+)
+
+// TrialOf reports whether an update that has not been promoted is trying what changed at a time, or has failed with it.
+// A change belongs to an update if it came before the first of its pods was ready, since a deployer writes the two in any order.
+func (r Rollout) TrialOf(changed time.Time) Trial {
+	// deployLength stands in for that time if the update has made no pod.
+	const deployLength = time.Minute
+	update := r.Workload.update
+	switch {
+	case changed.IsZero() || update.Stable == "" || update.Stable == update.Next:
+		return NoTrial
+	case !update.AbortedAt.IsZero() && changed.After(update.AbortedAt):
+		return NoTrial
+	case !update.AbortedAt.IsZero():
+		return TrialAborted
+	}
+	pods := slices.DeleteFunc(r.Live(), func(pod *Replica) bool { return pod.revision != update.Next })
+	cameLater := slices.ContainsFunc(pods, func(pod *Replica) bool { return pod.Ready && changed.After(pod.Since) }) ||
+		len(pods) == 0 && slices.ContainsFunc(r.history, func(set revision) bool {
+			return set.name == r.Workload.Name+"-"+update.Next && changed.After(set.created.Add(deployLength))
+		})
+	if cameLater {
+		return NoTrial
+	}
+	return TrialUnderWay
 }
 
 // sortByLabels is for a workload that no controller has acted on, as after a

@@ -36,7 +36,7 @@ func (s Selection) HasOwnPod() bool {
 func listPods(ctx context.Context, cluster Cluster, workloads []*Workload) ([][]*Replica, error) {
 	pods := make([][]*Replica, len(workloads))
 	for _, list := range mergeSelectors(workloads) {
-		injected := map[alikePods]*Template{}
+		specs := map[alikePods]*Template{}
 		err := eachControlledPod(ctx, cluster, workloads[0].Namespace, list.Selector, func(pod *corev1.Pod, owner *metav1.OwnerReference) {
 			for _, i := range list.Matching(pod.Labels) {
 				w := workloads[i]
@@ -47,11 +47,11 @@ func listPods(ctx context.Context, cluster Cluster, workloads []*Workload) ([][]
 				// the others even if it has finished, as one that a node evicted has.
 				alike := alikePods{i, owner.UID, pod.Labels[appsv1.ControllerRevisionHashLabelKey], len(pod.Status.InitContainerStatuses) + len(pod.Status.ContainerStatuses)}
 				if len(pod.Spec.Containers) > 0 {
-					injected[alike] = w.injectedSpec(pod)
+					specs[alike] = w.ownSpec(pod)
 				}
 				if !podinfo.Finished(pod) {
 					replica := NewReplica(pod)
-					replica.Injected, pods[i] = injected[alike], append(pods[i], replica)
+					replica.OwnSpec, pods[i] = specs[alike], append(pods[i], replica)
 				}
 			}
 		})
@@ -70,9 +70,10 @@ type alikePods struct {
 	containers int
 }
 
-// injectedSpec returns a pod's spec if that refers to a source which the workload's template does not, and else nil.
-func (w *Workload) injectedSpec(pod *corev1.Pod) *Template {
-	if !slices.ContainsFunc(podinfo.Sources(&pod.Spec), func(source podinfo.Source) bool { return !slices.Contains(w.sources, source) }) {
+// ownSpec returns a pod's spec if that refers to other sources than the workload's template, and else nil.
+func (w *Workload) ownSpec(pod *corev1.Pod) *Template {
+	sources := podinfo.Sources(&pod.Spec)
+	if len(sources) == len(w.sources) && !slices.ContainsFunc(sources, func(source podinfo.Source) bool { return !slices.Contains(w.sources, source) }) {
 		return nil
 	}
 	return new(NewTemplate(corev1.PodTemplateSpec{Spec: pod.Spec}))

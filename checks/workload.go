@@ -59,8 +59,12 @@ type Workload struct {
 	updateRevision, templateGeneration string
 	// firstOrdinal is nil unless its pods are numbered.
 	firstOrdinal *int32
-	// staying holds the hashes of an Argo Rollout's pods that no update is replacing.
-	staying []string
+	// update is set for an Argo Rollout.
+	update workloadkind.Update
+	// keepsOld and allAtOnce are as in workloadkind.Fields.
+	keepsOld, allAtOnce bool
+	// guarded names the containers that must work for a new pod to turn ready.
+	guarded []string
 	// sources names the Secrets and ConfigMaps that its template refers to.
 	sources []podinfo.Source
 	// reportsPods is set if its status counts at least one pod.
@@ -94,7 +98,10 @@ func newWorkload(row workloadkind.Row, fields workloadkind.Fields) *Workload {
 		updateRevision:     fields.UpdateRevision,
 		templateGeneration: fields.TemplateGeneration,
 		firstOrdinal:       fields.FirstOrdinal,
-		staying:            fields.Staying,
+		update:             fields.Update,
+		keepsOld:           fields.KeepsOld,
+		allAtOnce:          fields.AllAtOnce,
+		guarded:            guardedContainers(&fields.Template.Spec),
 		sources:            podinfo.Sources(&fields.Template.Spec),
 		reportsPods:        fields.Reported > 0,
 		neverObserved:      fields.ObservedGeneration == 0,

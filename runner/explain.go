@@ -152,7 +152,7 @@ func (x *explainer) readEvents(ctx context.Context) {
 // observe keeps what a check would report, less what the explanation says in its own words.
 func (x *explainer) observe(ctx context.Context) {
 	deadline, _ := ctx.Deadline()
-	result := x.runNarrowed(ctx, x.engineOptions(engine.Observe, deadline), x.Workload)
+	result := x.runNarrowed(ctx, x.engineOptions(engine.Observe, deadline), gate.Target{Workload: x.Workload})
 	x.Findings = slices.DeleteFunc(x.report(result).Findings, func(f checks.Finding) bool {
 		return f.Reason == checks.ReasonLedgerUnavailable || f.Reason == ReasonNotTracked || f.Check == engine.Name && f.Status == checks.Skipped
 	})

@@ -49,6 +49,8 @@ type Restart struct {
 	// Standstill is set while it does not move. It says why, and Cure what would free it.
 	Standstill string `json:"standstill,omitempty"`
 	Cure       string `json:"cure,omitempty"`
+	// NextHeldUntil is set while the hourly cap holds back the workload's next restart.
+	NextHeldUntil time.Time `json:"nextHeldUntil,omitzero"`
 }
 
 func newRestart(workload checks.Object, attempt ledger.Attempt) Restart {
@@ -117,9 +119,13 @@ func (r *Runner) History(ctx context.Context) (History, error) {
 			if superseded := i < len(history.Attempts)-1; superseded && (attempt.State.Open() || attempt.State == ledger.Halting) {
 				attempt.State = ledger.Closed
 			}
-			result.Restarts = append(result.Restarts, newRestart(workload, attempt))
+			restart := newRestart(workload, attempt)
+			if i == len(history.Attempts)-1 && attempt.CappedUntil.After(r.clock.Now()) {
+				restart.NextHeldUntil = attempt.CappedUntil
+			}
+			result.Restarts = append(result.Restarts, restart)
 			if attempt.State == ledger.Halting {
-				result.Halts = append(result.Halts, newRestart(workload, attempt))
+				result.Halts = append(result.Halts, restart)
 			}
 		}
 	}

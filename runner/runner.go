@@ -18,6 +18,7 @@ import (
 	"github.com/driftmend/driftmend/runner/internal/gate"
 	"github.com/driftmend/driftmend/runner/internal/kube"
 	"github.com/driftmend/driftmend/runner/internal/rbac"
+	"github.com/driftmend/driftmend/runner/internal/restart"
 	"github.com/driftmend/driftmend/runner/internal/watch"
 )
 
@@ -53,6 +54,8 @@ type Options struct {
 	Restarts RestartPolicy
 	// StateNamespace holds the ledger and the Lease.
 	StateNamespace string
+	// FindLimits, if set, finds the installations that share the ledger. Their windows and budgets then hold too.
+	FindLimits restart.FindLimits
 	// Timeout bounds each run.
 	Timeout time.Duration
 	// Routes are tried in order. The default is by address, then by port-forward.
@@ -102,7 +105,9 @@ type FixOptions struct {
 	NoRestarts bool
 	// Workload, unless zero, narrows the run to that one: nothing else is repaired or reported.
 	Workload checks.Object
-	// Now passes over windows and settle. Halts, pauses and every other limit still hold.
+	// Source, unless zero, narrows the run to its users, in each namespace that has a source of that name.
+	Source checks.SourceRef
+	// Now passes over windows, settle, the hourly cap and the limits of installations. Halts, pauses and every other limit still hold.
 	Now bool
 	// Changes, if set, names objects that may have changed while the run goes on.
 	// They are observed again, with all that rests on them. The zero Object stands
@@ -138,7 +143,7 @@ func (r *Runner) engineOptions(mode engine.Mode, deadline time.Time) engine.Opti
 	o := r.options
 	return engine.Options{
 		API: r.client, Clock: r.clock, Log: o.Log, Mode: mode, Checks: o.Checks, Scope: o.Scope,
-		Policy: o.Restarts, StateNamespace: o.StateNamespace, Timeout: o.Timeout, Deadline: deadline,
+		Policy: o.Restarts, FindLimits: o.FindLimits, StateNamespace: o.StateNamespace, Timeout: o.Timeout, Deadline: deadline,
 	}
 }
 
@@ -157,15 +162,16 @@ func (r *Runner) Check(ctx context.Context) Report {
 func (r *Runner) Fix(ctx context.Context, options FixOptions) Report {
 	run := r.engineOptions(engine.Repair, r.clock.Now().Add(r.options.Timeout))
 	run.AnyTime = options.Now
+	target := gate.Target{Workload: options.Workload, Source: options.Source}
 	if options.DryRun {
 		run.Mode = engine.DryRun
-		return r.report(r.runNarrowed(ctx, run, options.Workload))
+		return r.report(r.runNarrowed(ctx, run, target))
 	}
 	run.NoWait, run.NoRestarts, run.Changes = options.NoWait, options.NoRestarts, options.Changes
 	if progress := r.options.Progress; progress != nil {
 		run.Progress = func(findings []checks.Finding) { progress(unhealthy(findings)) }
 	}
-	report := r.report(r.runNarrowed(ctx, run, options.Workload))
+	report := r.report(r.runNarrowed(ctx, run, target))
 	if r.options.Events {
 		r.recordEvents(ctx, report)
 		r.recordHolds(ctx, r.holdEvents(report))

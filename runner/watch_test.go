@@ -401,7 +401,7 @@ func TestAWatcherRollsAFleetAndLetsGoOfTheLeaseMeanwhile(t *testing.T) {
 		assert.Len(t, c.sent("patch", checks.Deployment), 1, "the canary")
 		assert.Empty(t, c.leaseHolder())
 
-		elapse(5 * time.Minute)
+		elapse(6 * time.Minute)
 		assert.Len(t, c.sent("patch", checks.Deployment), 8)
 		assert.Equal(t, 8, w.ever("fixed/Stale"))
 		assert.Equal(t, map[string]int{"ok/Healthy": 8}, w.latest())

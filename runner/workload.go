@@ -8,24 +8,33 @@ import (
 
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/runner/internal/engine"
+	"github.com/driftmend/driftmend/runner/internal/gate"
+	"github.com/driftmend/driftmend/runner/internal/repair"
 )
 
-// ReasonNotTracked is for a workload that a run was narrowed to, and that no check follows.
+// ReasonNotTracked is for a workload or a source that a run was narrowed to, and that no check follows.
 const ReasonNotTracked checks.Reason = "NotTracked"
 
-// runNarrowed makes a run about one workload, or about everything if that is zero. The checks
-// look at its whole namespace: a neighbour may have halted its source, or have to go first.
-func (r *Runner) runNarrowed(ctx context.Context, run engine.Options, workload checks.Object) engine.Result {
-	if workload.Name == "" {
-		return engine.Run(ctx, run)
-	}
-	var result engine.Result
-	if run.Scope.Allows(workload.Namespace) {
-		run.Workload, run.Scope.Only = workload, []string{workload.Namespace}
+// runNarrowed makes a run about a target. The checks look at a workload's whole namespace:
+// a neighbour may have halted its source, or have to go first.
+func (r *Runner) runNarrowed(ctx context.Context, run engine.Options, target gate.Target) (result engine.Result) {
+	workload := target.Workload
+	if run.Only = target; workload.Name == "" {
+		result = engine.Run(ctx, run)
+	} else if run.Scope.Allows(workload.Namespace) {
+		run.Scope.Only = []string{workload.Namespace}
 		result = engine.Run(ctx, run)
 	}
-	// A mistyped name must not pass for a workload that is healthy.
-	if !slices.ContainsFunc(result.Findings, func(f checks.Finding) bool { return f.Status == checks.Unknown || isVerdict(f) }) {
+	// A mistyped name must not pass for one that is healthy.
+	switch {
+	case target == gate.Target{}:
+	case target.Source.Name != "":
+		if !slices.ContainsFunc(result.Findings, func(f checks.Finding) bool { return f.Status == checks.Unknown || repair.RestsOn(f, target) }) {
+			finding := checks.Finding{Check: engine.Name, Object: target.Source.In(workload.Namespace)}
+			result.Findings = append(result.Findings, finding.With(checks.Failed, ReasonNotTracked, "nothing that this run looks at uses "+target.Source.String()).
+				WithHint("correct the name after --source, or opt its users in"))
+		}
+	case !slices.ContainsFunc(result.Findings, func(f checks.Finding) bool { return f.Status == checks.Unknown || isVerdict(f) }):
 		result.Findings = append(result.Findings, r.notTracked(ctx, workload))
 	}
 	return result

@@ -496,6 +496,8 @@ needs:
         - write create pods/eviction ${namespace}
         - write create secrets ${stateNamespace}
         - write get leases ${stateNamespace} driftmend
+        - write list cronjobs ${stateNamespace}
+        - write list deployments ${stateNamespace}
         - write patch daemonsets ${namespace}
         - write patch deployments ${namespace}
         - write patch leases ${stateNamespace} driftmend
@@ -536,6 +538,8 @@ needs:
         - write create pods/eviction ${namespace}
         - write create secrets ${stateNamespace}
         - write get leases ${stateNamespace} driftmend
+        - write list cronjobs ${stateNamespace}
+        - write list deployments ${stateNamespace}
         - write patch daemonsets ${namespace}
         - write patch deployments ${namespace}
         - write patch leases ${stateNamespace} driftmend
@@ -573,6 +577,8 @@ needs:
         - write create pods/eviction ${namespace}
         - write create secrets ${stateNamespace}
         - write get leases ${stateNamespace} driftmend
+        - write list cronjobs ${stateNamespace}
+        - write list deployments ${stateNamespace}
         - write patch daemonsets ${namespace}
         - write patch deployments ${namespace}
         - write patch leases ${stateNamespace} driftmend
@@ -610,6 +616,8 @@ needs:
         - write create pods/eviction ${namespace}
         - write create secrets ${stateNamespace}
         - write get leases ${stateNamespace} driftmend
+        - write list cronjobs ${stateNamespace}
+        - write list deployments ${stateNamespace}
         - write patch daemonsets ${namespace}
         - write patch deployments ${namespace}
         - write patch leases ${stateNamespace} driftmend
@@ -647,6 +655,8 @@ needs:
         - write create pods/eviction ${namespace}
         - write create secrets ${stateNamespace}
         - write get leases ${stateNamespace} driftmend
+        - write list cronjobs ${stateNamespace}
+        - write list deployments ${stateNamespace}
         - write patch daemonsets ${namespace}
         - write patch deployments ${namespace}
         - write patch leases ${stateNamespace} driftmend
@@ -687,6 +697,8 @@ needs:
         - write create pods/eviction ${namespace}
         - write create secrets ${stateNamespace}
         - write get leases ${stateNamespace} driftmend
+        - write list cronjobs ${stateNamespace}
+        - write list deployments ${stateNamespace}
         - write patch daemonsets ${namespace}
         - write patch deployments ${namespace}
         - write patch leases ${stateNamespace} driftmend
@@ -724,6 +736,8 @@ needs:
         - write create pods/eviction ${namespace}
         - write create secrets ${stateNamespace}
         - write get leases ${stateNamespace} driftmend
+        - write list cronjobs ${stateNamespace}
+        - write list deployments ${stateNamespace}
         - write patch daemonsets ${namespace}
         - write patch deployments ${namespace}
         - write patch leases ${stateNamespace} driftmend
@@ -846,6 +860,8 @@ needs:
       - write create pods/eviction ${namespace}
       - write create secrets ${stateNamespace}
       - write get leases ${stateNamespace} driftmend
+      - write list cronjobs ${stateNamespace}
+      - write list deployments ${stateNamespace}
       - write patch daemonsets ${namespace}
       - write patch deployments ${namespace}
       - write patch leases ${stateNamespace} driftmend
@@ -959,6 +975,8 @@ needs:
         - write create pods/eviction ${namespace}
         - write create secrets ${stateNamespace}
         - write get leases ${stateNamespace} driftmend
+        - write list cronjobs ${stateNamespace}
+        - write list deployments ${stateNamespace}
         - write patch daemonsets ${namespace} ${name}
         - write patch leases ${stateNamespace} driftmend
         - write patch secrets ${stateNamespace}
@@ -981,6 +999,8 @@ needs:
         - write create pods/eviction ${namespace}
         - write create secrets ${stateNamespace}
         - write get leases ${stateNamespace} driftmend
+        - write list cronjobs ${stateNamespace}
+        - write list deployments ${stateNamespace}
         - write patch deployments ${namespace} ${name}
         - write patch leases ${stateNamespace} driftmend
         - write patch secrets ${stateNamespace}
@@ -1006,6 +1026,8 @@ needs:
         - write create pods/eviction ${namespace}
         - write create secrets ${stateNamespace}
         - write get leases ${stateNamespace} driftmend
+        - write list cronjobs ${stateNamespace}
+        - write list deployments ${stateNamespace}
         - write patch leases ${stateNamespace} driftmend
         - write patch rollouts ${namespace} ${name}
         - write patch secrets ${stateNamespace}
@@ -1028,6 +1050,8 @@ needs:
         - write create pods/eviction ${namespace}
         - write create secrets ${stateNamespace}
         - write get leases ${stateNamespace} driftmend
+        - write list cronjobs ${stateNamespace}
+        - write list deployments ${stateNamespace}
         - write patch leases ${stateNamespace} driftmend
         - write patch secrets ${stateNamespace}
         - write patch statefulsets ${namespace} ${name}
@@ -1094,6 +1118,8 @@ needs:
       - write create pods/eviction ${namespace}
       - write create secrets ${stateNamespace}
       - write get leases ${stateNamespace} driftmend
+      - write list cronjobs ${stateNamespace}
+      - write list deployments ${stateNamespace}
       - write patch daemonsets ${namespace}
       - write patch deployments ${namespace}
       - write patch leases ${stateNamespace} driftmend
@@ -1101,6 +1127,32 @@ needs:
       - write patch secrets ${stateNamespace}
       - write patch statefulsets ${namespace}
     when: repair.restart
+  - each: sidecars
+    is: present
+    subjects:
+    - key: $cluster
+      lines:
+      - read get services *
+      - read list endpointslices *
+      - read list mutatingwebhookconfigurations *
+      - watch list services *
+      - watch watch endpointslices *
+      - watch watch mutatingwebhookconfigurations *
+      - watch watch services *
+    when: repair.restart
+  - each: sidecars
+    is: present
+    subjects:
+    - key: $cluster
+      lines:
+      - read get services *
+      - read list endpointslices *
+      - read list mutatingwebhookconfigurations *
+      - watch list services *
+      - watch watch endpointslices *
+      - watch watch mutatingwebhookconfigurations *
+      - watch watch services *
+    when: repair.evict
   - each: sidecars
     is: filled
     subjects:
@@ -1249,6 +1301,8 @@ needs:
       - write create pods/eviction ${namespace}
       - write create secrets ${stateNamespace}
       - write get leases ${stateNamespace} driftmend
+      - write list cronjobs ${stateNamespace}
+      - write list deployments ${stateNamespace}
       - write list events ${namespace}
       - write patch leases ${stateNamespace} driftmend
       - write patch secrets ${stateNamespace}
@@ -1393,6 +1447,8 @@ needs:
       - write create pods/eviction ${namespace}
       - write create secrets ${stateNamespace}
       - write get leases ${stateNamespace} driftmend
+      - write list cronjobs ${stateNamespace}
+      - write list deployments ${stateNamespace}
       - write list events ${namespace}
       - write patch leases ${stateNamespace} driftmend
       - write patch secrets ${stateNamespace}

@@ -115,7 +115,7 @@ func observe(ctx context.Context, env checks.Env, api API) checks.Finding {
 		return finding.Unread(finding.Object, err, api.Optional)
 	}
 	if checks.Ignored(service.Annotations) {
-		return finding.Ignoring(finding.Object)
+		return finding.Ignoring(finding.Object, service.Annotations)
 	}
 	finding.UID = service.UID
 	if to := service.Spec.Service; to != nil {

@@ -19,7 +19,7 @@ func observeWebhook(ctx context.Context, env checks.Env, backends *backend.Obser
 	case err != nil:
 		return []checks.Finding{whole.Unread(whole.Object, err, w.Optional)}
 	case checks.Ignored(h.Annotations):
-		return []checks.Finding{whole.Ignoring(whole.Object)}
+		return []checks.Finding{whole.Ignoring(whole.Object, h.Annotations)}
 	case len(h.Entries) == 0:
 		whole = whole.With(checks.Drifted, ReasonNoWebhooks, "it has no webhook").
 			WithHint("some add-ons fill their configuration once they have started: look at its pods")

@@ -11,7 +11,6 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/driftmend/driftmend/checks"
-	"github.com/driftmend/driftmend/checks/internal/source"
 )
 
 const (
@@ -23,7 +22,7 @@ const (
 
 // Issue has driftmend make and renew the certificate in a serving Secret.
 type Issue struct {
-	// Validity is how long a certificate lasts: 8760h by default, and at least 1h. It is renewed when a third is left.
+	// Validity is how long a certificate lasts: 365d by default, and at least 1h. It is renewed when a third is left.
 	Validity *time.Duration `json:"validity,omitempty"`
 	// Keys is tls, the default, for ca.crt, tls.crt and tls.key, or certgen for ca, cert and key.
 	Keys KeyLayout `json:"keys,omitempty"`
@@ -93,7 +92,7 @@ func ValidateIssuing(bundles []Bundle, rollout time.Duration) (faults []string) 
 		if issue == nil || b.Secret == nil {
 			continue
 		}
-		needed := 3 * (source.KubeletRefresh + rollout)
+		needed := 3 * (checks.KubeletRefresh + rollout)
 		switch {
 		case b.CA != nil || b.Key != "":
 			faults = append(faults, fmt.Sprintf("%s cannot have ca or key: %s is issued, with its own CA", b.Target, b.source()))

@@ -65,7 +65,7 @@ func (o *observer) readIssued(ctx context.Context, object checks.Object) issued 
 	case err != nil:
 		return issued{finding: finding.Unobserved(err)}
 	case checks.Ignored(secret.Annotations):
-		return issued{finding: finding.Ignoring(object)}
+		return issued{finding: finding.Ignoring(object, secret.Annotations)}
 	default:
 		if refusal := i.refusal(secret); refusal != nil {
 			return issued{finding: finding.With(checks.Failed, refusal.reason, refusal.message).WithHint(refusal.hint)}

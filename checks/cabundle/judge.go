@@ -19,6 +19,9 @@ import (
 // propagation is how long the API server and the endpoint controller may lag.
 const propagation = 10 * time.Second
 
+// backendStart is how long a run waits for the pods without which a bundle cannot be judged.
+const backendStart = 30 * time.Second
+
 func (o *observer) judgeHolder(ctx context.Context, t target) []checks.Finding {
 	whole := checks.Finding{Object: t.Object, UID: t.UID}
 	if slices.ContainsFunc(t.bundles, func(b Bundle) bool { return b.Issue != nil }) {
@@ -30,7 +33,7 @@ func (o *observer) judgeHolder(ctx context.Context, t target) []checks.Finding {
 	}
 	switch {
 	case checks.Ignored(t.Annotations):
-		return []checks.Finding{whole.Ignoring(t.Object)}
+		return []checks.Finding{whole.Ignoring(t.Object, t.Annotations)}
 	case len(t.Entries) == 0:
 		return []checks.Finding{whole.With(checks.Skipped, checks.ReasonNotApplicable, "it has no caBundle: it calls no webhook")}
 	}
@@ -137,6 +140,9 @@ func (o *observer) mend(ctx context.Context, finding checks.Finding, h holder.Ho
 		finding.Await = propagation
 	}
 	finding = o.confirm(ctx, finding, e, j.backend)
+	if !finding.Status.Healthy() && j.backend.Starting {
+		finding.Await = backendStart
+	}
 	if finding.Reason == ReasonNotSeenLive && a.ServedBy == nil && a.leaf == nil && e.API == nil && len(j.backend.Seen) == 0 {
 		// A leaf ties its CA to the Service, and an API's answer proves the bundle. Here there is neither.
 		return finding.With(checks.Unknown, ReasonNotSeenLive, "caBundle holds the source's CA, but nothing shows that it signed what is served").WithHint(finding.Hint)

@@ -8,7 +8,6 @@ import (
 	"github.com/driftmend/driftmend/checks/internal/backend"
 	"github.com/driftmend/driftmend/checks/internal/certs"
 	"github.com/driftmend/driftmend/checks/internal/prose"
-	"github.com/driftmend/driftmend/checks/internal/source"
 )
 
 const hintRestartStale = "restart these pods, or set restartStale: true"
@@ -56,7 +55,7 @@ func (e evaluation) outlook(a authority, ending certs.List) verdict {
 	}
 	behind := a.staleAmong(e.backend.Seen)
 	// A server that reloads by itself must first wait for the kubelet to update its mount.
-	mayReload := e.now.Sub(a.changed) < source.KubeletRefresh
+	mayReload := e.now.Sub(a.changed) < checks.KubeletRefresh
 	switch {
 	case len(behind) > 0 && !mayReload:
 		return e.stalePods(behind, a)

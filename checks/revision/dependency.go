@@ -83,23 +83,31 @@ func (d dependency) freshnessOf(pod *checks.Replica, now time.Time) (result fres
 		return fresh, nil
 	}
 	for _, u := range d.uses {
-		mark := d.mark(u)
-		started, ever := firstStart(pod, u.container)
-		// A node whose clock is wrong dates a start before the pod's creation, or in the
-		// future. And a pod of an earlier roll of ours that is not ready may have kept a
-		// bad value through its restarts, as in a file that it wrote at first.
-		if started.Before(pod.Created) || started.After(now.Add(clockSlack)) || label != "" && !pod.Ready {
-			started = pod.Created
-		}
-		switch behind := mark.Witnessed && !started.After(mark.At); {
-		case !ever:
-		case behind && !labelFellIntoGap(label, mark):
-			result, keys = stale, append(keys, d.changedKeys(u, started)...)
-		case behind, !mark.Witnessed && !d.key(u).Absent && started.Before(mark.At), d.labelIsAhead(label) && !started.After(d.dataTime):
-			result = max(result, suspect)
+		for _, started := range startsOf(pod, u.container, label != "", now) {
+			verdict := d.freshnessAt(started, label, u)
+			if result = max(result, verdict); verdict == stale {
+				keys = append(keys, d.changedKeys(u, started)...)
+			}
 		}
 	}
 	return result, keys
+}
+
+// freshnessAt judges what a container read when it started, in a pod with that label.
+func (d dependency) freshnessAt(started time.Time, label string, u use) freshness {
+	mark := d.mark(u)
+	if earlier, found := heldAt(d.key(u), started); found && earlier.Serial < mark.Serial {
+		if mark = earlier; label == mark.Version {
+			return fresh
+		}
+	}
+	switch behind := mark.Witnessed && !started.After(mark.At); {
+	case behind && !labelFellIntoGap(label, d.mark(u)):
+		return stale
+	case behind, !mark.Witnessed && !d.key(u).Absent && started.Before(mark.At), d.labelIsAhead(label) && !started.After(d.dataTime):
+		return suspect
+	}
+	return fresh
 }
 
 func (d dependency) changedKeys(u use, since time.Time) (keys []string) {
@@ -111,6 +119,9 @@ func (d dependency) changedKeys(u use, since time.Time) (keys []string) {
 	}
 	for name, key := range d.record.Keys {
 		if mark := markFor(key, false); name != checks.WholeSource && mark.Witnessed && !since.After(mark.At) {
+			if earlier, found := heldAt(key, since); found && (!earlier.Witnessed || since.After(earlier.At)) {
+				continue
+			}
 			keys = append(keys, name)
 		}
 	}
@@ -131,15 +142,49 @@ func (d dependency) describe(keys sets.Set[string]) string {
 	return what + " changed"
 }
 
-// firstStart returns when the named container last started or, with no name,
-// the earliest such time of any. One that is down between two crashes counts
-// from its last start. Its pod is then rolled as soon as the data is corrected,
-// and does not have to wait for the end of its CrashLoopBackOff.
-func firstStart(pod *checks.Replica, container string) (first time.Time, ever bool) {
+// startsOf returns when the named container last started or, with no name, when each did. One
+// that is down between two crashes counts from its last start. Its pod is then rolled as soon
+// as the data is corrected, and does not have to wait for the end of its CrashLoopBackOff.
+func startsOf(pod *checks.Replica, container string, rolledByUs bool, now time.Time) (starts []time.Time) {
 	for _, c := range pod.Containers {
-		if (container == "" || c.Name == container) && !c.Started.IsZero() && (!ever || c.Started.Before(first)) {
-			first, ever = c.Started, true
+		switch {
+		case container != "" && c.Name != container || c.Started.IsZero():
+		// A node whose clock is wrong dates a start before the pod's creation, or in the future.
+		case c.Started.Before(pod.Created) || c.Started.After(now.Add(clockSlack)):
+			starts = append(starts, pod.Created)
+		// It may have kept a bad value through its restarts, as in a file that it wrote at first.
+		case rolledByUs && !pod.Ready:
+			starts = append(starts, pod.Created, c.Started)
+		default:
+			starts = append(starts, c.Started)
 		}
 	}
-	return first, ever
+	return starts
+}
+
+// isReadBy reports whether a pod uses the source. inPod is what its own spec names, or nil if that is as in the template.
+func (d dependency) isReadBy(inPod []use) bool {
+	return inPod == nil || usesSource(inPod, d.source) || slices.ContainsFunc(d.uses, func(u use) bool { return u.container == "" })
+}
+
+// firstChange returns when the first of some keys last changed.
+func (d dependency) firstChange(keys sets.Set[string]) time.Time {
+	first := d.newest.At
+	for key := range keys {
+		if at := d.mark(use{key: key}).At; at.Before(first) {
+			first = at
+		}
+	}
+	return first
+}
+
+// ailsIn reports whether a pod has started with the source's last change, and is not well.
+func (d dependency) ailsIn(pod *checks.Replica, now time.Time) bool {
+	if !d.newest.Witnessed || !pod.Unwell(now) {
+		return false
+	}
+	return slices.ContainsFunc(pod.Containers, func(c checks.Container) bool {
+		reads := slices.ContainsFunc(d.uses, func(u use) bool { return u.container == "" || u.container == c.Name })
+		return reads && (c.Refused || !c.Started.Before(d.newest.At))
+	})
 }

@@ -34,7 +34,7 @@ func (c check) Explain(ctx context.Context, env checks.Env, workload *checks.Wor
 	}
 	o.readInjected(ctx, n, []checks.Selection{{Workload: workload, Pods: rollout.Live()}}, sources)
 	w, e := n.tracked[0], evaluator{Options: o.Options, sources: sources}
-	e.byLabels = e.judgesByLabels(w)
+	e = e.about(w)
 	all := dependencies(w.uses, sources)
 	tracking.Sources = e.explainSources(w, all)
 	for _, pod := range rollout.Live() {

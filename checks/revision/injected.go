@@ -45,13 +45,14 @@ func (o *observer) findInjected(w *trackedWorkload, pods []*checks.Replica) {
 	var inPods []use
 	bySpec := map[*checks.Template][]use{}
 	for _, pod := range pods {
-		if pod.Injected == nil || pod.Terminating {
+		if pod.OwnSpec == nil || pod.Terminating {
 			continue
 		}
-		uses, decoded := bySpec[pod.Injected]
+		uses, decoded := bySpec[pod.OwnSpec]
 		if !decoded {
-			uses = podUses(w.workload.Namespace, pod.Injected.Spec())
-			bySpec[pod.Injected] = uses
+			// Never nil, which stands for the template's.
+			uses = append([]use{}, podUses(w.workload.Namespace, pod.OwnSpec.Spec())...)
+			bySpec[pod.OwnSpec] = uses
 			for _, u := range uses {
 				if !slices.Contains(inPods, u) {
 					inPods = append(inPods, u)
@@ -100,4 +101,30 @@ func (e evaluator) withInjected(finding checks.Finding, w trackedWorkload, rollo
 	finding.Evidence = behind.evidence()
 	return finding.With(checks.Warning, ReasonInjectedSourceChanged, behind.summary()+"; its pods use that, although their template does not name it").
 		WithHint("to roll on it, list " + prose.List(names) + " in the annotation " + ExtraSourcesAnnotation + "; if the pods reload it by themselves, in " + IgnoreSourcesAnnotation)
+}
+
+// lostSource returns a warning if a pod needs a source that the template does not name, and that is gone. Most often a
+// deployer has pruned a ConfigMap with a hash in its name, before the rollout to the next one had finished.
+func (e evaluator) lostSource(finding checks.Finding, w trackedWorkload, rollout checks.Rollout) (warning checks.Finding, found bool) {
+	for _, d := range dependencies(w.injected, e.sources) {
+		what, _ := d.missing()
+		var needing []string
+		for _, pod := range rollout.Live() {
+			if d.err == nil && what != "" && usesSource(w.usesOfPod[pod.UID], d.source) {
+				needing = append(needing, pod.Name)
+			}
+		}
+		if len(needing) == 0 {
+			continue
+		}
+		warning = finding.With(checks.Warning, checks.ReasonSourceMissing, what+" does not exist, and some of its pods cannot start again without it").WithHint("create it again")
+		if len(rollout.Old) > 0 {
+			warning.Message += "; they are from before a rollout that has not finished: " + rollout.Remaining(w.workload.Desired, 0, time.Now())
+			warning.Hint = "find out why its new pods are not ready; to keep the old ones meanwhile, create " + d.source.String() + " again"
+		}
+		warning.Evidence, warning.Unstartable = "it is used by "+prose.List(needing), checks.ReasonSourceMissing
+		warning.DependsOn = append(slices.Clip(warning.DependsOn), d.source)
+		return warning, true
+	}
+	return finding, false
 }

@@ -17,7 +17,7 @@ func ReloadedJobs(ctx context.Context, cluster checks.Cluster, namespace string)
 	add := func(kind checks.Kind, meta metav1.ObjectMeta, template corev1.PodTemplateSpec, verdict func(checks.Finding) checks.Finding) {
 		object := checks.Object{Kind: kind, Namespace: meta.Namespace, Name: meta.Name}
 		asWorkload := &checks.Workload{Object: object, Annotations: meta.Annotations, Template: checks.Template{Annotations: template.Annotations}}
-		if (UsesReloader(asWorkload) || meta.Annotations[OptInAnnotation] == "true") && !checks.Ignored(meta.Annotations) {
+		if (UsesReloader(asWorkload) || OptedIn(asWorkload)) && !checks.Ignored(meta.Annotations) {
 			findings = append(findings, verdict(checks.Finding{Object: object, UID: meta.UID}))
 		}
 	}

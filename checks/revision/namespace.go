@@ -46,7 +46,7 @@ type trackedWorkload struct {
 	// to them, and that they would not notice every change of.
 	reloads  map[checks.Object][]checks.Reload
 	reloaded []use
-	// injected is set once its pods have been read, and so is usesOfPod, for those that use more than the template names.
+	// injected is set once its pods have been read, and so is usesOfPod, for those that use other sources than the template names.
 	injected  []use
 	usesOfPod map[types.UID][]use
 	// lendsTemplate is set if a Rollout's workloadRef names it. A label on its template would start an update of that.
@@ -97,7 +97,7 @@ func (o *observer) add(n *namespace, w foundWorkload) {
 	switch invalid := cmp.Or(err, afterErr, checkRestartBy(w.Workload)); {
 	case errors.Is(err, errNotOptedIn) || w.Deleting:
 	case checks.Ignored(w.Annotations):
-		n.findings = append(n.findings, finding.Ignoring(w.Object))
+		n.findings = append(n.findings, finding.Ignoring(w.Object, w.Annotations))
 	case w.err != nil:
 		n.findings = append(n.findings, unreadable(finding, w.err))
 	case invalid != nil:
@@ -126,7 +126,7 @@ func (o *observer) heedNamespace(ctx context.Context, n *namespace) {
 			n.findings = append(n.findings, w.finding())
 		}
 		for i, finding := range n.findings {
-			n.findings[i] = finding.Ignoring(meta.Object)
+			n.findings[i] = finding.Ignoring(meta.Object, meta.Annotations)
 		}
 		n.tracked = nil
 	default:

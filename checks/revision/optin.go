@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/driftmend/driftmend/checks"
@@ -35,18 +34,15 @@ var errNotOptedIn = errors.New("the workload has not opted in")
 
 // track returns the uses that count, given those of the workload's pods.
 func (o Options) track(workload *checks.Workload, inPods []use) ([]use, error) {
-	selected, annotated := o.Selector.matches(workload.Labels), false
-	if value, set := workload.Annotations[OptInAnnotation]; set {
-		var err error
-		if annotated, err = strconv.ParseBool(strings.TrimSpace(value)); err != nil {
-			return nil, fmt.Errorf(`annotation %s: %.60q is neither "true" nor "false"`, OptInAnnotation, value)
-		}
-		if !annotated {
-			return nil, errNotOptedIn
-		}
+	annotated, err := checks.AnswerOf(workload.Annotations, OptInAnnotation)
+	if err != nil {
+		return nil, fmt.Errorf("annotation %s: %w", OptInAnnotation, err)
+	}
+	if annotated == checks.No {
+		return nil, errNotOptedIn
 	}
 	autoAll := o.reloadsAll(workload)
-	optedIn := annotated || selected && !o.Reloader
+	optedIn := annotated == checks.Yes || o.Selector.matches(workload.Labels) && !o.Reloader
 	byWave, byReloader := o.Wave && UsesWave(workload), o.Reloader && usesReloader(workload, autoAll)
 	if !optedIn && !byWave && !byReloader {
 		return nil, errNotOptedIn
@@ -71,10 +67,16 @@ func (o Options) track(workload *checks.Workload, inPods []use) ([]use, error) {
 	return uses, cmp.Or(extraErr, ignoreErr, reloaderErr)
 }
 
+// OptedIn reports whether a workload's own annotation opts it in.
+func OptedIn(workload *checks.Workload) bool {
+	answer, err := checks.AnswerOf(workload.Annotations, OptInAnnotation)
+	return err == nil && answer == checks.Yes
+}
+
 // optedOut reports whether a workload's own annotation overrules all that could opt it in.
 func optedOut(workload *checks.Workload) bool {
-	optedIn, err := strconv.ParseBool(strings.TrimSpace(workload.Annotations[OptInAnnotation]))
-	return err == nil && !optedIn
+	answer, err := checks.AnswerOf(workload.Annotations, OptInAnnotation)
+	return err == nil && answer == checks.No
 }
 
 // reloadsAll reports whether Reloader's --auto-reload-all stands for a workload. Beside

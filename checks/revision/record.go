@@ -56,8 +56,17 @@ func remember(old checks.SourceRecord, content source.Source, used, referenced s
 	}
 	// managedFields date the change only if their time has advanced. Deleting a
 	// key leaves no time there, so that counts from now.
-	if !vanished && content.DataTime.After(old.DataTime) {
+	dated := !vanished && content.DataTime.After(old.DataTime)
+	if dated {
 		change.At = firstRead.At
+	}
+
+	record.Snapshot = snapshotOf(record.Salt, content, seen)
+	// Nobody knows which keys were changed and put back, so that is a change of each.
+	putBack, heldUntil := wasPutBack(old, record.Snapshot, content), change.At
+	if (putBack || !dated) && old.Snapshot.At.Before(heldUntil) {
+		// The values may have gone at any time since they were last seen.
+		heldUntil = old.Snapshot.At
 	}
 
 	_, knewEveryKey := old.Keys[checks.WholeSource]
@@ -75,12 +84,17 @@ func remember(old checks.SourceRecord, content source.Source, used, referenced s
 			was, added = checks.KeyRecord{Absent: true, Presence: checks.Mark{Serial: firstRead.Serial, Version: absent, At: now}}, true
 		case !known:
 			was, added = checks.KeyRecord{Digest: sum, Value: firstRead}, true
-		default:
+		case was.Absent != (sum == nil) || sum != nil && (putBack || !bytes.Equal(sum, was.Digest)):
+			was.Past, changed = withPresentValue(was, heldUntil), true
 			if was.Absent != (sum == nil) {
-				was.Absent, was.Presence, changed = sum == nil, change, true
+				was.Absent, was.Presence = sum == nil, change
 			}
-			if sum != nil && !bytes.Equal(sum, was.Digest) {
-				was.Digest, was.Value, changed = sum, change, true
+			if sum != nil && (putBack || !bytes.Equal(sum, was.Digest)) {
+				was.Digest, was.Value = sum, change
+			}
+			// Beside the whole source, a key that no workload names is listed only to say what has changed.
+			if referenced != nil && !referenced.Has(key) && !used.Has(key) {
+				was.Past = nil
 			}
 		}
 		record.Keys[key] = was
@@ -107,7 +121,12 @@ func remember(old checks.SourceRecord, content source.Source, used, referenced s
 	case old.Salt == nil:
 		record.Latest = firstRead
 	case !added && len(record.Keys) == len(old.Keys) && record.Wide == old.Wide && record.Immutable == old.Immutable:
-		return old, false
+		if old.Snapshot.Data == nil || bytes.Equal(old.Snapshot.Data, record.Snapshot.Data) {
+			return old, false
+		}
+		// A change of a key that nobody uses is noted, or its undoing would look like a change that was never seen.
+		record.DataTime = content.DataTime
+		return record, true
 	}
 	if content.Exists {
 		record.DataTime, record.Version = content.DataTime, content.ResourceVersion

@@ -32,6 +32,8 @@ type sourceState struct {
 	content []byte
 	// The source's own annotations can exclude it, or select it.
 	ignored, reloaderIgnored, reloaderMatched bool
+	// malformed is set if its annotation that would exclude it cannot be read.
+	malformed error
 }
 
 func newSourceState(stored checks.SourceRecord, content source.Source, used, referenced sets.Set[string], now time.Time) *sourceState {
@@ -39,9 +41,10 @@ func newSourceState(stored checks.SourceRecord, content source.Source, used, ref
 		storedSerial: lastSerial(stored), exists: content.Exists, resourceVersion: content.ResourceVersion,
 		dataTime: writtenAt(content, now), writeTime: content.WriteTime,
 		lacks: used.Difference(sets.KeySet(content.Data)), content: digest(nil, content, checks.WholeSource),
-		ignored:         checks.Ignored(content.Annotations),
 		reloaderIgnored: content.Annotations[reloaderIgnore] == "true", reloaderMatched: content.Annotations[reloaderMatch] == "true",
 	}
+	ignore, err := checks.AnswerOf(content.Annotations, checks.IgnoreAnnotation)
+	v.ignored, v.malformed = ignore == checks.Yes, err
 	v.record, v.updated = remember(stored, content, used, referenced, now)
 	v.highestVersion = highestVersion(v.record)
 	return v

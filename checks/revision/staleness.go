@@ -18,6 +18,8 @@ type staleness struct {
 	pods    []*checks.Replica
 	causes  []checks.Input
 	changes []string
+	// since is the date of the first change that they lack.
+	since time.Time
 	// suspects name the sources that some pod may be older than.
 	suspects []string
 	// unrecorded is set if a suspicion is about a source that the ledger has no record of.
@@ -36,6 +38,9 @@ func (e evaluator) stalenessOf(pods []*checks.Replica, all []dependency, now tim
 	for _, d := range all {
 		worst, keys := fresh, sets.New[string]()
 		for _, pod := range pods {
+			if !d.isReadBy(e.usesOfPod[pod.UID]) {
+				continue
+			}
 			podFreshness, podKeys := d.freshnessOf(pod, now)
 			if e.byLabels {
 				podFreshness, podKeys = freshnessByLabel(pod.Labels[d.label], e.labelValue(d)), nil
@@ -45,6 +50,9 @@ func (e evaluator) stalenessOf(pods []*checks.Replica, all []dependency, now tim
 			}
 			worst = max(worst, podFreshness)
 			keys.Insert(podKeys...)
+		}
+		if first := d.firstChange(keys); worst == stale && (behind.since.IsZero() || first.Before(behind.since)) {
+			behind.since = first
 		}
 		switch {
 		case worst == stale:

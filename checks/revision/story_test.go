@@ -34,13 +34,13 @@ func (s *story) wait() *story {
 	return s
 }
 
-// write dates the data as the API server does: not when it only removes a key.
+// write dates the data as the API server does: not when it changes nothing, or only removes a key.
 func (s *story) write(pairs ...string) *story {
 	data := map[string][]byte{}
 	for i := 0; i < len(pairs); i += 2 {
 		data[pairs[i]] = []byte(pairs[i+1])
 	}
-	onlyRemoves := s.content.Exists && len(data) < len(s.content.Data)
+	onlyRemoves := s.content.Exists && len(data) <= len(s.content.Data)
 	for key, value := range data {
 		old, had := s.content.Data[key]
 		onlyRemoves = onlyRemoves && had && string(old) == string(value)
@@ -50,6 +50,13 @@ func (s *story) write(pairs ...string) *story {
 	if !onlyRemoves {
 		s.content.DataTime = s.now
 	}
+	return s
+}
+
+// annotate is a write by the data's owner that leaves the data as it is.
+func (s *story) annotate(note string) *story {
+	s.writes++
+	s.content.Metadata, s.content.DataTime, s.content.ResourceVersion = []byte(note), s.now, strconv.Itoa(s.writes)
 	return s
 }
 

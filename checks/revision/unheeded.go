@@ -17,6 +17,7 @@ var (
 	// workloadAnnotations are those that do on a workload or its pod template.
 	workloadAnnotations = append([]string{
 		OptInAnnotation, ExtraSourcesAnnotation, IgnoreSourcesAnnotation, AfterAnnotation, checks.RestartByAnnotation, checks.ResumeAnnotation,
+		checks.CanaryAnnotation,
 	}, namespaceAnnotations...)
 )
 

@@ -22,6 +22,8 @@ type use struct {
 	container string
 	// needsSource and needsKey are set if a pod cannot start without them.
 	needsSource, needsKey bool
+	// refreshed is set for files that the kubelet keeps up to date.
+	refreshed bool
 	// byReloader is set if only Reloader's annotations opt it in, and bySearch
 	// if the source must then carry Reloader's match annotation.
 	byReloader, bySearch bool
@@ -38,7 +40,7 @@ func podUses(namespace string, spec *corev1.PodSpec) (uses []use) {
 		}
 		for _, u := range found {
 			u.source.Namespace, u.container = namespace, container.Name
-			if u.source.Name != "" && (u.source.Kind != checks.ConfigMap || u.source.Name != podinfo.RootCA) {
+			if u.source.Name != "" && (u.source.Kind != checks.ConfigMap || !podinfo.IsClusterCA(u.source.Name)) {
 				// Nothing limits the length of a subPath or of an item's key. Cut to this, it is still no real key.
 				u.key = strings.ToValidUTF8(u.key[:min(len(u.key), validation.DNS1123SubdomainMaxLength+1)], "?")
 				uses = append(uses, u)
@@ -103,6 +105,7 @@ func volumeUses(volume corev1.Volume, subPath string) (uses []use) {
 // fileUses narrows the use of a whole source to the keys that a mount shows.
 // subPath is "." for the whole volume.
 func fileUses(whole use, items []corev1.KeyToPath, subPath string) (uses []use) {
+	whole.refreshed = subPath == "."
 	if len(items) == 0 {
 		if subPath != "." && !strings.HasPrefix(subPath, "..") {
 			// The kubelet mounts an empty directory for a subPath that is no key.

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/driftmend/driftmend/checks"
@@ -26,6 +27,14 @@ type evaluator struct {
 	remembers bool
 	// byLabels is set while it judges a workload by the resourceVersions in its pods' labels, and not by their age.
 	byLabels bool
+	// usesOfPod is that workload's.
+	usesOfPod map[types.UID][]use
+}
+
+// about returns the evaluator for one workload.
+func (e evaluator) about(w trackedWorkload) evaluator {
+	e.byLabels, e.usesOfPod = e.Track == TrackResourceVersion && w.workload.RestartBy == checks.ByLabel && !w.lendsTemplate, w.usesOfPod
+	return e
 }
 
 // verdictWithoutHistory judges all selected pods as if they ran the current
@@ -38,13 +47,14 @@ func (e evaluator) verdictWithoutHistory(w trackedWorkload, selection checks.Sel
 	case checks.ReasonHealthy, ReasonImmutableSource:
 		return finding, selection.HasOwnPod()
 	case ReasonNoPods, checks.ReasonSourceMissing:
-		return finding, true
+		// The warning of a source that only some pods lack says whether those are old.
+		return finding, finding.Status != checks.Warning
 	}
 	return finding, false
 }
 
 func (e evaluator) verdict(w trackedWorkload, rollout checks.Rollout, now time.Time) checks.Finding {
-	e.byLabels = e.judgesByLabels(w)
+	e = e.about(w)
 	finding := w.finding()
 	all := dependencies(w.uses, e.sources)
 	for _, u := range w.uses {
@@ -58,6 +68,12 @@ func (e evaluator) verdict(w trackedWorkload, rollout checks.Rollout, now time.T
 			return finding.Unobserved(d.err)
 		}
 		finding.Inputs = append(finding.Inputs, e.input(d))
+		if d.malformed != nil {
+			return invalidAnnotation(finding, fmt.Errorf("annotation %s on %s: %w", checks.IgnoreAnnotation, d.source, d.malformed))
+		}
+		if slices.ContainsFunc(rollout.Live(), func(pod *checks.Replica) bool { return d.isReadBy(w.usesOfPod[pod.UID]) && d.ailsIn(pod, now) }) {
+			finding.UnwellWith = append(finding.UnwellWith, d.source)
+		}
 	}
 	for _, d := range all {
 		if what, since := d.missing(); what != "" {
@@ -84,6 +100,10 @@ func (e evaluator) verdict(w trackedWorkload, rollout checks.Rollout, now time.T
 			finding.Behind = template.sources()
 			return e.roll(finding, w, all, template)
 		}
+	}
+	// A roll makes pods from the template, and so cures those that lack a source. An eviction would bring them back as they are.
+	if warning, found := e.lostSource(finding, w, rollout); found && (len(allPods.causes) == 0 || workload.RestartBy != checks.ByLabel) {
+		return warning
 	}
 	if len(allPods.causes) == 0 {
 		finding = e.nothingToRoll(finding, rollout, all, allPods, now)
@@ -113,10 +133,6 @@ func (e evaluator) verdict(w trackedWorkload, rollout checks.Rollout, now time.T
 		finding.Await = controllerLag
 	}
 	return finding
-}
-
-func (e evaluator) judgesByLabels(w trackedWorkload) bool {
-	return e.Track == TrackResourceVersion && w.workload.RestartBy == checks.ByLabel && !w.lendsTemplate
 }
 
 // nothingToRoll is the verdict on a workload with no pod that a roll should replace.
@@ -187,7 +203,8 @@ func caveats(w trackedWorkload) (all []string) {
 func (e evaluator) restart(w trackedWorkload, all []dependency, behind staleness) checks.Restart {
 	causes := behind.causes
 	restart := checks.Restart{
-		Workload: w.workload, Labels: map[string]string{}, Causes: causes, Stale: behind.pods, After: w.after, Contents: map[checks.Object][]byte{},
+		Workload: w.workload, Labels: map[string]string{}, Causes: causes, Stale: behind.pods, StaleSince: behind.since, After: w.after,
+		Contents: map[checks.Object][]byte{},
 	}
 	readers := sets.New[string]()
 	for _, d := range all {
@@ -198,6 +215,9 @@ func (e evaluator) restart(w trackedWorkload, all []dependency, behind staleness
 		restart.Contents[d.source], restart.Flapping = d.content, cmp.Or(restart.Flapping, flapping(d.record))
 		for _, u := range d.uses {
 			readers.Insert(u.container)
+			if u.refreshed && !slices.Contains(restart.Mounted, d.source) {
+				restart.Mounted = append(restart.Mounted, d.source)
+			}
 		}
 	}
 	// A source that is read through the API belongs to no one container.

@@ -34,6 +34,16 @@ func TestVerdict(t *testing.T) {
 		"a used key, pod newer":                          {a().write("a", "2", "b", "1").wait().start().wait(), healthy},
 		"a used key, a tie":                              {a().write("a", "2", "b", "1").start().wait(), stale},
 		"changed and back, unseen":                       {a().write("a", "2").wait().write("a", "1"), healthy},
+		"and a pod started in between":                   {a().write("a", "2", "b", "1").wait().start().wait().write("a", "1", "b", "1"), stale},
+		"or afterwards":                                  {a().write("a", "2", "b", "1").wait().write("a", "1", "b", "1").wait().start().wait(), healthy},
+		"only an annotation, pod in between":             {a().start().wait().annotate("synced"), healthy},
+		"an unused key and back, both seen":              {a().write("a", "1", "b", "2").look().wait().start().wait().write("a", "1", "b", "1"), healthy},
+		"changed and back, both seen":                    {a().write("a", "2", "b", "1").look().wait().write("a", "1", "b", "1"), healthy},
+		"the pod had left the value":                     {a().write("a", "2", "b", "1").wait().rollNow().wait().write("a", "1", "b", "1"), stale},
+		"the pod had taken it from our roll":             {a().write("a", "2").rollNow().wait().write("a", "3").look().wait().write("a", "2"), healthy},
+		"its container restarted meanwhile":              {a().write("a", "2").wait().rollNow().wait().write("a", "3").look().wait().crashAgain().wait().write("a", "2"), stale},
+		"a suspect is one again":                         {newStory("a", false).start().wait().write("a", "1").look().wait().write("a", "2").look().wait().write("a", "1"), suspect},
+		"a key was gone for an unknown time":             {known("a", true).write("b", "1").wait().start().wait().look().wait().write("a", "1", "b", "1"), stale},
 		"pod newer, its node's clock behind":             {a().write("a", "2").wait().start().skewed(-time.Hour), healthy},
 		"pod older, its node's clock ahead":              {a().skewed(time.Hour).write("a", "2"), stale},
 		"an unready pod of our roll has restarted since": {a().write("a", "2").wait().rollNow().wait().write("a", "3").wait().crashAgain(), stale},
@@ -107,4 +117,43 @@ func TestAPodIsRolledExactlyWhenItsValuesAreOld(t *testing.T) {
 		}
 	}
 	require.Greater(t, rolls, 1000, "the stories must call for rolls")
+}
+
+// Here restarts are held back most of the time, and runs miss some changes.
+func TestAPodThatWasSparedIsJudgedByWhatItHolds(t *testing.T) {
+	spared := 0
+	for seed := range uint64(500) {
+		random := rand.New(rand.NewPCG(seed, 0))
+		s := newStory([]string{"a", checks.WholeSource}[random.IntN(2)], false).write("a", "0").wait().start().wait().look()
+		present, loaded, changes, missed := "0", "0", 0, false
+		for step := range 30 {
+			next := fmt.Sprint(random.IntN(3))
+			if next == present {
+				continue
+			}
+			s.wait().write("a", next)
+			if random.IntN(4) == 0 {
+				s.wait().start()
+				loaded, changes, missed = next, 0, false
+			}
+			if changes++; random.IntN(4) == 0 {
+				// It is put back before any run has seen it.
+				s.wait().write("a", present)
+				missed = true
+			} else {
+				present = next
+			}
+
+			finding, _ := s.wait().judge()
+
+			rolls := len(finding.Repairs) > 0
+			if loaded != present {
+				require.True(t, rolls, "seed %d, step %d: a pod on an old value passes", seed, step)
+			} else if changes <= keptValues && !missed {
+				require.False(t, rolls, "seed %d, step %d: a pod on the present value is rolled", seed, step)
+				spared++
+			}
+		}
+	}
+	require.Greater(t, spared, 1000, "the stories must have such pods")
 }

@@ -114,9 +114,15 @@ type Step struct {
 	// Exec runs a command in the sidecar, which must exit 0.
 	Exec []string `json:"exec,omitempty"`
 	// Evict evicts the pod, within its PodDisruptionBudget.
-	Evict *struct{} `json:"evict,omitempty"`
+	Evict *Replacement `json:"evict,omitempty"`
 	// Restart rolls the workload.
-	Restart *struct{} `json:"restart,omitempty"`
+	Restart *Replacement `json:"restart,omitempty"`
+}
+
+// Replacement holds the options of a step that replaces pods.
+type Replacement struct {
+	// AfterRefusal takes the step even if an earlier one was refused, by a 5xx or a nonzero exit. A new pod then gets the refused config.
+	AfterRefusal bool `json:"afterRefusal,omitempty"`
 }
 
 // Selector is a label selector, written as for kubectl's --selector.

@@ -9,7 +9,7 @@ import (
 )
 
 func TestValidation(t *testing.T) {
-	ref, set := &checks.SourceRef{}, &struct{}{}
+	ref, set, image := &checks.SourceRef{}, &Replacement{}, &struct{}{}
 	web := checks.WorkloadRef{Kind: checks.Deployment, Namespace: "shop", Name: "web"}
 	for name, c := range map[string]struct {
 		section checks.Validator
@@ -22,7 +22,7 @@ func TestValidation(t *testing.T) {
 		"pods named twice":                {Sidecar{Workload: web, Selector: "mesh", Container: "proxy"}, "exactly one of workload and selector"},
 		"namespaces alone":                {Sidecar{NamespaceSelector: "team", Container: "proxy"}, "exactly one of workload and selector"},
 		"namespaces of a workload":        {Sidecar{Workload: web, NamespaceSelector: "team", Container: "proxy"}, "goes with selector"},
-		"an image, compared with nothing": {Probe{Image: set}, "exactly one of containsKey"},
+		"an image, compared with nothing": {Probe{Image: image}, "exactly one of containsKey"},
 		"a certificate":                   {Probe{TLS: &Handshake{}, ServesKey: "tls.crt"}, ""},
 		"a certificate, compared as text": {Probe{TLS: &Handshake{}, EqualsKey: "tls.crt"}, "needs servesKey"},
 		"a file that serves":              {Probe{File: "/f", ServesKey: "tls.crt"}, "only for a tls probe"},

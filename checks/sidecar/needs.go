@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/internal/backend"
 	"github.com/driftmend/driftmend/checks/internal/permit"
 )
 
@@ -19,6 +20,8 @@ var (
 	allowPortForward = permit.Subresource(checks.Pod, "portforward", "get", "create")
 )
 
+var findInjectors = permit.All(permit.Any("list", checks.MutatingWebhooks), backend.FindEndpoints)
+
 var permissions = slices.Concat(
 	permit.Table[configKeys]{
 		// This grants nothing. It makes the chart refuse an entry that has neither key.
@@ -31,6 +34,9 @@ var permissions = slices.Concat(
 		// A selected pod may belong to any workload, to which its ReplicaSet leads.
 		{Each: "sidecars", Having: "selector", In: permit.Searched, Grant: []permit.Grant{permit.FollowAny, permit.Any("get", checks.Pod, checks.ReplicaSet)}},
 		{Each: "sidecars", Having: "selector", If: "repair.restart", In: permit.Searched, Grant: []permit.Grant{permit.RollAny}},
+		// No pod is replaced while an injector is down, and that may run in any namespace.
+		{Each: "sidecars", If: "repair.restart", Grant: []permit.Grant{findInjectors}},
+		{Each: "sidecars", If: "repair.evict", Grant: []permit.Grant{findInjectors}},
 		{Each: "sidecars", If: "namespaceSelector", Grant: []permit.Grant{permit.Any("list", checks.Namespace)}},
 	},
 	probesAndSteps("workload", "workload"),

@@ -11,7 +11,6 @@ import (
 
 // A run reads Events only when a restart is slow or held back, which a test on a cluster may never see.
 func TestEveryStepThatReplacesPodsMayListEvents(t *testing.T) {
-	set := &struct{}{}
 	entries := map[string]Sidecar{
 		"named":    {Workload: checks.WorkloadRef{Kind: checks.Deployment, Namespace: "shop", Name: "web"}},
 		"selected": {Selector: "mesh"},
@@ -20,8 +19,8 @@ func TestEveryStepThatReplacesPodsMayListEvents(t *testing.T) {
 		Step
 		replacesPods bool
 	}{
-		"evict":   {Step{Evict: set}, true},
-		"restart": {Step{Restart: set}, true},
+		"evict":   {Step{Evict: &Replacement{}}, true},
+		"restart": {Step{Restart: &Replacement{}}, true},
 		"exec":    {Step{Exec: []string{"reload"}}, false},
 	}
 	for form, entry := range entries {

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/internal/holder"
 	"github.com/driftmend/driftmend/checks/internal/memo"
 	"github.com/driftmend/driftmend/checks/internal/source"
 )
@@ -30,6 +31,9 @@ type observer struct {
 	lists   memo.Cache[checks.Query, map[checks.Object]listedPod]
 	// owners goes by the UID of a pod's controller.
 	owners memo.Cache[types.UID, *checks.Workload]
+	// webhooks holds the one list of mutating webhooks, and injections what each workload's new pods would get of an entry's sidecar.
+	webhooks   memo.Cache[checks.Kind, []holder.Holder]
+	injections memo.Cache[injectionKey, injection]
 	// claimed holds the objects that have been taken up, since several entries may lead to one.
 	claimed sync.Map
 }

@@ -22,8 +22,7 @@ const (
 	// longestStart is how long a container may wait on an error, such as a failed
 	// image pull, before that counts as drift.
 	longestStart = 10 * time.Minute
-	// shortLife is the longest run of a container that still counts as a crash at start.
-	shortLife = 15 * time.Second
+	shortLife    = podinfo.ShortLife
 )
 
 // instance is one run of the sidecar container.
@@ -45,7 +44,7 @@ func (o *observer) observePod(ctx context.Context, finding checks.Finding, s sub
 	case s.Selector != "" && !s.Selector.matches(pod.Labels):
 		return finding, false
 	case checks.Ignored(pod.Annotations):
-		return finding.Ignoring(listed.Object), true
+		return finding.Ignoring(listed.Object, pod.Annotations), true
 	}
 	return o.judge(ctx, finding, s, pod), true
 }
@@ -58,6 +57,9 @@ func (o *observer) judge(ctx context.Context, finding checks.Finding, s subject,
 	}
 	// The image comes before the container's state, since an old one may be why it does not run.
 	if wrong, found := s.wrongImage(finding, pod); found {
+		if s.templateHasImageOf(pod) {
+			return wrong.WithHint("correct the image in its template: a new pod would get the same")
+		}
 		return o.withReplacement(ctx, wrong, s, pod)
 	}
 	if !isRunning {
@@ -97,6 +99,16 @@ func (s subject) wrongImage(finding checks.Finding, pod *corev1.Pod) (verdict ch
 		return finding.With(checks.Drifted, ReasonImageMismatch, "the sidecar "+s.Container+" does not have its expected image"), true
 	}
 	return finding, false
+}
+
+// templateHasImageOf reports whether the workload's template names the image that a pod's sidecar has.
+func (s subject) templateHasImageOf(pod *corev1.Pod) bool {
+	if s.workload == nil {
+		return false
+	}
+	running, _ := sidecarIn(&pod.Spec, s.Container)
+	declared, _ := sidecarIn(s.workload.Template.Spec(), s.Container)
+	return declared.Image == running.Image
 }
 
 // longRunning returns the ordinary containers and the native sidecars.
@@ -145,14 +157,15 @@ func (s subject) locate(finding checks.Finding, pod *corev1.Pod, now time.Time) 
 		return running, verdict, false
 	}
 	if waiting := status.State.Waiting; waiting != nil && now.Sub(pod.CreationTimestamp.Time) > longestStart &&
-		!slices.Contains([]string{"ContainerCreating", "PodInitializing"}, waiting.Reason) {
+		!slices.Contains([]string{"ContainerCreating", "PodInitializing", "CrashLoopBackOff"}, waiting.Reason) {
 		return running, finding.With(checks.Drifted, ReasonStarting, "the sidecar "+s.Container+" cannot start: "+waiting.Reason).
 			WithHint(fmt.Sprintf("see kubectl describe pod -n %s %s", pod.Namespace, pod.Name)), false
 	}
 	if status.State.Running == nil {
 		verdict = finding.With(checks.Pending, ReasonStarting, "the sidecar "+s.Container+" is not running yet")
 		verdict.Await = shortLife
-		if now.Sub(pod.CreationTimestamp.Time) < startUp {
+		// After a clean exit, as a repair may ask for, the kubelet backs off too.
+		if last := status.LastTerminationState.Terminated; now.Sub(pod.CreationTimestamp.Time) < startUp || last != nil && last.ExitCode == 0 {
 			verdict.Await = startUp
 		}
 		return running, verdict, false

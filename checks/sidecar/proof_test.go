@@ -43,7 +43,7 @@ func TestWhichEntriesStandInForARoll(t *testing.T) {
 		"other namespaces":   {selecting("app=web", "!mesh"), ""},
 		"another workload":   {func(s *site) { s.Workload.Name = "db" }, ""},
 		"no source":          {func(s *site) { s.Source = nil }, ""},
-		"only a restart":     {func(s *site) { s.Repair = []Step{{Restart: &struct{}{}}} }, ""},
+		"only a restart":     {func(s *site) { s.Repair = []Step{{Restart: &Replacement{}}} }, ""},
 		"no probe":           {func(s *site) { s.Expect = nil }, ""},
 		"a health check":     {expect(Probe{HTTP: &Request{}}), ""},
 		"a log of no errors": {expect(Probe{Log: &Log{}, Lacks: &Pattern{}}), ""},

@@ -1,6 +1,7 @@
 package sidecar
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -9,6 +10,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/driftmend/driftmend/checks"
@@ -29,6 +31,19 @@ func (o *observer) withRepairs(ctx context.Context, finding checks.Finding, s su
 		s.Repair = slices.DeleteFunc(slices.Clone(s.Repair), Step.disruptive)
 		finding.Message = prose.Clauses(finding.Message, "driftmend cannot replace the pod, since "+describeOwner(pod))
 		withoutSteps = "replace the pod yourself, or leave it out of the selector"
+	}
+	if slices.ContainsFunc(s.Repair, Step.disruptive) {
+		next := o.injectionOf(ctx, s)
+		finding.DependsOn = slices.Concat(finding.DependsOn, next.dependsOn)
+		switch {
+		case next.obstacle != "":
+			s.Repair, withoutSteps = slices.DeleteFunc(slices.Clone(s.Repair), Step.disruptive), next.cure
+			finding.Message, finding.Unstartable = prose.Clauses(finding.Message, "no pod is replaced, since "+next.obstacle), ReasonMissing
+		case apierrors.IsForbidden(next.err):
+			finding.Evidence = prose.Clauses(finding.Evidence, "whether a new pod would get the sidecar could not be seen: "+next.err.Error())
+		case next.err != nil:
+			return finding.Unobserved(next.err)
+		}
 	}
 	var names []string
 	for _, step := range s.Repair {
@@ -59,6 +74,9 @@ func (o *observer) withRepairs(ctx context.Context, finding checks.Finding, s su
 			repair.Name, repair.Action = "evict", checks.Restart{Workload: s.workload, Evict: checks.NewReplica(pod), Causes: finding.Inputs}
 		default:
 			repair.Name, repair.Action = "restart", checks.Restart{Workload: s.workload, Causes: finding.Inputs}
+		}
+		if step.disruptive() {
+			repair.AfterRefusal = cmp.Or(step.Evict, step.Restart).AfterRefusal
 		}
 		finding.Repairs, names = append(finding.Repairs, repair), append(names, repair.Name)
 	}

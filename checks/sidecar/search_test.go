@@ -168,7 +168,7 @@ func TestWhatASelectorFinds(t *testing.T) {
 	}
 
 	cluster.Before = nil
-	findings := observeAll(t, cluster, checks.Scope{}, Sidecar{Selector: "job", Container: "proxy", Repair: []Step{{Evict: &struct{}{}}}})
+	findings := observeAll(t, cluster, checks.Scope{}, Sidecar{Selector: "job", Container: "proxy", Repair: []Step{{Evict: &Replacement{}}}})
 	require.Len(t, findings, 1)
 	assert.Contains(t, findings[0].Message, "its owner, Job nightly, is not a workload that driftmend can restart")
 	assert.Empty(t, findings[0].Repairs)
@@ -197,7 +197,7 @@ func TestOnlyANewPodCuresAWrongImage(t *testing.T) {
 
 	for cause, probe := range map[checks.Object]Probe{web.Object: {Image: set, Matches: &newer}, secret.In("shop"): {Image: set, EqualsKey: "image"}} {
 		findings := observeAll(t, cluster, checks.Scope{}, Sidecar{
-			Selector: "app", Container: "app", Source: &secret, Expect: []Probe{probe}, Repair: []Step{{Exec: []string{"reload"}}, {Restart: set}},
+			Selector: "app", Container: "app", Source: &secret, Expect: []Probe{probe}, Repair: []Step{{Exec: []string{"reload"}}, {Restart: &Replacement{}}},
 		})
 		require.Equal(t, []string{"Deployment shop/web: drifted ImageMismatch"}, summaries(findings))
 		require.Len(t, findings[0].Repairs, 1)

@@ -98,14 +98,14 @@ func (o *observer) observe(ctx context.Context, s subject) []checks.Finding {
 	}
 	finding.UID = s.uid
 	if s.workload != nil && checks.Ignored(s.workload.Annotations) {
-		return []checks.Finding{finding.Ignoring(s.object)}
+		return []checks.Finding{finding.Ignoring(s.object, s.workload.Annotations)}
 	}
 	var namespace checks.NamespaceMeta
 	if o.reads.do(func() { namespace, err = o.env.Workloads.Namespaces().Get(ctx, s.object.Namespace) }); err != nil {
 		return []checks.Finding{finding.Unobserved(err)}
 	}
 	if checks.Ignored(namespace.Annotations) {
-		return []checks.Finding{finding.Ignoring(namespace.Object)}
+		return []checks.Finding{finding.Ignoring(namespace.Object, namespace.Annotations)}
 	}
 	if o.reads.do(func() { s.content, err = o.readFirst(ctx, s.sources()) }); err != nil {
 		return []checks.Finding{finding.Unobserved(err)}

@@ -10,7 +10,6 @@ import (
 
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/checks/internal/prose"
-	"github.com/driftmend/driftmend/checks/internal/source"
 )
 
 // result is what a probe shows.
@@ -75,7 +74,7 @@ func (s subject) decide(finding checks.Finding, running instance, outcomes []out
 	// refreshed, old content there is not the sidecar's fault.
 	var refreshed time.Time
 	if len(running.mounts) > 0 && !running.pod.CreationTimestamp.After(s.content.DataTime) {
-		refreshed = s.content.DataTime.Add(source.KubeletRefresh)
+		refreshed = s.content.DataTime.Add(checks.KubeletRefresh)
 	}
 	volumeIs := func(r result) bool {
 		return slices.ContainsFunc(outcomes, func(o outcome) bool { return o.result == r && o.probe.readsUnder(running.mounts) })

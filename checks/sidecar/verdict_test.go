@@ -56,7 +56,7 @@ func TestDecide(t *testing.T) {
 		"never listening":                         {old, old, []outcome{of(notListening)}, "unknown ProbeFailed", noRepairs, false},
 		"a late volume":                           {old, young, []outcome{file("/config/k", mismatched)}, "pending VolumeNotRefreshed", noRepairs, false},
 		"a late volume, seen by command":          {old, young, []outcome{{probe: Probe{Exec: []string{"sha256sum", "/config/k"}}, result: mismatched}}, "pending VolumeNotRefreshed", noRepairs, false},
-		"a volume that stays behind":              {old, source.KubeletRefresh, []outcome{file("/config/k", mismatched)}, "drifted ConfigMismatch", allRepairs, false},
+		"a volume that stays behind":              {old, checks.KubeletRefresh, []outcome{file("/config/k", mismatched)}, "drifted ConfigMismatch", allRepairs, false},
 		"a volume newer than the change":          {young / 2, young, []outcome{file("/config/k", mismatched)}, "drifted ConfigMismatch", allRepairs, false},
 		"a fresh volume, a stale server":          {old, young, []outcome{file("/config/k", passed), of(mismatched)}, "drifted ConfigMismatch", allRepairs, false},
 		"a volume that no probe reads":            {old, young, []outcome{file("/config-copy/k", mismatched)}, "drifted ConfigMismatch", allRepairs, true},
@@ -87,7 +87,7 @@ func TestNoVerdictOutrunsItsEvidence(t *testing.T) {
 			require.True(t, seen[mismatched] && !seen[unrunnable] && !seen[notListening], "a restart needs proof, and a way to verify it: %v", outcomes)
 		}
 		if d.Status == checks.Pending {
-			require.True(t, d.allowed == noRepairs && d.Await > 0 && d.Await <= source.KubeletRefresh, "a wait is idle and bounded: %v", outcomes)
+			require.True(t, d.allowed == noRepairs && d.Await > 0 && d.Await <= checks.KubeletRefresh, "a wait is idle and bounded: %v", outcomes)
 		}
 		slices.Reverse(outcomes)
 		require.Equal(t, d, s.decide(checks.Finding{}, running, outcomes, now), "the order of probes does not matter")

@@ -230,6 +230,9 @@ metadata:
     app.kubernetes.io/name: driftmend
     app.kubernetes.io/version: 0.2.0
 rules:
+  - apiGroups: ["batch"]
+    resources: [cronjobs]
+    verbs: [list]
   - apiGroups: ["coordination.k8s.io"]
     resources: [leases]
     verbs: [create]
@@ -256,6 +259,9 @@ metadata:
     argocd.argoproj.io/hook-delete-policy: BeforeHookCreation,HookSucceeded,HookFailed
     argocd.argoproj.io/sync-wave: "-2"
 rules:
+  - apiGroups: ["batch"]
+    resources: [cronjobs]
+    verbs: [list]
   - apiGroups: ["coordination.k8s.io"]
     resources: [leases]
     verbs: [create]

@@ -188,6 +188,9 @@ metadata:
     app.kubernetes.io/name: driftmend
     app.kubernetes.io/version: 0.2.0
 rules:
+  - apiGroups: ["batch"]
+    resources: [cronjobs]
+    verbs: [list]
   - apiGroups: ["coordination.k8s.io"]
     resources: [leases]
     verbs: [create]
@@ -499,9 +502,19 @@ spec:
                   - ALL
                 readOnlyRootFilesystem: true
 ---
-# Puts the rest of the app after the pre-hook and before the post-hook. kapp sends this to no cluster.
+# kapp sends this to no cluster.
 apiVersion: kapp.k14s.io/v1alpha1
 kind: Config
+# Without this rule kapp removes driftmend's labels, which rolls every workload at once, with no canary.
+rebaseRules:
+  - paths: [[spec, template, metadata, labels, {regex: '^revision\.driftmend\.io/'}]]
+    type: copy
+    sources: [existing, new]
+    resourceMatchers:
+      - apiVersionKindMatcher: {apiVersion: apps/v1, kind: Deployment}
+      - apiVersionKindMatcher: {apiVersion: apps/v1, kind: StatefulSet}
+      - apiVersionKindMatcher: {apiVersion: apps/v1, kind: DaemonSet}
+# These put the rest of the app after the pre-hook and before the post-hook.
 changeRuleBindings:
   - rules: [upsert after upserting driftmend.io/pre-hook]
     resourceMatchers:

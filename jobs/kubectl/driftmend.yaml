@@ -121,6 +121,9 @@ metadata:
     app.kubernetes.io/name: driftmend
     app.kubernetes.io/version: 0.2.0
 rules:
+  - apiGroups: ["batch"]
+    resources: [cronjobs]
+    verbs: [list]
   - apiGroups: ["coordination.k8s.io"]
     resources: [leases]
     verbs: [create]

@@ -6,6 +6,8 @@
 {{- else if .Values.config -}}
   {{- $text = toYaml .Values.config -}}
 {{- end -}}
+{{- /* Not tpl, which would also run the braces in a probe's pattern or command. */ -}}
+{{- $text = regexReplaceAllLiteral `\{\{-?\s*\$?\.Release\.Namespace\s*-?\}\}` $text .Release.Namespace -}}
 {{- if contains "\x00" $text -}}
   {{- fail "config: it is not UTF-8, as a pod's variable must be" -}}
 {{- end -}}
@@ -26,6 +28,9 @@
     {{- if $config }}{{ fail "config: a second document begins; a config is one document" }}{{ end -}}
     {{- $config = . -}}
   {{- end -}}
+{{- end -}}
+{{- if and (kindIs "string" .Values.config) .Values.config (not $config) (not (contains "{}" .Values.config)) -}}
+  {{- fail "config: it is empty; to run with the defaults, leave it out, or write {}" -}}
 {{- end -}}
 {{- range keys $config -}}
   {{- if not (has . $known.keys) }}{{ fail (printf "config: unknown key %q; expected one of %s" . (join ", " $known.keys)) }}{{ end -}}

@@ -1,7 +1,17 @@
 {{- if eq .Values.hooks.deployer "kapp" }}
-# Puts the rest of the app after the pre-hook and before the post-hook. kapp sends this to no cluster.
+# kapp sends this to no cluster.
 apiVersion: kapp.k14s.io/v1alpha1
 kind: Config
+# Without this rule kapp removes driftmend's labels, which rolls every workload at once, with no canary.
+rebaseRules:
+  - paths: [[spec, template, metadata, labels, {regex: '^revision\.driftmend\.io/'}]]
+    type: copy
+    sources: [existing, new]
+    resourceMatchers:
+      - apiVersionKindMatcher: {apiVersion: apps/v1, kind: Deployment}
+      - apiVersionKindMatcher: {apiVersion: apps/v1, kind: StatefulSet}
+      - apiVersionKindMatcher: {apiVersion: apps/v1, kind: DaemonSet}
+# These put the rest of the app after the pre-hook and before the post-hook.
 changeRuleBindings:
   - rules: [upsert after upserting driftmend.io/pre-hook]
     resourceMatchers:

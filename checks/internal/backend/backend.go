@@ -41,6 +41,8 @@ type Backend struct {
 	// Unready names the endpoints that get no requests now, and may again or may
 	// still be answering some: those that are not ready, and have not shut down.
 	Unready []string
+	// Starting is set if there is no ready endpoint, and a pod of the workload that the caller named may soon be one.
+	Starting bool
 }
 
 // BrokenEndpoint is an endpoint that would fail the API server as it failed us.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -61,7 +62,7 @@ type attempt struct {
 
 func (o *Observer) visit(ctx context.Context, s Service, owner checks.Object, unready func(name string)) (Backend, error) {
 	endpoints, unrouted, err := findEndpoints(ctx, o.cluster, s, unready)
-	if err != nil || unrouted != nil {
+	if err != nil || unrouted != nil && (owner.Name == "" || unrouted.Reason != ReasonNoEndpoints) {
 		return Backend{Service: s, Unrouted: unrouted}, err
 	}
 	owned := map[string]*checks.Replica{}
@@ -69,6 +70,13 @@ func (o *Observer) visit(ctx context.Context, s Service, owner checks.Object, un
 		rollout, err := o.workloads.RolloutOf(ctx, owner)
 		if err != nil {
 			return Backend{}, err
+		}
+		if unrouted != nil {
+			// A pod that is ready already may have yet to be listed among the endpoints.
+			starting := slices.ContainsFunc(rollout.Live(), func(pod *checks.Replica) bool {
+				return pod.Stuck == nil && (!pod.Ready || time.Since(pod.Since) < time.Minute)
+			})
+			return Backend{Service: s, Unrouted: unrouted, Starting: starting}, nil
 		}
 		for _, pod := range slices.Concat(rollout.Current, rollout.Held, rollout.Old) {
 			owned[pod.Name] = pod

@@ -2,7 +2,6 @@
 package podinfo
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -29,15 +28,6 @@ func ContainerStatuses(pod *corev1.Pod) []corev1.ContainerStatus {
 	return slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses)
 }
 
-// CrashLooping reports whether a container has died at least twice and is down.
-// The kubelet shows such a container as terminated about as often as waiting.
-func CrashLooping(status corev1.ContainerStatus) bool {
-	if waiting := status.State.Waiting; waiting != nil {
-		return waiting.Reason == "CrashLoopBackOff" && status.RestartCount > 0
-	}
-	return status.State.Terminated != nil && status.State.Terminated.ExitCode != 0 && status.RestartCount > 0
-}
-
 // LastStart returns when a container last started, even if it is down now. It
 // is zero if the container has never run.
 func LastStart(status corev1.ContainerStatus) (started time.Time) {
@@ -61,8 +51,8 @@ func Finished(pod *corev1.Pod) bool {
 	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
 }
 
-// Stuck returns Kubernetes' reason why a pod cannot be scheduled, or lacks an image or
-// an object. It is empty for a pod that is only on its way.
+// Stuck returns Kubernetes' reason why a pod cannot be scheduled, lacks an image or
+// an object, or meets a fault of a volume or the runtime. It is empty for a pod that is only on its way.
 func Stuck(pod *corev1.Pod) (reason, message string) {
 	for _, condition := range pod.Status.Conditions {
 		if condition.Type == corev1.PodScheduled && condition.Status == corev1.ConditionFalse {
@@ -70,29 +60,18 @@ func Stuck(pod *corev1.Pod) (reason, message string) {
 		}
 	}
 	for _, status := range ContainerStatuses(pod) {
+		if reason, message := startFailure(status); reason != "" && !Refused(status) {
+			return reason, quotable.FindString(message)
+		}
 		if status.State.Waiting == nil {
 			continue
 		}
 		switch waiting := status.State.Waiting; waiting.Reason {
 		case "ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName", "ImageInspectError", "RegistryUnavailable":
 			return waiting.Reason, waiting.Message
-		case "CreateContainerConfigError":
-			if aboutNoValue.MatchString(waiting.Message) {
-				return waiting.Reason, waiting.Message
-			}
 		}
 	}
 	return "", ""
-}
-
-// aboutNoValue matches the kubelet's complaints that no variable's value has caused, and that quote none.
-var aboutNoValue = regexp.MustCompile(`^((secret|configmap) "[^"]*" not found$|couldn't find key |container has runAsNonRoot |container's runAsUser |failed to sync \w+ cache)`)
-
-// Refused reports whether the kubelet or the runtime will not create a container with the values that
-// it was given, such as a variable that is not UTF-8. Their message may quote the value.
-func Refused(status corev1.ContainerStatus) bool {
-	waiting := status.State.Waiting
-	return waiting != nil && (waiting.Reason == "CreateContainerError" || waiting.Reason == "CreateContainerConfigError" && !aboutNoValue.MatchString(waiting.Message))
 }
 
 // NodeLost reports whether the node controller has marked a pod unready. It changes

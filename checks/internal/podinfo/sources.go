@@ -6,8 +6,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// RootCA is the ConfigMap that is mounted in every pod. Clients reload it without a restart.
-const RootCA = "kube-root-ca.crt"
+// IsClusterCA reports whether a ConfigMap is one that Kubernetes or OpenShift mounts in every pod. Clients reload it without a restart.
+func IsClusterCA(configMap string) bool {
+	return configMap == "kube-root-ca.crt" || configMap == "openshift-service-ca.crt"
+}
 
 // Source names a ConfigMap or a Secret.
 type Source struct {
@@ -15,10 +17,10 @@ type Source struct {
 	IsSecret bool
 }
 
-// Sources returns those that a spec's volumes and variables refer to, but for RootCA.
+// Sources returns those that a spec's volumes and variables refer to, but for the cluster's CAs.
 func Sources(spec *corev1.PodSpec) (all []Source) {
 	add := func(name string, isSecret bool) {
-		if source := (Source{name, isSecret}); source != (Source{Name: RootCA}) && !slices.Contains(all, source) {
+		if source := (Source{name, isSecret}); (isSecret || !IsClusterCA(name)) && !slices.Contains(all, source) {
 			all = append(all, source)
 		}
 	}

@@ -33,6 +33,10 @@ type Source struct {
 	Immutable  bool
 	// WriteTime is the last write by any manager.
 	WriteTime time.Time
+	// Metadata holds, encoded, all but its data that a write can change.
+	Metadata []byte
+	// Appliers are the managers that write it by server-side apply.
+	Appliers []string
 }
 
 // Read gets a source. If it does not exist, Exists is false and there is no error.
@@ -60,12 +64,24 @@ func Read(ctx context.Context, cluster checks.Cluster, object checks.Object) (So
 	for key, value := range configMap.Data {
 		data[key] = []byte(value)
 	}
+	writable := metav1.ObjectMeta{UID: meta.UID, Labels: meta.Labels, Annotations: meta.Annotations, OwnerReferences: meta.OwnerReferences, Finalizers: meta.Finalizers}
+	metadata, err := writable.Marshal()
 	return Source{
+		Metadata: metadata, Appliers: appliersOf(meta),
 		Object: object, Exists: true, ResourceVersion: meta.ResourceVersion, Annotations: meta.Annotations, Data: data,
 		DataTime: lastWrite(meta, ownsData), DataWriter: owners.Newest(meta.ManagedFields, ownsData).Name,
 		Immutable: ptr.Deref(cmp.Or(secret.Immutable, configMap.Immutable), false),
 		WriteTime: lastWrite(meta, func(string, []byte) bool { return true }),
-	}, nil
+	}, err
+}
+
+func appliersOf(meta *metav1.ObjectMeta) (names []string) {
+	for _, entry := range meta.ManagedFields {
+		if entry.Operation == metav1.ManagedFieldsOperationApply {
+			names = append(names, entry.Manager)
+		}
+	}
+	return names
 }
 
 func lastWrite(meta *metav1.ObjectMeta, owns func(manager string, fields []byte) bool) time.Time {
@@ -85,6 +101,3 @@ func ownsData(_ string, fields []byte) bool {
 	}
 	return false
 }
-
-// KubeletRefresh bounds how long a mounted source may lag behind the API.
-const KubeletRefresh = 2 * time.Minute

@@ -40,6 +40,7 @@ type Rollout struct {
 		CurrentPodHash     string      `json:"currentPodHash"`
 		StableRS           string      `json:"stableRS"`
 		RestartedAt        metav1.Time `json:"restartedAt"`
+		AbortedAt          metav1.Time `json:"abortedAt"`
 	} `json:"status"`
 }
 
@@ -90,15 +91,11 @@ func argoRollout(o *Rollout) Fields {
 		// Its controller evicts a pod, and the ReplicaSet makes another while that one is terminating.
 		Surges:   true,
 		Restarts: &Restarts{Asked: o.Spec.RestartAt.Time, Ended: o.Status.RestartedAt.Time},
-		Staying:  []string{o.Status.CurrentPodHash},
+		Update:   Update{Stable: o.Status.StableRS, Next: o.Status.CurrentPodHash, Moving: o.Status.Phase == "Progressing", AbortedAt: o.Status.AbortedAt.Time},
 	}
 	// It is empty until the controller has acted.
 	if generation, err := strconv.ParseInt(o.Status.ObservedGeneration, 10, 64); err == nil {
 		f.ObservedGeneration = generation
-	}
-	// An update that is paused or was aborted keeps the stable pods for as long as someone likes.
-	if o.Status.Phase != "Progressing" {
-		f.Staying = append(f.Staying, o.Status.StableRS)
 	}
 	if o.Status.Phase == "Degraded" {
 		f.Failure = o.Status.Message

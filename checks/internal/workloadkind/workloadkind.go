@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
 )
 
@@ -64,6 +65,8 @@ type Fields struct {
 	// Ordered is set if no pod is replaced while any is unready, and Surges if a new
 	// pod starts before the one that it replaces is gone.
 	Ordered, Surges bool
+	// KeepsOld is set if an old pod goes only once its successor is ready, and AllAtOnce if a rollout takes every pod down first.
+	KeepsOld, AllAtOnce bool
 	// StalledAt is when a rollout exceeded its progress deadline.
 	StalledAt time.Time
 	// CreateFailure is why its controller cannot create a pod, where its status says so.
@@ -72,8 +75,8 @@ type Fields struct {
 	UpdateRevision string
 	// TemplateGeneration, unless empty, marks a pod as current whatever its revision.
 	TemplateGeneration string
-	// Staying is set for NamedReplicaSets. It holds the hashes of the pods that no update is replacing.
-	Staying []string
+	// Update is set for NamedReplicaSets.
+	Update Update
 	// Restarts is nil unless its controller restarts pods on request.
 	Restarts *Restarts
 	// TemplateFrom names the Deployment that holds its template, if it has none of its own.
@@ -82,6 +85,16 @@ type Fields struct {
 	Failure string
 	// Err is set if the object cannot be understood.
 	Err error
+}
+
+// Update is where a controller's own canary or blue-green update stands.
+type Update struct {
+	// Stable is the hash of the pods that it falls back on, and Next that of the current template.
+	Stable, Next string
+	// Moving is set while the stable pods are being replaced. Otherwise they stay for as long as someone likes.
+	Moving bool
+	// AbortedAt is set once it has been given up.
+	AbortedAt time.Time
 }
 
 // Restarts is the last restart that was asked of a controller, and the last that it has ended.
@@ -94,6 +107,11 @@ func deployment(o *appsv1.Deployment) Fields {
 		MinReadySeconds: o.Spec.MinReadySeconds, ObservedGeneration: o.Status.ObservedGeneration,
 		// Even with no maxSurge, a new pod is made while the old one is still terminating.
 		Paused: o.Spec.Paused, Surges: o.Spec.Strategy.Type != appsv1.RecreateDeploymentStrategyType,
+	}
+	f.AllAtOnce, f.KeepsOld = !f.Surges, f.Surges
+	if rolling := o.Spec.Strategy.RollingUpdate; rolling != nil {
+		f.AllAtOnce = scaled(rolling.MaxUnavailable, f.Desired, false) >= f.Desired
+		f.KeepsOld = scaled(rolling.MaxSurge, f.Desired, true) > 0 && !f.AllAtOnce
 	}
 	for _, condition := range o.Status.Conditions {
 		if condition.Reason == "ProgressDeadlineExceeded" {
@@ -134,7 +152,19 @@ func daemonSet(o *appsv1.DaemonSet) Fields {
 	if rolling := o.Spec.UpdateStrategy.RollingUpdate; rolling != nil && rolling.MaxSurge != nil {
 		f.Surges = strings.TrimSuffix(rolling.MaxSurge.String(), "%") != "0"
 	}
+	if rolling := o.Spec.UpdateStrategy.RollingUpdate; rolling != nil {
+		f.KeepsOld, f.AllAtOnce = f.Surges, scaled(rolling.MaxUnavailable, f.Desired, true) >= f.Desired
+	}
 	return f
+}
+
+// scaled resolves a number or a percentage of pods. The API server has validated it, so only one that is unset fails, and is 0.
+func scaled(value *intstr.IntOrString, pods int32, roundUp bool) int32 {
+	count, err := intstr.GetScaledValueFromIntOrPercent(value, int(pods), roundUp)
+	if err != nil {
+		return 0
+	}
+	return int32(count)
 }
 
 // GoType ties a row to the type that its objects are decoded into.

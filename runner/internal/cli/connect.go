@@ -107,8 +107,7 @@ func (s *settings) newRunner(in config.Invocation) (*runner.Runner, error) {
 	options := s.options(in)
 	options.Routes, options.Progress = c.routes, s.progress()
 	s.notifications.rest, s.notifications.stateNamespace = c.rest, in.StateNamespace
-	if s.comparesLimits(c, options) {
-		options.Checks = append(options.Checks, &installation.LimitsCheck{StateNamespace: options.StateNamespace, Limits: options.Restarts, Log: s.log})
-	}
+	// A config that lists its namespaces keeps the run to those.
+	options.FindLimits = installation.Limits(options.StateNamespace, len(options.Scope.Namespaces) == 0 && c.ownNamespace == "")
 	return runner.New(c.rest, options)
 }

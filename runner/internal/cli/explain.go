@@ -31,7 +31,8 @@ func (s *settings) checkExplain() error {
 }
 
 func explain(s *settings) error {
-	workload, err := s.narrowTo()
+	target, err := s.narrowTo()
+	workload := target.Workload
 	if err != nil {
 		return err
 	}

@@ -5,11 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/driftmend/driftmend/checks"
-	"github.com/driftmend/driftmend/runner"
 	"github.com/driftmend/driftmend/runner/internal/installation"
 )
 
@@ -129,11 +127,4 @@ func (s *settings) only() []string {
 		return s.installed.only
 	}
 	return s.StringSlice("only")
-}
-
-// comparesLimits reports whether a run might restart pods, or foretell restarts, by other limits than an installation's.
-// A pod is left out: it is most likely the installation itself, whose roles do not let it look.
-func (s *settings) comparesLimits(c connection, options runner.Options) bool {
-	return slices.Contains([]string{"check", "fix"}, s.Command.Name) && !s.Bool("no-restarts") &&
-		c.ownNamespace == "" && s.installed == nil && options.Needs().Restarts
 }

@@ -15,7 +15,6 @@ import (
 	"github.com/driftmend/driftmend/runner"
 	"github.com/driftmend/driftmend/runner/internal/config"
 	"github.com/driftmend/driftmend/runner/internal/engine"
-	"github.com/driftmend/driftmend/runner/internal/installation"
 	"github.com/driftmend/driftmend/runner/internal/kube"
 	"github.com/driftmend/driftmend/runner/internal/notify"
 )
@@ -88,7 +87,7 @@ func (s *settings) startNotifying() (stop func(), err error) {
 // aboutTheCluster leaves out the findings about the command line, such as a typo after --workload, which should page nobody.
 func aboutTheCluster(findings []checks.Finding) []checks.Finding {
 	return slices.DeleteFunc(slices.Clone(findings), func(f checks.Finding) bool {
-		return f.Reason == installation.ReasonLimitsDiffer || f.Check == engine.Name && (f.Reason == checks.ReasonNotFound || f.Reason == runner.ReasonNotTracked)
+		return f.Check == engine.Name && (f.Reason == checks.ReasonNotFound || f.Reason == runner.ReasonNotTracked)
 	})
 }
 

@@ -39,7 +39,8 @@ func fixCommand() *cli.Command {
 		Flags: withCommon(slices.Concat([]cli.Flag{
 			boolFlag("dry-run", "show each change, have the server validate it, and write nothing"),
 			stringFlag("workload", "", "repair and report only the workload `NAMESPACE/KIND/NAME`"),
-			boolFlag("now", "skip windows and restarts.settle; halts, pauses and the other limits still hold"),
+			stringFlag("source", "", "repair and report only the users of `KIND/NAME`, such as secret/db; -n narrows by namespace"),
+			boolFlag("now", "skip windows, settle and the hourly cap; the canary, halts and pauses still hold"),
 			boolFlag("no-restarts", "leave rollouts and evictions pending"),
 			boolFlag("no-wait", "observe once after writing, and do not wait for rollouts"),
 			boolFlag("roll-suspects", "also roll pods that were older than a source when it was first seen"),
@@ -50,7 +51,7 @@ func fixCommand() *cli.Command {
 			stringFlag("listen", ":8080", "under --schedule or --watch, serve /healthz and /metrics on `ADDR`"),
 		}, metricsFlags(), notifyFlags()), scopeFlags, reportFlags, clusterFlags, fleetFlags, engineFlags),
 		Action: onEachCluster(func(s *settings) error {
-			workload, err := s.narrowTo()
+			target, err := s.narrowTo()
 			if err != nil {
 				return err
 			}
@@ -67,7 +68,7 @@ func fixCommand() *cli.Command {
 				return s.watch(engine)
 			}
 			options := runner.FixOptions{DryRun: s.Bool("dry-run"), NoWait: s.Bool("no-wait"), NoRestarts: s.Bool("no-restarts")}
-			options.Workload, options.Now = workload, s.Bool("now")
+			options.Workload, options.Source, options.Now = target.Workload, target.Source, s.Bool("now")
 			if s.schedule != nil {
 				return s.reside(engine, options)
 			}

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"math"
 	"os"
-	"reflect"
 	"slices"
 	"time"
 
@@ -69,10 +68,6 @@ func checked(action func(*settings) error, steps ...func(*settings) error) cli.A
 		}
 		s.startLogging()
 		defer s.clearProgress()
-		// As after an export that failed. The defaults reach further than most configs.
-		if s.configured && s.String("config") != "" && reflect.DeepEqual(s.config, config.Default()) {
-			s.log.Warn().Msg("the config is empty, or holds only defaults: every namespace is in scope, and no bundle, API, webhook or sidecar is listed")
-		}
 		// Each of many clusters has an installation of its own.
 		if !s.many() || !shows(s.Command, "all-contexts") {
 			if err := s.adoptInstallation(); err != nil {
@@ -147,7 +142,7 @@ func (s *settings) readConfig() (err error) {
 		s.config, err = config.Read("standard input", s.App.Reader)
 	case path != "":
 		s.config, err = s.readFile(path)
-	default:
+	case inline != "":
 		s.config, err = config.Parse(inlineConfigVariable, []byte(inline))
 	}
 

@@ -119,7 +119,7 @@ func (d *decoder) scalar(node *yaml.Node, path string, into reflect.Value) error
 			return wrongType
 		}
 	case *time.Duration:
-		duration, err := time.ParseDuration(node.Value)
+		duration, err := checks.ParseDuration(node.Value)
 		if *target = duration; err != nil || duration < 0 {
 			return wrongType
 		}
@@ -142,7 +142,7 @@ func expected(t reflect.Type) string {
 	case IsSection(t), IsManifest(t):
 		return "keys with values"
 	case t == reflect.TypeFor[time.Duration]():
-		return "a duration such as 30s, 10m or 2h"
+		return "a duration such as 30s, 10m, 2h or 365d"
 	case t == reflect.TypeFor[revision.Selector](), t == reflect.TypeFor[sidecar.Selector]():
 		return "a selector such as tier=web,env!=test"
 	case t.Kind() == reflect.Slice:

@@ -64,10 +64,11 @@ func Parse(name string, data []byte) (Config, error) {
 	if err != nil {
 		return Config{}, fmt.Errorf("%s: %w", name, err)
 	}
-	config := Default()
 	if document == nil {
-		return config, nil
+		// As after an export that failed. The defaults reach further than most configs, and have no windows.
+		return Config{}, fmt.Errorf("%s: it is empty; to run with the defaults, give no config, or write {}", name)
 	}
+	config := Default()
 	d := &decoder{aliased: hasAlias(document)}
 	d.decode(document, "", reflect.ValueOf(&config).Elem())
 	switch {

@@ -91,7 +91,7 @@ func TestSpellingsMeanTheSame(t *testing.T) {
 		form, clean string
 		others      []string
 	}{
-		{"%s", "{}", []string{"", "# nothing\n", "---\n", "null", "caBundles:\nrestarts:\naudit:\nrevisions:\n  enabled:\n  selector: ~\n"}},
+		{"%s", "{}", []string{"caBundles:\nrestarts:\naudit:\nrevisions:\n  enabled:\n  selector: ~\n"}},
 		{"audit: %s", "false", []string{"False", "no", "off"}},
 		{"restarts: {soak: %s}", "90s", []string{"1m30s", "1.5m", `"90s"`}},
 		{"restarts: {maxPerRun: %s}", "20", []string{"20.0"}},
@@ -136,7 +136,7 @@ func TestErrorNamesTheCause(t *testing.T) {
 		"namespaces:\n  -\n":                                           `namespaces[0]: expected text, found nothing`,
 		"- audit":                                                      `expected keys with values, found a list`,
 		"apiVersion: v1":                                               `"v1" is not driftmend.io/v1`,
-		"restarts: {soak: 10}":                                         `expected a duration such as 30s, 10m or 2h, found "10"`,
+		"restarts: {soak: 10}":                                         `expected a duration such as 30s, 10m, 2h or 365d, found "10"`,
 		"restarts: {soak: -1s}":                                        `expected a duration`,
 		"restarts: {deadline: 0s}":                                     `restarts.deadline: must be longer than 0s`,
 		"restarts: {maxPerRun: 010}":                                   `010 is octal to some YAML readers`,
@@ -193,7 +193,7 @@ type endless struct{}
 func (endless) Read(into []byte) (int, error) { return copy(into, strings.Repeat("#", len(into))), nil }
 
 func TestHugeFilesAreRefused(t *testing.T) {
-	parse(t, strings.Repeat("#", MaxSize))
+	parse(t, "{} "+strings.Repeat("#", MaxSize-len("{} ")))
 	_, err := Read("f", endless{})
 	assert.EqualError(t, err, "f: it is larger than 4 MiB")
 
@@ -276,4 +276,11 @@ func roundTrip[Ref fmt.Stringer, P interface {
 	require.Regexp(t, safeInURL, first.String())
 	require.NoError(t, P(&second).UnmarshalText([]byte(first.String())))
 	require.Equal(t, first, second)
+}
+
+func TestAnEmptyFileIsRefused(t *testing.T) {
+	for _, text := range []string{"", "\n", "\ufeff", "# nothing yet\r\n", "---\n", "null", "~", "\xff\xfe"} {
+		_, err := Parse("f", []byte(text))
+		assert.ErrorContains(t, err, "f: it is empty", "%q", text)
+	}
 }

@@ -48,10 +48,11 @@ type Options struct {
 	Deadline time.Time
 	// NoWait observes once after writing. NoRestarts leaves restarts pending.
 	NoWait, NoRestarts bool
-	// AnyTime passes over windows and settle.
+	// AnyTime is as in gate.Input.
 	AnyTime bool
-	// Workload, unless zero, is the one that the run repairs and reports on.
-	Workload checks.Object
+	// Only is what the run repairs and reports on.
+	Only       gate.Target
+	FindLimits restart.FindLimits
 	// Changes names objects that may have changed. The zero Object stands for all.
 	Changes <-chan checks.Object
 	// Progress, if set, gets the findings before each pause.
@@ -78,8 +79,10 @@ type engine struct {
 	wakeAt time.Time
 	// pollAt is when the awaited findings are next observed, if there are any.
 	pollAt time.Time
-	// lastAct is when we last wrote, or saw a restart end.
-	lastAct time.Time
+	// wroteAt is when we last wrote, or saw a restart end. lastAct is the same, or else the start of the run.
+	wroteAt, lastAct time.Time
+	// doubleChecked is set from the last look before the report until the run writes or waits again.
+	doubleChecked bool
 	// writes counts those in flight.
 	writes int
 	// panics holds what tasks have panicked with.
@@ -96,7 +99,7 @@ func Run(parent context.Context, options Options) Result {
 	if e.Resident != nil {
 		e.tracker, e.resident = repair.NewResidentTracker(e.limits), e.newResidency()
 	}
-	e.tracker.NarrowTo(e.Workload)
+	e.tracker.NarrowTo(e.Only)
 	e.openLedger(ctx)
 
 	e.loop(ctx)
@@ -127,15 +130,26 @@ func (e *engine) loop(ctx context.Context) {
 			e.resident.stepped = e.resident.stepped || e.stepping && !wasStepping
 			e.publish(now)
 		}
-		if e.tasks == 0 && e.wakeAt.IsZero() {
+		if e.tasks > 0 || !e.wakeAt.IsZero() {
+			e.await(ctx, e.Clock.Since(now))
+		} else if !e.lookBeforeReporting(now) {
 			return
 		}
-		e.await(ctx, e.Clock.Since(now))
 	}
 	// A write that is in flight must be in the report.
 	for e.tasks > 0 {
 		(<-e.results)()
 	}
+}
+
+// lookBeforeReporting has what is still unhealthy observed once more, if the verdict is older than a write
+// or than a moment. It reports whether there is any such. A deploy gate makes one run after another anyway.
+func (e *engine) lookBeforeReporting(now time.Time) bool {
+	if e.doubleChecked || e.Mode == Gate {
+		return false
+	}
+	e.doubleChecked = true
+	return e.tracker.OutdateUnhealthy(e.wroteAt, now)
 }
 
 // await handles whatever happens next. deciding is how long the loop took to get here.
@@ -211,6 +225,7 @@ func (e *engine) deferUntil(at, now time.Time) bool {
 // acted has the next poll come soon, since that is when a write takes effect.
 func (e *engine) acted() {
 	e.lastAct = e.Clock.Now()
+	e.wroteAt, e.doubleChecked = e.lastAct, false
 	if soon := e.lastAct.Add(shortestPause); e.pollAt.After(soon) {
 		e.pollAt = soon
 	}
@@ -222,7 +237,7 @@ const shortestPause = 100 * time.Millisecond
 // since our last write, and its limit with the number of rollouts under way.
 func (e *engine) poll(ctx context.Context, now time.Time) {
 	if !e.pollAt.IsZero() && !now.Before(e.pollAt) {
-		e.pollAt = time.Time{}
+		e.pollAt, e.doubleChecked = time.Time{}, false
 		e.tracker.Poll()
 		e.pollRestarts(ctx)
 	}

@@ -74,7 +74,7 @@ func store(ctx context.Context, writer kube.Writer, action checks.Issue, data ma
 	if action.ResourceVersion != "" {
 		return kube.SetSecretData(ctx, writer, kube.Version{Object: action.Secret, ResourceVersion: action.ResourceVersion}, action.Annotations, data)
 	}
-	return kube.CreateSecret(ctx, writer, &corev1.Secret{
+	return writer.Create(ctx, checks.Secret, &corev1.Secret{
 		ObjectMeta: metav1.ObjectMeta{Namespace: action.Secret.Namespace, Name: action.Secret.Name, Annotations: action.Annotations},
 		Type:       action.Type, Data: data,
 	})

@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -119,4 +120,18 @@ func (e *engine) retriesLedger() bool {
 // isUnusable reports whether the ledger was read, and needs a person.
 func isUnusable(err error) bool {
 	return errors.Is(err, ledger.ErrDamaged) || errors.Is(err, ledger.ErrNewer)
+}
+
+// withStorableRecords puts a finding in the place of each record that the ledger would refuse,
+// so that one check's mistake does not keep the others' records and all restarts from being stored.
+func withStorableRecords(result checks.Result) checks.Result {
+	result.Remember = slices.DeleteFunc(slices.Clone(result.Remember), func(record checks.SourceRecord) bool {
+		err := ledger.CheckSource(record)
+		if err != nil {
+			finding := checks.Finding{Object: record.Source, Part: "record"}.With(checks.Unknown, ReasonInternalError, err.Error())
+			result.Findings = append(slices.Clip(result.Findings), finding.WithHint("report this to the author of the check"))
+		}
+		return err != nil
+	})
+	return result
 }

@@ -162,7 +162,7 @@ func (l *look) start(ctx context.Context) {
 		ctx = kube.Urgent(ctx)
 	}
 	deliver := func(result checks.Result) {
-		ctxErr := ctx.Err()
+		result, ctxErr := withStorableRecords(result), ctx.Err()
 		l.results <- func() { l.post(result, ctxErr) }
 	}
 	if l.resident != nil {

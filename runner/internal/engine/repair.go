@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -90,7 +91,11 @@ func (e *engine) carryOut(ctx context.Context, o *repair.Order) error {
 		}
 		reply, err := e.API.Call(ctx, action)
 		if err == nil && reply.Code/100 != 2 {
-			return repair.Unsuccessful(fmt.Sprintf("it returned status %d", reply.Code))
+			answer := repair.Unsuccessful(fmt.Sprintf("it returned status %d", reply.Code))
+			if reply.Code >= http.StatusInternalServerError {
+				return repair.Refusal{Unsuccessful: answer}
+			}
+			return answer
 		}
 		return finalIfSlow(err)
 	case checks.Exec:
@@ -99,7 +104,7 @@ func (e *engine) carryOut(ctx context.Context, o *repair.Order) error {
 		}
 		reply, err := e.API.Exec(ctx, action)
 		if err == nil && reply.Code != 0 {
-			return repair.Unsuccessful(fmt.Sprintf("it exited %d", reply.Code))
+			return repair.Refusal{Unsuccessful: repair.Unsuccessful(fmt.Sprintf("it exited %d", reply.Code))}
 		}
 		return finalIfSlow(err)
 	default:

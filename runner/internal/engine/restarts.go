@@ -33,13 +33,16 @@ type restarter struct {
 	watched []checks.Object
 	// stored is set if the latest step reached the ledger. Only then are its rollouts polled.
 	stored bool
+	// limitsUnheeded is set if those of an installation could not be had.
+	limitsUnheeded error
 }
 
 func newRestarter(o Options) restarter {
 	options := restart.Options{API: o.API, Clock: o.Clock, Mode: o.restartMode(), Policy: o.Policy, Namespace: o.StateNamespace, Scope: o.Scope, Until: o.Deadline, AnyTime: o.AnyTime}
+	options.FindLimits = o.FindLimits
 	if o.Mode == Repair || o.Mode == DryRun {
 		// A run that only observes tells what a whole run would do, in which others may go first.
-		options.Only = o.Workload
+		options.Only = o.Only
 	}
 	for _, check := range o.Checks {
 		options.Checks = append(options.Checks, check.Name())
@@ -117,7 +120,7 @@ func (e *engine) adopt(ctx context.Context, outcome restart.Outcome) {
 	}
 	if outcome.Decisions != nil {
 		maps.DeleteFunc(e.decisions, func(workload checks.Object, _ gate.Decision) bool { return !outcome.Unchanged[workload] })
-		e.stored, e.watched = outcome.Stored, outcome.Watch
+		e.stored, e.watched, e.limitsUnheeded = outcome.Stored, outcome.Watch, outcome.LimitsUnheeded
 	}
 	for workload, decision := range outcome.Decisions {
 		if decision.Next == gate.Ended && outcome.Stored {
@@ -215,11 +218,15 @@ func (e *engine) restartWait() (wait gate.Wait) {
 	if !e.stored {
 		return gate.NoWait
 	}
-	if own := e.decisions[e.Workload]; e.Workload.Name != "" && !waitsForOthers(own) {
-		return own.Wait
+	var anyWait gate.Wait
+	attended, queued := e.tracker.Attended(), false
+	for workload, decision := range e.decisions {
+		if anyWait = max(anyWait, decision.Wait); attended(workload) || decision.Attempt != nil && e.Only.Includes(workload, decision.Attempt.Causes) {
+			wait, queued = max(wait, decision.Wait), queued || waitsForOthers(decision)
+		}
 	}
-	for _, decision := range e.decisions {
-		wait = max(wait, decision.Wait)
+	if queued {
+		return anyWait
 	}
 	return wait
 }

@@ -21,6 +21,9 @@ const (
 	ReasonInternalError checks.Reason = "InternalError"
 )
 
+// ReasonLimitsUnread says that a run could not keep to the limits of an installation.
+const ReasonLimitsUnread checks.Reason = "LimitsUnread"
+
 // Result is what a run found.
 type Result struct {
 	Findings []checks.Finding
@@ -62,6 +65,10 @@ func (e *engine) resultOf(parent context.Context, findings []checks.Finding) Res
 	// Under a selector, that no namespace is searched has a finding of its own.
 	if e.namespacesForbidden != nil && e.Scope.Selector == "" {
 		add(unheededNamespaces(e.namespacesForbidden))
+	}
+	if e.limitsUnheeded != nil {
+		finding := checks.Finding{Check: Name, Object: checks.NamespaceObject(e.StateNamespace), Part: "limits"}
+		add(finding.With(checks.Skipped, ReasonLimitsUnread, e.limitsUnheeded.Error()).WithHint(finding.Unobserved(e.limitsUnheeded).Hint))
 	}
 	interrupted, was := Interrupted(parent)
 	switch {

@@ -11,7 +11,7 @@ import (
 // admit begins each request, or gives it the decision of the first rule that objects.
 func (p *planner) admit() {
 	requests := slices.DeleteFunc(p.bestCanariesFirst(), func(request Request) bool {
-		return !p.passes(request, p.observed, p.halted, p.copyHasNotFailed, p.allowedByTeam, p.rollable, p.unreverted, p.askedFor)
+		return !p.passes(request, p.observed, p.halted, p.copyHasNotFailed, p.allowedByTeam, p.afterOwnTrial, p.rollable, p.unreverted, p.askedFor)
 	})
 	if p.Hold == nil {
 		p.schedule(requests, p.passes, p.begin)
@@ -30,7 +30,7 @@ func (p *planner) admit() {
 func (p *planner) schedule(requests []Request, passes func(Request, ...rule) bool, begin func(Request)) {
 	var eligible []Request
 	for _, request := range requests {
-		if passes(request, p.underHourlyCap, p.inWindow, p.settled, p.afterThisSecond, p.afterTrustRepairs, p.afterPredecessors, p.withinNamespaceBudget, p.afterCanary) {
+		if passes(request, p.underHourlyCap, p.inWindow, p.settled, p.afterThisSecond, p.afterTrustRepairs, p.afterPredecessors, p.withinNamespaceBudget, p.inWave) {
 			eligible = append(eligible, request)
 		}
 	}
@@ -78,36 +78,37 @@ func (p *planner) passes(request Request, rules ...rule) bool {
 	return true
 }
 
-// bestCanariesFirst returns the requests that no attempt answers yet. Repeats and failed
-// workloads come first, and then those that are healthy, so that a failure says
-// something about the source, and small.
+// bestCanariesFirst returns the requests that no attempt answers yet. Repeats and failed workloads
+// come first. The others go by what their teams wish, by whether a failure would say
+// anything about the source, and by what it would cost.
 func (p *planner) bestCanariesFirst() []Request {
-	rank := map[checks.Object]int{}
-	var requests []Request
+	type candidate struct {
+		Request
+		stake
+		again, down, degraded bool
+	}
+	var candidates []candidate
 	for workload, state := range p.Workloads {
 		if state.Request == nil || p.isAnswered(*state.Request) {
 			continue
 		}
-		requests = append(requests, *state.Request)
-		switch {
-		case state.Err != nil || isStuck(p.history(workload), state.Rollout):
-			rank[workload] = 3
-		case p.retrying.Has(workload), p.repeats(*state.Request):
-			rank[workload] = 0
-		case !anyRunning(state.Live()):
-			rank[workload] = 3
-		case ready(state.Live()) < state.Workload.Desired:
-			rank[workload] = 2
-		default:
-			rank[workload] = 1
+		c := candidate{Request: *state.Request, stake: stakeOf(*state.Request), down: true}
+		if state.Err == nil && !isStuck(p.history(workload), state.Rollout) {
+			readyPods := ready(state.Live())
+			c.again, c.down, c.degraded = p.retrying.Has(workload) || p.repeats(c.Request), readyPods == 0, readyPods < state.Workload.Desired
 		}
+		candidates = append(candidates, c)
 	}
-	return slices.SortedFunc(slices.Values(requests), func(a, b Request) int {
+	slices.SortFunc(candidates, func(a, b candidate) int {
 		return cmp.Or(
-			cmp.Compare(rank[a.Workload.Object], rank[b.Workload.Object]),
-			cmp.Compare(a.Workload.Desired, b.Workload.Desired),
-			a.Workload.Compare(b.Workload.Object))
+			trueFirst(a.again, b.again), cmp.Compare(b.volunteers, a.volunteers), trueFirst(!a.down, !b.down), cmp.Compare(a.loss, b.loss),
+			trueFirst(!a.degraded, !b.degraded), cmp.Compare(a.Workload.Desired, b.Workload.Desired), a.Workload.Compare(b.Workload.Object))
 	})
+	requests := make([]Request, len(candidates))
+	for i, c := range candidates {
+		requests[i] = c.Request
+	}
+	return requests
 }
 
 // isAnswered reports whether the workload's last attempt is the restart that is asked for, or has failed at it.

@@ -6,9 +6,10 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"time"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/driftmend/driftmend/checks"
 )
 
 // These bound the work that one team's annotation can ask of every run.
@@ -50,7 +51,7 @@ func parseWindow(item map[string]string) (w Window, err error) {
 	if item["start"] == "" || item["duration"] == "" {
 		return w, errors.New("the keys start and duration are required")
 	}
-	if w.Duration, err = time.ParseDuration(item["duration"]); err != nil {
+	if w.Duration, err = checks.ParseDuration(item["duration"]); err != nil {
 		return w, fmt.Errorf("%.60q is not a duration such as 30m or 2h", item["duration"])
 	}
 	if err := cmp.Or(w.Start.UnmarshalText([]byte(item["start"])), w.TimeZone.UnmarshalText([]byte(item["timeZone"]))); err != nil {
@@ -60,13 +61,4 @@ func parseWindow(item map[string]string) (w Window, err error) {
 		return w, fmt.Errorf("%s: %s", problems[0].Key, problems[0].Message)
 	}
 	return w, nil
-}
-
-// parseSwitch is strict, since "True" or "yes" shows what was meant only to a person.
-func parseSwitch(annotations map[string]string, key string) (on bool, err error) {
-	value, set := annotations[key]
-	if set && value != "true" && value != "false" {
-		return false, fmt.Errorf(`%.60q is neither "true" nor "false"`, value)
-	}
-	return value == "true", nil
 }

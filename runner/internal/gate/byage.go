@@ -134,7 +134,7 @@ func (p *planner) stopEvictions() {
 			return found && !h.recovering
 		})
 		objects := p.teams.objection(state).Status != ""
-		if objects || state.NamespaceErr != nil || !p.mayRestart(workload) {
+		if objects || state.NamespaceErr != nil || !p.Only.Includes(workload, last.Causes) {
 			delete(p.plan.Evict, workload)
 		}
 		if evictsAll(last) && (halted || objects || state.Unstartable != "" || state.Request != nil && !p.isAnswered(*state.Request)) {

@@ -19,6 +19,7 @@ type trials struct {
 	// passed holds each such source's latest canary that passed, and failedWith its failures.
 	passed     map[checks.Object]verdict
 	failedWith map[checks.Object][]verdict
+	waves
 }
 
 // verdict is how an attempt with one copy of a shared source ended.
@@ -44,7 +45,7 @@ func hasVersion(causes []ledger.Cause, wanted ledger.Cause) bool {
 func newTrials() trials {
 	return trials{
 		canaries: map[version]checks.Object{}, proven: sets.New[version](),
-		passed: map[checks.Object]verdict{}, failedWith: map[checks.Object][]verdict{},
+		passed: map[checks.Object]verdict{}, failedWith: map[checks.Object][]verdict{}, waves: newWaves(),
 	}
 }
 
@@ -63,19 +64,25 @@ func (p *planner) countTrials(workload checks.Object) {
 	for _, attempt := range history.Attempts {
 		for _, cause := range attempt.Causes {
 			reach, v := p.Reach(cause.Source), verdict{halt{workload: workload, attempt: attempt}, cause.Fingerprint}
+			if attempt.State == ledger.Done && attempt.Pods > 0 {
+				p.done[p.trialOf(cause)] = append(p.done[p.trialOf(cause)], attempt.At)
+			}
 			switch {
 			case attempt.State == ledger.Done && attempt.Canary && attempt.Pods > 0:
 				p.proven.Insert(versionOf(cause))
 				if cause.Fingerprint != nil && !attempt.At.Before(p.passed[reach].attempt.At) {
 					p.passed[reach] = v
 				}
-			case cause.Fingerprint != nil && failedOnCopy(attempt):
+			case cause.Fingerprint != nil && attempt.FailedOnCopy():
 				p.failedWith[reach] = append(p.failedWith[reach], v)
 			}
 		}
 	}
-	if last := history.Last(); last.Canary && p.isUnderWay(workload) && !last.Blocked() {
-		p.appoint(workload, last.Causes)
+	if last := history.Last(); p.isUnderWay(workload) && !last.Blocked() {
+		p.joinWave(workload, last.Causes)
+		if last.Canary {
+			p.appoint(workload, last.Causes)
+		}
 	}
 }
 
@@ -100,20 +107,6 @@ func (p *planner) isCanary(request Request) bool {
 	rollout := p.Workloads[workload].Rollout
 	return p.isUnproven(request) && (request.Evict != nil || !isStuck(p.history(workload), rollout)) &&
 		(p.retrying.Has(workload) || p.Canary && anyRunning(rollout.Live()))
-}
-
-// afterCanary has a request wait for the canary of any of its causes. If there is none, it may become that.
-func (p *planner) afterCanary(request Request) Decision {
-	workload := request.Workload.Object
-	for _, cause := range request.Causes {
-		if canary, trying := p.canaries[p.trialOf(cause)]; trying && canary != workload && !p.isProven(request, cause) {
-			return pending(ReasonAwaitingCanary, "it waits for the canary, "+canary.String())
-		}
-	}
-	if p.isCanary(request) {
-		p.appoint(workload, request.Causes)
-	}
-	return Decision{}
 }
 
 // watchCanaries has a run keep an eye on each canary that is on probation while others

@@ -43,7 +43,7 @@ func (p *planner) forgetCorrectedContent(workloads []checks.Object) {
 	for _, workload := range workloads {
 		history := p.history(workload)
 		for i, attempt := range endedAttempts(history) {
-			if failedOnCopy(attempt) && slices.ContainsFunc(attempt.Causes, func(c ledger.Cause) bool { return c.Fingerprint != nil && isCorrected(c) }) {
+			if attempt.FailedOnCopy() && slices.ContainsFunc(attempt.Causes, func(c ledger.Cause) bool { return c.Fingerprint != nil && isCorrected(c) }) {
 				history.Attempts = slices.Clone(history.Attempts)
 				history.Attempts[i].Causes = withoutFingerprints(attempt.Causes, isCorrected)
 				p.plan.Histories[workload] = history
@@ -61,11 +61,6 @@ func endedAttempts(history ledger.History) []ledger.Attempt {
 		history = history.WithoutLast()
 	}
 	return history.Attempts
-}
-
-// failedOnCopy reports whether an attempt's failure counts against the content of a shared source.
-func failedOnCopy(attempt ledger.Attempt) bool {
-	return attempt.Failure != nil && !attempt.WasCrashing && slices.ContainsFunc(attempt.Causes, func(cause ledger.Cause) bool { return cause.Fingerprint != nil })
 }
 
 // withFingerprints returns a request's causes, with a fingerprint on each that has copies. A cause

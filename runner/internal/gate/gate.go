@@ -29,6 +29,7 @@ const (
 	ReasonRolloutFailed       checks.Reason = "RolloutFailed"
 	ReasonIneffective         checks.Reason = "RestartIneffective"
 	ReasonHalted              checks.Reason = "Halted"
+	ReasonUpdateAborted       checks.Reason = "UpdateAborted"
 	ReasonReverted            checks.Reason = "Reverted"
 )
 
@@ -42,6 +43,8 @@ type planner struct {
 	missing map[checks.Object]ledger.Attempt
 	// retrying holds failed workloads whose source has changed since.
 	retrying sets.Set[checks.Object]
+	// capped holds when the hourly cap will let each restart begin that it holds back.
+	capped map[checks.Object]time.Time
 	stops
 	slots
 	trials
@@ -51,14 +54,15 @@ type planner struct {
 // Decide follows earlier attempts, and admits requests.
 func Decide(policy Policy, input Input) Plan {
 	p := &planner{
-		Policy: policy, Input: input,
+		Policy: policy.within(input.Installed), Input: input,
 		plan: Plan{
 			Histories: map[checks.Object]ledger.History{}, Decisions: map[checks.Object]Decision{},
 			Writes: map[checks.Object]WriteState{}, Evict: map[checks.Object]*checks.Replica{},
 		},
-		retrying: sets.New[checks.Object](), missing: map[checks.Object]ledger.Attempt{},
-		stops: newStops(), slots: newSlots(input.Begun), trials: newTrials(), teams: newTeams(policy, input.Now),
+		retrying: sets.New[checks.Object](), missing: map[checks.Object]ledger.Attempt{}, capped: map[checks.Object]time.Time{},
+		stops: newStops(), slots: newSlots(input.Begun), trials: newTrials(), teams: newTeams(policy, input.Installed, input.Now),
 	}
+	p.countDemand()
 	workloads := slices.SortedFunc(maps.Keys(input.Histories), checks.Object.Compare)
 	for _, workload := range workloads {
 		p.correctFutureDates(workload)
@@ -76,7 +80,9 @@ func Decide(policy Policy, input Input) Plan {
 	}
 	p.stopEvictions()
 	p.reviewBreaker(workloads)
+	p.reportUnwellUsers()
 	p.admit()
+	p.noteCaps()
 	p.forgetCorrectedContent(workloads)
 	for _, start := range p.plan.Begin {
 		workloads = append(workloads, start.Workload.Object)

@@ -130,7 +130,7 @@ func TestDecide(t *testing.T) {
 		want   []checks.Reason
 	}{
 		"one canary":                      {func(*fleet) {}, []checks.Reason{rolling, waiting, waiting}},
-		"the smallest is it":              {func(f *fleet) { f.members[2].Desired = 0 }, []checks.Reason{waiting, waiting, rolling}},
+		"the smallest breaks a tie":       {func(f *fleet) { f.members[0].Desired, f.members[1].Desired, f.members[2].Desired = 3, 4, 2 }, []checks.Reason{waiting, waiting, rolling}},
 		"a stale request keeps its place": {func(f *fleet) { f.members[0].stale = true }, []checks.Reason{ReasonVerifying, waiting, waiting}},
 		"and its slot": {
 			func(f *fleet) { f.Canary, f.MaxConcurrent, f.members[0].stale = false, 2, true }, []checks.Reason{ReasonVerifying, rolling, ReasonConcurrencyLimit},
@@ -141,7 +141,7 @@ func TestDecide(t *testing.T) {
 		"the run's cap":           {func(f *fleet) { f.Canary, f.MaxPerRun = false, 1 }, []checks.Reason{rolling, ReasonRunLimit, ReasonRunLimit}},
 		"not settled":             {(*fleet).change, []checks.Reason{ReasonSettling, ReasonSettling, ReasonSettling}},
 		"soaking":                 {canaryReady, []checks.Reason{rolling, waiting, waiting}},
-		"soaked":                  {func(f *fleet) { canaryReady(f); f.now = f.now.Add(time.Minute) }, []checks.Reason{"", rolling, rolling}},
+		"soaked":                  {func(f *fleet) { canaryReady(f); f.now = f.now.Add(time.Minute) }, []checks.Reason{"", rolling, waiting}},
 		"crashed":                 {canaryCrashed, []checks.Reason{ReasonRolloutFailed, ReasonHalted, ReasonHalted}},
 		"a halt outlasts a year":  {func(f *fleet) { canaryCrashed(f); f.now = f.now.AddDate(1, 0, 0) }, []checks.Reason{ReasonRolloutFailed, ReasonHalted, ReasonHalted}},
 		"corrected":               {func(f *fleet) { canaryCrashed(f); f.change(); f.now = f.now.Add(time.Minute) }, []checks.Reason{rolling, waiting, waiting}},
@@ -165,7 +165,7 @@ func TestDecide(t *testing.T) {
 		"a pod on a dead node holds nothing": {func(f *fleet) {
 			canaryReady(f)
 			f.now, f.members[0].pods = f.now.Add(time.Minute), func(r *checks.Rollout) { r.Old = []*checks.Replica{{Terminating: true}} }
-		}, []checks.Reason{"", rolling, rolling}},
+		}, []checks.Reason{"", rolling, waiting}},
 		"a workload that crashed before halts nothing": {func(f *fleet) {
 			f.Canary, f.MaxConcurrent = false, 2
 			f.members[2].pods = func(r *checks.Rollout) {

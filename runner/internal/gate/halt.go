@@ -100,7 +100,7 @@ func (p *planner) cannotGoFirst(state WorkloadState, failed ledger.Attempt) bool
 	if state.Workload.Frozen() || p.teams.objection(state).Status != "" {
 		return true
 	}
-	return failedOnCopy(failed) && closedUntil(p.Windows, p.Now).IsZero() && p.teams.outsideWindows(state).Status != ""
+	return failed.FailedOnCopy() && closedUntil(p.Windows, p.Now).IsZero() && p.teams.outsideWindows(state).Status != ""
 }
 
 // hasRolledOut reports whether a failed attempt has come to its end after all.

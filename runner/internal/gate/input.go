@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -22,6 +23,11 @@ type Input struct {
 	Whole bool
 	// Undecided holds the workloads that this run follows, and has no news of at this look.
 	Undecided map[checks.Object]bool
+	// Outdated holds the requests that are left out of Workloads until they have been observed again.
+	Outdated []Request
+	// Installed holds the limits of the installations that share the ledger, unless InstalledErr says why they are not known.
+	Installed    []Limits
+	InstalledErr error
 	// Behind holds, for each workload that a request must follow, the sources that it has yet to take.
 	Behind map[checks.Object][]SourceKey
 	// Versions lists the versions of each source that this run has seen, in order.
@@ -38,10 +44,32 @@ type Input struct {
 	Hold *Decision
 	// Foretell, beside Hold, also asks what would keep each request waiting without it.
 	Foretell bool
-	// AnyTime passes over all windows, and the time that sources get to settle.
+	// AnyTime passes over all windows, the hourly cap, and the time that sources get to settle.
 	AnyTime bool
-	// Only, unless zero, is the one workload that may be restarted.
-	Only checks.Object
+	// Only says what may be restarted.
+	Only Target
+}
+
+// Target narrows a run to one workload, to the users of one source, or to both. The zero value is everything.
+type Target struct {
+	Workload checks.Object
+	Source   checks.SourceRef
+}
+
+// Includes reports whether the restart of a workload for some causes is within the target.
+func (t Target) Includes(workload checks.Object, causes []ledger.Cause) bool {
+	return (t.Workload.Name == "" || t.Workload == workload) &&
+		(t.Source.Name == "" || slices.ContainsFunc(causes, func(cause ledger.Cause) bool { return t.IsSource(cause.Source) }))
+}
+
+// IsSource reports whether an object has the kind and name of the target's source.
+func (t Target) IsSource(object checks.Object) bool { return object == t.Source.In(object.Namespace) }
+
+func (t Target) String() string {
+	if t.Workload.Name != "" {
+		return t.Workload.String()
+	}
+	return "the users of " + t.Source.String()
 }
 
 // SourceKey is a source as one check sees it. Each check counts versions its own way.
@@ -93,8 +121,10 @@ type RestartFindings struct {
 	// RetryPending is set if a restart's write failed, and will be asked for again after a pause.
 	RetryPending bool
 	Unhealthy    []UnhealthyFinding
-	// Unstartable, if set, is why new pods could not start.
+	// Unstartable, if set, is why new pods could not start, or would be worse than the old.
 	Unstartable checks.Reason
+	// UnwellWith is as in checks.Finding.
+	UnwellWith []checks.Object
 	// Behind holds the sources of which its pods have old values. One with no Source
 	// means that the check cannot tell.
 	Behind []SourceKey

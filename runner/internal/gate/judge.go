@@ -12,6 +12,8 @@ import (
 const (
 	// grace is the least time for which new pods have been ready before a fault in them counts.
 	grace = 3 * time.Second
+	// longGrace is the most, which a soak allows: a new pod may need a moment to load its config.
+	longGrace = 10 * time.Second
 	// overstay is how long after its grace period a terminating pod may take to go.
 	overstay = 30 * time.Second
 )
@@ -101,31 +103,36 @@ func (r *review) underWay(progress string, next Next, wait Wait, due time.Time) 
 // judgeComplete decides about a rollout whose new pods are all ready.
 func (r *review) judgeComplete() {
 	var soak time.Duration
-	if r.attempt.Canary {
+	if r.attempt.Canary && r.isWaitedFor(r.workload, r.attempt) {
 		soak = r.Soak
 	}
 	unhealthy, incurable := r.faults()
-	if soak == 0 && !unhealthy {
-		r.succeed()
+	switch {
+	case soak == 0 && !unhealthy:
+		r.succeed(soak)
+		return
+	case unhealthy && r.Workloads[r.workload].Unstartable != "":
+		// No new pod could have been better, as when an injector went down meanwhile. It is asked for again once one can.
+		r.mark(r.workload, ledger.Closed)
 		return
 	}
 	since, interrupted := r.steadySince()
-	steady, overdue := r.Now.Sub(since), r.still() > r.Deadline
+	steady, overdue, patience := r.Now.Sub(since), r.still() > r.Deadline, max(grace, min(r.Soak, longGrace))
 	r.noteStandstill(obstacle{})
 
 	switch {
-	case incurable && r.Workloads[r.workload].WasComplete && steady >= max(grace, r.Soak):
+	case incurable && r.Workloads[r.workload].WasComplete && steady >= patience:
 		// It must have been complete at two looks: at the first, a check may have
 		// probed just before the last old pod went.
 		r.fail(r.workload, ReasonIneffective, "the new pods have the same fault")
 	case incurable:
-		r.underWay("the new pods seem to have the same fault", PollComplete, Briefly, since.Add(max(grace, r.Soak)))
+		r.underWay("the new pods seem to have the same fault", PollComplete, Briefly, since.Add(patience))
 	case unhealthy && !overdue:
 		r.underWay("the new pods are not healthy yet", PollComplete, ForRollout, r.moved.Add(r.Deadline))
 	case unhealthy && r.attempt.Canary:
 		r.fail(r.workload, ReasonIneffective, fmt.Sprintf("its new pods are ready, but were still not healthy after %s", r.Deadline))
 	case steady >= soak:
-		r.succeed()
+		r.succeed(soak)
 	case interrupted && overdue && r.awaited().Remaining(r.want, soak, r.Now) != "":
 		r.fail(r.workload, ReasonRolloutFailed, fmt.Sprintf("its new pods did not stay ready for %s", soak))
 	default:
@@ -178,8 +185,11 @@ func (r *review) faults() (unhealthy, incurable bool) {
 	return unhealthy, incurable
 }
 
-func (r *review) succeed() {
-	r.update(func(a *ledger.Attempt) { a.State, a.Ended, a.Standstill = ledger.Done, r.Now.UTC(), nil })
+// succeed ends an attempt. A canary that was spared its soak proves nothing, so a workload that comes later is one again.
+func (r *review) succeed(soaked time.Duration) {
+	r.update(func(a *ledger.Attempt) {
+		a.State, a.Ended, a.Standstill, a.Canary = ledger.Done, r.Now.UTC(), nil, a.Canary && soaked >= r.Soak
+	})
 	r.plan.Decisions[r.workload] = Decision{Status: checks.Fixed, Message: describe(r.workload, r.attempt) + " is complete", Attempt: new(r.attempt), Next: Ended}
 }
 

@@ -31,7 +31,7 @@ func findObstacle(rollout checks.Rollout, state WorkloadState, evicting *checks.
 		all = append(all, obstacle{what: "no new pod can be created: " + quote(failure), cure: createCure(failure), reported: true})
 	}
 	for _, pod := range where(rollout.Current, isUnready) {
-		all = append(all, newPodObstacle(pod, state.Clues))
+		all = append(all, cmp.Or(predecessorObstacle(pod, rollout), newPodObstacle(pod, state.Clues)))
 	}
 	for _, pod := range where(slices.Concat(rollout.Old, rollout.Leaving, rollout.Held), isUnready) {
 		if o, blocks := otherPodObstacle(pod, rollout.Workload, state.Clues, now); blocks && pod != evicting {
@@ -86,6 +86,20 @@ func createCure(failure string) string {
 		return "raise the ResourceQuota, or free some of it; the rollout then goes on by itself"
 	}
 	return "have what refuses the pod allow it; the rollout then goes on by itself"
+}
+
+// predecessorObstacle is zero unless a new pod finds no node because of a pod that goes only once the new one is ready.
+func predecessorObstacle(pod *checks.Replica, rollout checks.Rollout) obstacle {
+	old := where(rollout.Old, func(old *checks.Replica) bool { return isLive(old) && old.Node != "" })
+	if pod.Stuck == nil || len(old) == 0 || !rollout.Workload.Surges || rollout.Workload.RestartBy != checks.ByLabel ||
+		!strings.Contains(pod.Stuck.Message, "anti-affinity") && !strings.Contains(pod.Stuck.Message, "free ports") {
+		return obstacle{}
+	}
+	return obstacle{
+		what: fmt.Sprintf("the new pod %s cannot be scheduled, most likely because its predecessor %s holds node %s until then: %s",
+			pod.Name, old[0].Name, old[0].Node, quote(pod.Stuck.Message)),
+		cure: "set maxUnavailable: 1 in its rolling update, so that an old pod goes first; or add a node", reported: true,
+	}
 }
 
 func newPodObstacle(pod *checks.Replica, clues Clues) obstacle {

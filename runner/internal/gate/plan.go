@@ -39,8 +39,10 @@ type Decision struct {
 	Err error
 	// Attempt is set if the decision is about one, and not about a request.
 	Attempt *ledger.Attempt
-	Wait    Wait
-	Next    Next
+	// AboutPods is set if it is about neither, but about pods that run on a halted value.
+	AboutPods bool
+	Wait      Wait
+	Next      Next
 	// Due, unless zero, is when the clock alone will change the decision.
 	Due time.Time
 	// Forecast is set under Input.Foretell, if a run that restarts pods would have the request wait.

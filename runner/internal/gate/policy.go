@@ -14,9 +14,9 @@ type Policy struct {
 	MaxConcurrent int `json:"maxConcurrent,omitempty"`
 	// MaxPerRun is the number of restarts that one run may begin. 0 is no limit.
 	MaxPerRun int `json:"maxPerRun,omitempty"`
-	// MaxPerWorkloadPerHour caps the rollouts and evictions of one workload. 0 is no limit.
+	// MaxPerWorkloadPerHour caps the rollouts and evictions of one workload, to at most 3 for a source that flaps. 0 is no limit.
 	MaxPerWorkloadPerHour int `json:"maxPerWorkloadPerHour,omitempty"`
-	// Canary has one workload take a changed source first, while the others wait.
+	// Canary has the workload that would lose least take a changed source first, and the others follow in growing waves.
 	Canary bool `json:"canary,omitempty"`
 	// Soak is how long the canary must stay Ready, with no restart, before others follow.
 	Soak time.Duration `json:"soak,omitempty"`
@@ -37,8 +37,8 @@ type Policy struct {
 // DefaultPolicy returns the limits that hold unless the config sets others.
 func DefaultPolicy() Policy {
 	return Policy{
-		MaxConcurrent: 5, MaxPerRun: 50, MaxPerWorkloadPerHour: 3,
-		Canary: true, Soak: 10 * time.Second, Settle: 10 * time.Second, Deadline: 10 * time.Minute,
+		MaxConcurrent: 5, MaxPerRun: 50, MaxPerWorkloadPerHour: 12,
+		Canary: true, Soak: time.Minute, Settle: 10 * time.Second, Deadline: 10 * time.Minute,
 		Probation: 10 * time.Minute, Breaker: Breaker{Namespaces: 5, Within: 30 * time.Minute},
 	}
 }

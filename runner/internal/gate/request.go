@@ -24,11 +24,13 @@ type Request struct {
 	Recheck []string
 	// StalePods is nil if every pod must be replaced.
 	StalePods []*checks.Replica
-	// Readers, After, Contents and Flapping are as in checks.Restart.
-	Readers  []string
-	After    []checks.Object
-	Contents map[checks.Object][]byte
-	Flapping *checks.Flapping
+	// StaleSince, Mounted, Readers, After, Contents and Flapping are as in checks.Restart.
+	StaleSince time.Time
+	Mounted    []checks.Object
+	Readers    []string
+	After      []checks.Object
+	Contents   map[checks.Object][]byte
+	Flapping   *checks.Flapping
 	// Stale is set if the workload has not been observed since an earlier plan had it wait.
 	Stale bool
 }
@@ -44,6 +46,7 @@ func (r Request) Merge(finding checks.Finding, restart checks.Restart) Request {
 		r.Readers, r.StalePods = nil, nil
 	}
 	r.After, r.Flapping = slices.Concat(r.After, restart.After), cmp.Or(r.Flapping, restart.Flapping)
+	r.Mounted, r.StaleSince = slices.Concat(r.Mounted, restart.Mounted), cmp.Or(r.StaleSince, restart.StaleSince)
 	if restart.Evict == nil {
 		r.Evict = nil
 	}
@@ -63,7 +66,10 @@ func (r Request) Merge(finding checks.Finding, restart checks.Restart) Request {
 
 // LabelsAt returns the labels for a rollout that begins now. An eviction has none.
 func (r Request) LabelsAt(now time.Time) map[string]string {
-	if r.Evict != nil || len(r.Labels) > 0 {
+	switch {
+	case r.Evict != nil:
+		return nil
+	case len(r.Labels) > 0:
 		return r.Labels
 	}
 	return map[string]string{checks.RestartLabel: now.UTC().Format("20060102T150405Z")}

@@ -25,7 +25,7 @@ func Resumed(history ledger.History, selected func(ledger.Attempt) bool) (resume
 			// It stays open: when it goes on, its pods may yet fail.
 			changed.Breaker, lifted = ledger.Excused, append(lifted, attempt)
 			continue
-		case !failedOnCopy(attempt):
+		case !attempt.FailedOnCopy():
 			continue
 		}
 		changed.Causes, lifted = withoutFingerprints(attempt.Causes, func(ledger.Cause) bool { return true }), append(lifted, attempt)

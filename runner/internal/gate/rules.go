@@ -19,22 +19,18 @@ type rule func(Request) Decision
 
 func (p *planner) observed(request Request) Decision {
 	state := p.Workloads[request.Workload.Object]
-	if err := cmp.Or(state.Err, state.NamespaceErr); err != nil {
+	if err := cmp.Or(state.Err, state.NamespaceErr, p.InstalledErr); err != nil {
 		return Decision{Status: checks.Unknown, Err: err, Next: Poll}
 	}
 	return Decision{}
 }
 
-// askedFor leaves all others alone in a run that is about one workload.
+// askedFor leaves all others alone in a run that is about one workload or source.
 func (p *planner) askedFor(request Request) Decision {
-	if p.mayRestart(request.Workload.Object) {
+	if p.Only.Includes(request.Workload.Object, request.Causes) {
 		return Decision{}
 	}
 	return pending(ReasonRunLimit, "this run restarts only "+p.Only.String())
-}
-
-func (p *planner) mayRestart(workload checks.Object) bool {
-	return p.Only.Name == "" || p.Only == workload
 }
 
 func pending(reason checks.Reason, message string) Decision {
@@ -45,7 +41,9 @@ func (p *planner) rollable(request Request) Decision {
 	workload, state := request.Workload, p.Workloads[request.Workload.Object]
 	switch {
 	case state.Unstartable != "":
-		return pending(state.Unstartable, "new pods of "+workload.String()+" could not start, as a source is missing or invalid")
+		decision := pending(state.Unstartable, "new pods of "+workload.String()+" could not start, or would be worse than those that it has")
+		decision.Hint = "see its other findings; the restart goes on once that is mended"
+		return decision
 	case request.Evict == nil && workload.Paused:
 		return pausedRollout(workload)
 	case request.Evict == nil && workload.Frozen():
@@ -57,6 +55,24 @@ func (p *planner) rollable(request Request) Decision {
 		return pending(checks.ReasonRolloutInProgress, "a rollout is already replacing the pods of "+workload.String())
 	}
 	return Decision{}
+}
+
+// afterOwnTrial keeps the stable pods of an Argo Rollout from the change that its update is trying, or has failed with.
+func (p *planner) afterOwnTrial(request Request) Decision {
+	workload := request.Workload.Object
+	switch p.Workloads[workload].TrialOf(cmp.Or(request.StaleSince, oldestChange(request))) {
+	case checks.TrialUnderWay:
+		decision := pending(checks.ReasonRolloutInProgress, "an update of "+workload.String()+" is trying the change, and its stable pods stay until that ends")
+		decision.Hint = "promote the update when it has passed, which replaces them"
+		return decision
+	case checks.TrialAborted:
+		return Decision{
+			Status: checks.Failed, Reason: ReasonUpdateAborted, Hint: "correct the source or put it back; if the cause lay elsewhere, retry the update or roll it back",
+			Message: fmt.Sprintf("the update of %s that had the change was aborted, so %s is suspect; its stable pods stay, but %s", workload, sources(request.Causes), newPodsGetIt),
+		}
+	default:
+		return Decision{}
+	}
 }
 
 func pausedRollout(workload *checks.Workload) Decision {
@@ -84,38 +100,16 @@ func (p *planner) unreverted(request Request) Decision {
 			Message: fmt.Sprintf("driftmend restarted %s at %s, and its spec.restartAt was taken back", workload.Object, last.At.Format(time.RFC3339)),
 		}
 	}
-	manager := cmp.Or(workload.TemplateOwner.Manager, "someone")
+	by, cure := "; the template was last written by "+cmp.Or(workload.TemplateOwner.Manager, "someone"), workload.TemplateOwner.Cure
+	if workload.Operator != "" {
+		// Removing a label leaves no trace in managedFields, so the last writer there is most often an earlier one.
+		by, cure = ", most likely by the operator of "+workload.Operator+", which owns it", "have that operator keep pod-template labels that start with "+checks.LabelPrefix
+	}
 	return Decision{
 		Status: checks.Failed, Reason: ReasonReverted,
-		Message: fmt.Sprintf("driftmend rolled %s at %s, and its label was reverted; the template was last written by %s",
-			workload.Object, last.At.Format(time.RFC3339), manager),
-		Hint: workload.TemplateOwner.Cure + "; then " + resumeCommand(workload.Object, last) + "; or " + hintEvict,
+		Message: fmt.Sprintf("driftmend rolled %s at %s, and its label was reverted%s", workload.Object, last.At.Format(time.RFC3339), by),
+		Hint:    cure + "; then " + resumeCommand(workload.Object, last) + "; or " + hintEvict,
 	}
-}
-
-// underHourlyCap neither counts nor holds back the correction of a roll that failed.
-func (p *planner) underHourlyCap(request Request) Decision {
-	attempts := p.history(request.Workload.Object).Attempts
-	corrects := func(i int, labels map[string]string) bool {
-		return i > 0 && attempts[i-1].Failure != nil && !attempts[i-1].WasCrashing && len(labels) > 0 && !checks.HasLabels(attempts[i-1].Labels, labels)
-	}
-	var recent []time.Time
-	for i, attempt := range attempts {
-		if p.Now.Sub(attempt.At) < time.Hour && !corrects(i, attempt.Labels) {
-			recent = append(recent, attempt.At)
-		}
-	}
-	if p.MaxPerWorkloadPerHour == 0 || len(recent) < p.MaxPerWorkloadPerHour || p.retrying.Has(request.Workload.Object) || corrects(len(attempts), request.Labels) {
-		return Decision{}
-	}
-	next := recent[len(recent)-p.MaxPerWorkloadPerHour].Add(time.Hour)
-	decision := pending(ReasonHourlyLimit, fmt.Sprintf("it has reached restarts.maxPerWorkloadPerHour (%d), so the next restart waits until %s", p.MaxPerWorkloadPerHour, next.Format(time.RFC3339)))
-	decision.Hint, decision.Due = "wait until then, or raise that limit", next
-	if f := request.Flapping; f != nil {
-		decision.Reason, decision.Hint = ReasonFlapping, flappingCure(f.Source)
-		decision.Message = fmt.Sprintf("%s is flapping: %s; %s", f.Source, f.How, decision.Message)
-	}
-	return decision
 }
 
 const hintEvict = "annotate it " + checks.RestartByAnnotation + "=" + string(checks.ByEviction)

@@ -55,6 +55,8 @@ func (l *look) at(after time.Duration) Decision { return l.plan(after).Decisions
 func (l *look) plan(after time.Duration) Plan {
 	plan := Decide(DefaultPolicy(), Input{
 		Now: l.began.Add(after), Checks: []string{"sidecar"},
+		// Another workload waits for this one.
+		Outdated:  []Request{{Workload: &checks.Workload{Object: failedWorkload.Sibling(checks.Deployment, "next")}, Causes: []ledger.Cause{password}}},
 		Histories: map[checks.Object]ledger.History{failedWorkload: l.history}, Workloads: map[checks.Object]WorkloadState{failedWorkload: l.WorkloadState},
 	})
 	if history, changed := plan.Histories[failedWorkload]; changed {
@@ -77,11 +79,14 @@ func TestBlameNeedsEvidence(t *testing.T) {
 		after      time.Duration
 		want, says string
 	}{
-		"a started pod is unready":    {func(l *look) { l.newPod(0, "app") }, 9 * minute, rolling, ""},
-		"until the deadline":          {func(l *look) { l.newPod(0, "app") }, late, failed, "stays unready"},
-		"which counts from progress":  {func(l *look) { l.newPod(0, "app").Ready = true; l.newPod(8*minute, "app") }, late, rolling, ""},
-		"unschedulable":               {unschedulable, minute, blocked, "the new pod new cannot be scheduled: Unschedulable: Insufficient cpu"},
-		"unschedulable for too long":  {unschedulable, late, stuck, ""},
+		"a started pod is unready":   {func(l *look) { l.newPod(0, "app") }, 9 * minute, rolling, ""},
+		"until the deadline":         {func(l *look) { l.newPod(0, "app") }, late, failed, "stays unready"},
+		"which counts from progress": {func(l *look) { l.newPod(0, "app").Ready = true; l.newPod(8*minute, "app") }, late, rolling, ""},
+		"unschedulable":              {unschedulable, minute, blocked, "the new pod new cannot be scheduled: Unschedulable: Insufficient cpu"},
+		"unschedulable for too long": {unschedulable, late, stuck, ""},
+		"by its own predecessor": {func(l *look) {
+			l.newPod(0).Stuck = &checks.Stuck{Reason: "Unschedulable", Message: "1 node(s) didn't match pod anti-affinity rules"}
+		}, minute, blocked, "its predecessor old holds node n1"},
 		"scheduled at last":           {func(l *look) { unschedulable(l); l.at(time.Hour); l.Current = nil; l.newPod(0, "app") }, 2 * time.Hour, rolling, ""},
 		"a second image is missing":   {func(l *look) { l.newPod(0, "app").Stuck = &checks.Stuck{Reason: "ErrImagePull"} }, late, stuck, "cannot pull its image"},
 		"a large image":               {func(l *look) { l.newPod(0) }, 4 * minute, rolling, ""},
@@ -124,7 +129,7 @@ func TestBlameNeedsEvidence(t *testing.T) {
 			}
 		}, 14 * minute, failed, ""},
 		"a soak starts when we see it":  {(*look).allReady, time.Hour, rolling, "as the canary"},
-		"and ends by our clock":         {func(l *look) { l.allReady(); l.at(minute) }, minute + 10*time.Second, "fixed/", ""},
+		"and ends by our clock":         {func(l *look) { l.allReady(); l.at(minute) }, 2 * minute, "fixed/", ""},
 		"a restart starts it anew":      {func(l *look) { l.allReady(); l.at(minute); l.Current[0].Since = l.began.Add(time.Second) }, 2 * minute, rolling, ""},
 		"a pod that is added does not":  {func(l *look) { l.allReady(); l.at(minute); l.newPod(minute, "app").Ready = true }, 2 * minute, "fixed/", ""},
 		"a soak from the future is now": {func(l *look) { l.allReady(); l.at(9 * time.Hour); l.at(minute) }, 2 * minute, "fixed/", ""},

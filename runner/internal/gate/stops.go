@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"slices"
 	"time"
 
 	"github.com/driftmend/driftmend/checks"
@@ -67,7 +68,11 @@ func (p *planner) halted(request Request) Decision {
 		// Otherwise two copies that failed at once would each wait for the other to be corrected.
 		case recovers && h.workload.Namespace != workload.Namespace:
 		default:
-			return p.stopped(checks.Failed, haltStop(h, []ledger.Cause{cause}), teamCure(h, workload.Namespace))
+			decision := p.stopped(checks.Failed, haltStop(h, []ledger.Cause{cause}), teamCure(h, workload.Namespace))
+			if h.attempt.Failure.Reason == ReasonRolloutFailed && hasVersion(h.attempt.Causes, cause) {
+				decision.Message, decision.Evidence = decision.Message+"; "+p.exposure(request), p.mountedFiles(request, cause)
+			}
+			return decision
 		}
 	}
 	switch failed := p.failed[workload.Namespace]; {
@@ -79,6 +84,52 @@ func (p *planner) halted(request Request) Decision {
 		return p.stopped(p.breakerStatus(), breakerStop(p.tripped), "restarts go on as those rollouts recover; or "+askOperator+"run driftmend resume")
 	}
 	return awaited
+}
+
+// newPodsGetIt is why a workload that is spared a bad value is not safe from it.
+const newPodsGetIt = "any pod or container that starts now gets the new value"
+
+// exposure says how much a halt spares a workload.
+func (p *planner) exposure(request Request) string {
+	if crash := crashIn(p.Workloads[request.Workload.Object].Live()); crash != "" {
+		return newPodsGetIt + ", and " + crash
+	}
+	return "its running pods are spared, but " + newPodsGetIt
+}
+
+// mountedFiles says whether a halted value has reached running pods all the same.
+func (p *planner) mountedFiles(request Request, cause ledger.Cause) string {
+	switch {
+	case len(request.Labels) == 0:
+		// Only the check that asks with labels knows how the pods read the source.
+		return ""
+	case !slices.Contains(request.Mounted, cause.Source):
+		return "its running pods have no mounted file that follows the source"
+	case p.Now.Sub(cause.Changed) < checks.KubeletRefresh:
+		return "its mounted files have the new value already, or will by " + cause.Changed.Add(checks.KubeletRefresh).UTC().Format(time.RFC3339)
+	}
+	return "its mounted files already have the new value"
+}
+
+// reportUnwellUsers decides about the workloads that a halt could not spare: their pods have
+// started on the halted value by themselves, as after a drain, so no check asks for a restart.
+func (p *planner) reportUnwellUsers() {
+	for workload, state := range p.Workloads {
+		for _, source := range state.UnwellWith {
+			h, isHalted := p.haltOf(source)
+			if !isHalted || h.recovering || p.sourceChangedSince(h.attempt.Causes) || state.Err != nil || p.plan.Decisions[workload].Status != "" {
+				continue
+			}
+			decision := p.stopped(checks.Failed, haltStop(h, []ledger.Cause{{Input: checks.Input{Source: source}}}), teamCure(h, workload.Namespace))
+			trouble := crashIn(state.Live())
+			if trouble == "" {
+				// They may only be starting, or be up between two crashes.
+				decision.Status, trouble = checks.Pending, "one is unready, or has crashed lately"
+			}
+			decision.Message, decision.AboutPods = "that value is halted, and "+trouble+"; "+decision.Message, true
+			p.plan.Decisions[workload] = decision
+		}
+	}
 }
 
 // stopped takes a hint of its own. That of the stop is for an operator, and a decision

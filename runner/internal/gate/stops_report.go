@@ -42,7 +42,7 @@ func Stops(histories map[checks.Object]ledger.History) []Stop {
 			bySource = append(bySource, haltStop(h, last.Causes))
 		}
 		for _, attempt := range endedAttempts(histories[workload]) {
-			if failedOnCopy(attempt) {
+			if attempt.FailedOnCopy() {
 				bySource = append(bySource, copyStop(workload, attempt))
 			}
 		}

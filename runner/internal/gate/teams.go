@@ -2,6 +2,7 @@ package gate
 
 import (
 	"fmt"
+	"reflect"
 	"strings"
 	"time"
 
@@ -12,11 +13,12 @@ import (
 // a restart back: each adds a condition, and none takes one away. So a workload cannot
 // undo what its Namespace says, nor either of them the config.
 type teams struct {
-	platform []Window
-	now      time.Time
+	platform  []Window
+	installed []Limits
+	now       time.Time
 	// Most workloads share their windows, so each text is parsed, and each pair compared, once.
 	parsed   map[string]parsedWindows
-	overlaps map[[2]string]overlap
+	overlaps map[[3]string]overlap
 }
 
 type parsedWindows struct {
@@ -29,14 +31,14 @@ type overlap struct {
 	found bool
 }
 
-func newTeams(policy Policy, now time.Time) *teams {
-	return &teams{platform: policy.Windows, now: now, parsed: map[string]parsedWindows{}, overlaps: map[[2]string]overlap{}}
+func newTeams(policy Policy, installed []Limits, now time.Time) *teams {
+	return &teams{platform: policy.Windows, installed: installed, now: now, parsed: map[string]parsedWindows{}, overlaps: map[[3]string]overlap{}}
 }
 
 // HeldBack returns what annotations, a paused rollout and windows say to a restart of a workload that is asked
 // for now, or the zero Decision. Unlike the gate's other rules, these need no ledger.
 func HeldBack(policy Policy, workload *checks.Workload, namespace checks.NamespaceMeta, now time.Time) Decision {
-	t, state := newTeams(policy, now), WorkloadState{Rollout: checks.Rollout{Workload: workload}, Namespace: namespace}
+	t, state := newTeams(policy, nil, now), WorkloadState{Rollout: checks.Rollout{Workload: workload}, Namespace: namespace}
 	if decision := t.objection(state); decision.Status != "" {
 		return decision
 	}
@@ -64,20 +66,18 @@ func (p *planner) allowedByTeam(request Request) Decision {
 func (t *teams) objection(state WorkloadState) Decision {
 	for _, a := range state.annotated() {
 		if checks.Ignored(a.annotations) {
-			return Decision{Status: checks.Skipped, Reason: checks.ReasonIgnored, Message: a.String() + " is annotated " + checks.IgnoreAnnotation}
+			verdict := checks.Finding{}.Ignoring(a.Object, a.annotations)
+			return Decision{Status: verdict.Status, Reason: verdict.Reason, Message: verdict.Message, Hint: verdict.Hint}
 		}
 	}
 	for _, a := range state.annotated() {
-		if _, err := parseSwitch(a.annotations, checks.IgnoreAnnotation); err != nil {
-			return malformed(a, checks.IgnoreAnnotation, err)
-		}
 		if _, err := t.windowsOf(a); err != nil {
 			return malformed(a, checks.WindowsAnnotation, err)
 		}
-		switch paused, err := parseSwitch(a.annotations, checks.PausedAnnotation); {
+		switch paused, err := checks.AnswerOf(a.annotations, checks.PausedAnnotation); {
 		case err != nil:
 			return malformed(a, checks.PausedAnnotation, err)
-		case paused:
+		case paused == checks.Yes:
 			decision := pending(checks.ReasonPaused, fmt.Sprintf("restarts are paused by the annotation %s on %s", checks.PausedAnnotation, a.Object))
 			decision.Hint = "to go on, " + annotateCommand(a.Object, checks.PausedAnnotation+"-")
 			if a.Kind != checks.Namespace {
@@ -86,6 +86,9 @@ func (t *teams) objection(state WorkloadState) Decision {
 			}
 			return decision
 		}
+	}
+	if _, err := checks.AnswerOf(state.Workload.Annotations, checks.CanaryAnnotation); err != nil {
+		return malformed(annotated{Object: state.Workload.Object}, checks.CanaryAnnotation, err)
 	}
 	// A misspelt evict must not pass for a wish to have the template changed.
 	if value, set := state.Workload.Annotations[checks.RestartByAnnotation]; set && state.Workload.RestartBy != checks.ByEviction {
@@ -114,15 +117,22 @@ func (t *teams) windowsOf(a annotated) ([]Window, error) {
 	return p.windows, p.err
 }
 
-// outsideWindows returns a decision unless a window is open for the config, for the Namespace and for the workload.
+// outsideWindows returns a decision unless a window is open for the config, for the installations, for the Namespace and for the workload.
 func (t *teams) outsideWindows(state WorkloadState) Decision {
 	var (
 		lists  [][]Window
 		owners []string
-		texts  [2]string
+		texts  [3]string
 	)
 	if len(t.platform) > 0 {
 		lists, owners = append(lists, t.platform), append(owners, "restarts.windows")
+	}
+	for _, limits := range governing(t.installed, state.Namespace) {
+		// The run may be that installation's own.
+		if windows := limits.Policy.Windows; len(windows) > 0 && !reflect.DeepEqual(windows, t.platform) {
+			lists, owners = append(lists, windows), append(owners, "restarts.windows of the installation "+limits.Installation)
+			texts[2] += limits.Installation + " "
+		}
 	}
 	for i, a := range state.annotated() {
 		windows, err := t.windowsOf(a)
@@ -140,6 +150,11 @@ func (t *teams) outsideWindows(state WorkloadState) Decision {
 	}
 
 	switch by := strings.Join(owners, " and "); {
+	case !next.found && texts[0]+texts[1] == "":
+		return Decision{
+			Status: checks.Failed, Reason: ReasonOutsideWindow, Hint: "move this run's windows into the installation's, or run driftmend fix --now",
+			Message: fmt.Sprintf("%s are never open together, as far ahead as %s", by, next.at.Format(time.DateOnly)),
+		}
 	case !next.found:
 		return Decision{
 			Status: checks.Failed, Reason: checks.ReasonInvalidAnnotation, Hint: "move the annotation's windows into the others: it can only narrow them",
@@ -147,7 +162,7 @@ func (t *teams) outsideWindows(state WorkloadState) Decision {
 		}
 	case next.at.After(t.now):
 		decision := pending(ReasonOutsideWindow, "the next maintenance window opens at "+next.at.Format(time.RFC3339))
-		if decision.Due = next.at; texts != [2]string{} {
+		if decision.Due = next.at; texts != [3]string{} {
 			decision.Message += ", by " + by
 		}
 		return decision

@@ -49,8 +49,11 @@ func TestHeldBack(t *testing.T) {
 		"paused":                            {workload: annotations{paused: "true"}, reason: checks.ReasonPaused, says: "on Deployment shop/web"},
 		"a workload cannot undo a pause":    {namespace: annotations{paused: "true"}, workload: annotations{paused: "false"}, reason: checks.ReasonPaused, says: "on Namespace shop"},
 		"nor an ignore":                     {namespace: annotations{ignore: "true"}, workload: annotations{ignore: "false"}, reason: checks.ReasonIgnored},
-		"paused: yes":                       {workload: annotations{paused: "yes"}, reason: checks.ReasonInvalidAnnotation, says: `"yes" is neither "true" nor "false"`},
-		"ignore: True":                      {namespace: annotations{ignore: "True"}, reason: checks.ReasonInvalidAnnotation, says: "driftmend.io/ignore on Namespace shop"},
+		"paused: yes":                       {workload: annotations{paused: "yes"}, reason: checks.ReasonPaused},
+		"ignore: True":                      {namespace: annotations{ignore: "True"}, reason: checks.ReasonIgnored},
+		"canary: first":                     {workload: annotations{checks.CanaryAnnotation: "first"}, reason: checks.ReasonInvalidAnnotation, says: checks.CanaryAnnotation},
+		"paused: maybe":                     {workload: annotations{paused: "maybe"}, reason: checks.ReasonInvalidAnnotation, says: `"maybe" is neither "true" nor "false"`},
+		"ignore: ture":                      {namespace: annotations{ignore: "ture"}, reason: checks.ReasonInvalidAnnotation, says: "driftmend.io/ignore on Namespace shop"},
 		"an open window":                    {workload: annotations{windows: daily(11, 2)}},
 		"as block YAML, in a zone":          {workload: annotations{windows: "- start: 0 14 * * *\n  duration: 1h\n  timeZone: Europe/Berlin\n"}},
 		"a closed one":                      {workload: annotations{windows: daily(2, 1)}, reason: ReasonOutsideWindow, says: "opens at 2030-06-02T02:00:00Z, by driftmend.io/windows on Deployment shop/web"},
@@ -171,7 +174,7 @@ func TestTeamsSteerTheGate(t *testing.T) {
 		"but not a halt":  {func(f *fleet) { crash(f); f.adjust = anyTime }, []checks.Reason{failed, halted, halted}},
 		"and not a pause": {func(f *fleet) { annotate(f, 0, paused, "true"); f.adjust = anyTime }, []checks.Reason{checks.ReasonPaused, rolling, waiting}},
 		"only one is asked for": {
-			func(f *fleet) { f.adjust = func(in *Input) { in.Only = f.members[2].Object } }, []checks.Reason{ReasonRunLimit, ReasonRunLimit, rolling},
+			func(f *fleet) { f.adjust = func(in *Input) { in.Only.Workload = f.members[2].Object } }, []checks.Reason{ReasonRunLimit, ReasonRunLimit, rolling},
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	durationPattern  = `^(0|(([0-9]+(\.[0-9]*)?|\.[0-9]+)(ns|us|µs|ms|s|m|h))+)$`
+	durationPattern  = `^(0|[0-9]+(\.[0-9]+)?d|([0-9]+(\.[0-9]+)?d)?(([0-9]+(\.[0-9]*)?|\.[0-9]+)(ns|us|µs|ms|s|m|h))+)$`
 	twoPartPattern   = `^[^/]+/[^/]+$`
 	threePartPattern = `^[^/]+/[^/]+/[^/]+$`
 )

@@ -1,7 +1,6 @@
 package installation
 
 import (
-	"reflect"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -9,7 +8,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/driftmend/driftmend/checks"
-	"github.com/driftmend/driftmend/runner/internal/config"
 )
 
 func installed(args []string, env ...corev1.EnvVar) Installation {
@@ -80,26 +78,5 @@ func TestConfigThatCannotBeReadIsAnError(t *testing.T) {
 	} {
 		_, err := i.Settings()
 		assert.ErrorContains(t, err, want)
-	}
-}
-
-func TestDifferencesOfLimits(t *testing.T) {
-	const night, noon = "{start: '0 2 * * *', duration: 1h, timeZone: Europe/Berlin}", "{start: '0 12 * * *', duration: 1h}"
-	limits := func(text string) reflect.Value {
-		parsed, err := config.Parse("test", []byte("restarts: {"+text+"}"))
-		require.NoError(t, err)
-		return reflect.ValueOf(parsed.Restarts)
-	}
-	for _, c := range []struct {
-		here, there string
-		want        []string
-	}{
-		{"", "maxConcurrent: 5, soak: 10000ms, windows: []", nil},
-		{"windows: [" + night + ", " + noon + "]", "windows: [" + noon + ", " + night + "]", nil},
-		{"", "windows: [" + night + "]", []string{"restarts.windows (0 here, 1 installed)"}},
-		{"windows: [" + noon + "]", "windows: [" + night + "]", []string{"restarts.windows (other entries)"}},
-		{"canary: false", "breaker: {within: 1h}", []string{"restarts.canary (false here, true installed)", "restarts.breaker.within (30m0s here, 1h0m0s installed)"}},
-	} {
-		assert.Equal(t, c.want, differences("restarts", limits(c.here), limits(c.there)), "%s and %s", c.here, c.there)
 	}
 }

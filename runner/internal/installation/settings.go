@@ -81,8 +81,10 @@ func (i Installation) settings() (s Settings, err error) {
 			return s, err
 		}
 	}
-	if s.Config, err = config.Parse("its config", []byte(text)); err != nil {
-		return s, err
+	if s.Config = config.Default(); text != "" {
+		if s.Config, err = config.Parse("its config", []byte(text)); err != nil {
+			return s, err
+		}
 	}
 	s.Configured = text != "" || len(presets) > 0
 	s.Config, err = s.Config.Expand(presets...)

@@ -106,7 +106,7 @@ func patch[Body any](ctx context.Context, w Writer, object checks.Object, patchT
 
 func (w writer) Patch(ctx context.Context, object checks.Object, patchType types.PatchType, body []byte, into runtime.Object) error {
 	request := w.client.request(http.MethodPatch, object).SetHeader("Content-Type", string(patchType)).Body(body)
-	return failed("patch", object, "", w.send(ctx, quietFor(object.Kind, request), into))
+	return failed("patch", object, "", w.send(ctx, object.Kind, request, into))
 }
 
 func (w writer) Create(ctx context.Context, kind checks.Kind, object runtime.Object) error {
@@ -117,7 +117,7 @@ func (w writer) Create(ctx context.Context, kind checks.Kind, object runtime.Obj
 		return err
 	}
 	request := w.client.request(http.MethodPost, named.Sibling(kind, "")).SetHeader("Content-Type", runtime.ContentTypeJSON).Body(encoded)
-	return failed("create", named, "", w.send(ctx, quietFor(kind, request), object))
+	return failed("create", named, "", w.send(ctx, kind, request, object))
 }
 
 func (w writer) Evict(ctx context.Context, pod *checks.Replica) error {
@@ -131,7 +131,7 @@ func (w writer) Evict(ctx context.Context, pod *checks.Replica) error {
 	}
 	request := w.client.request(http.MethodPost, pod.Object).SubResource("eviction").
 		SetHeader("Content-Type", runtime.ContentTypeJSON).Body(encoded)
-	return failed("create", pod.Object, "eviction", w.send(ctx, request, nil))
+	return failed("create", pod.Object, "eviction", w.send(ctx, checks.Pod, request, nil))
 }
 
 // quietFor keeps admission's warnings about a Secret out of the log, since they may quote it.
@@ -142,16 +142,16 @@ func quietFor(kind checks.Kind, request *rest.Request) *rest.Request {
 	return request
 }
 
-func (w writer) send(ctx context.Context, request *rest.Request, into runtime.Object) error {
+func (w writer) send(ctx context.Context, kind checks.Kind, request *rest.Request, into runtime.Object) error {
 	ctx, cancel := context.WithTimeout(ctx, w.client.Timeout)
 	defer cancel()
 	request = request.Param("fieldManager", checks.FieldManager)
 	if w.dryRun {
 		request = request.Param("dryRun", metav1.DryRunAll)
 	}
-	result := request.Do(ctx)
-	if into == nil {
-		return result.Error()
+	result := quietFor(kind, request).Do(ctx)
+	if err := result.Error(); err != nil || into == nil {
+		return withoutValues(kind, err)
 	}
 	return result.Into(into)
 }

@@ -25,7 +25,7 @@ func (s storedObject) load() checks.Object {
 func storeSource(r checks.SourceRecord) storedSource {
 	return storedSource{
 		Source: storeObject(r.Source), Salt: r.Salt, Latest: storeMark(r.Latest), DataTime: r.DataTime, Keys: convertMap(r.Keys, storeKey),
-		Version: r.Version, Wide: r.Wide, Immutable: r.Immutable, Remade: (*storedRemade)(r.Remade),
+		Version: r.Version, Wide: r.Wide, Immutable: r.Immutable, Remade: (*storedRemade)(r.Remade), Snapshot: storedSnapshot(r.Snapshot),
 		Revisions: convertSlice(r.Revisions, func(r checks.SourceRevision) storedRevision { return storedRevision(r) }),
 	}
 }
@@ -33,17 +33,25 @@ func storeSource(r checks.SourceRecord) storedSource {
 func (s storedSource) load() checks.SourceRecord {
 	return checks.SourceRecord{
 		Source: s.Source.load(), Salt: s.Salt, Latest: s.Latest.load(), DataTime: s.DataTime, Keys: convertMap(s.Keys, storedKey.load),
-		Version: s.Version, Wide: s.Wide, Immutable: s.Immutable, Remade: (*checks.Remade)(s.Remade),
+		Version: s.Version, Wide: s.Wide, Immutable: s.Immutable, Remade: (*checks.Remade)(s.Remade), Snapshot: checks.Snapshot(s.Snapshot),
 		Revisions: convertSlice(s.Revisions, func(s storedRevision) checks.SourceRevision { return checks.SourceRevision(s) }),
 	}
 }
 
 func storeKey(k checks.KeyRecord) storedKey {
-	return storedKey{Digest: k.Digest, Value: storeMark(k.Value), Absent: k.Absent, Presence: storeMark(k.Presence)}
+	return storedKey{Digest: k.Digest, Value: storeMark(k.Value), Absent: k.Absent, Presence: storeMark(k.Presence), Past: convertSlice(k.Past, storePast)}
 }
 
 func (s storedKey) load() checks.KeyRecord {
-	return checks.KeyRecord{Digest: s.Digest, Value: s.Value.load(), Absent: s.Absent, Presence: s.Presence.load()}
+	return checks.KeyRecord{Digest: s.Digest, Value: s.Value.load(), Absent: s.Absent, Presence: s.Presence.load(), Past: convertSlice(s.Past, storedPast.load)}
+}
+
+func storePast(p checks.PastValue) storedPast {
+	return storedPast{Digest: p.Digest, Since: storeMark(p.Since), Until: p.Until}
+}
+
+func (s storedPast) load() checks.PastValue {
+	return checks.PastValue{Digest: s.Digest, Since: s.Since.load(), Until: s.Until}
 }
 
 func storeMark(m checks.Mark) storedMark {
@@ -69,6 +77,7 @@ func storeAttempt(a Attempt) storedAttempt {
 		WasCrashing: a.WasCrashing, Recheck: a.Recheck, Failure: convertPointer(a.Failure, storeFailure),
 		Readers: a.Readers, Progress: storedProgress(a.Progress), Standstill: (*storedStandstill)(a.Standstill),
 		Steady: storedSteady(a.Steady), Ended: a.Ended, Breaker: string(a.Breaker), ByAge: convertPointer(a.ByAge, storeByAge), Resume: a.Resume,
+		CappedUntil: a.CappedUntil,
 	}
 }
 
@@ -79,6 +88,7 @@ func (s storedAttempt) load() Attempt {
 		WasCrashing: s.WasCrashing, Recheck: s.Recheck, Failure: convertPointer(s.Failure, storedFailure.load),
 		Readers: s.Readers, Progress: Progress(s.Progress), Standstill: (*Standstill)(s.Standstill),
 		Steady: Steady(s.Steady), Ended: s.Ended, Breaker: BreakerRole(s.Breaker), ByAge: convertPointer(s.ByAge, storedByAge.load), Resume: s.Resume,
+		CappedUntil: s.CappedUntil,
 	}
 }
 

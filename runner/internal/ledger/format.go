@@ -92,9 +92,25 @@ func encodeShard(lines map[checks.Object][]byte) (map[string][]byte, error) {
 	return map[string][]byte{formatKey: []byte(strconv.Itoa(Format)), recordsKey: packed.Bytes()}, nil
 }
 
+// encodeRecord refuses a record that decodeShard would, since one such line makes the whole ledger unusable.
 func encodeRecord(r record) ([]byte, error) {
+	if err := r.validate(); err != nil {
+		return nil, fmt.Errorf("the record of %s cannot be stored: %w", r.subject(), err)
+	}
 	line, err := json.Marshal(storeRecord(r))
-	return append(line, '\n'), err
+	if err != nil {
+		return nil, fmt.Errorf("the record of %s cannot be stored: %w", r.subject(), err)
+	}
+	return append(line, '\n'), nil
+}
+
+// CheckSource returns why a source's record cannot be stored, or nil.
+func CheckSource(source checks.SourceRecord) error {
+	line, err := encodeRecord(record{Source: &source})
+	if len(line) > shardBudget {
+		return fmt.Errorf("the record of %s cannot be stored: it has %d bytes, and may have %d", source.Source, len(line), shardBudget)
+	}
+	return err
 }
 
 // sourceLine is one source's record as a shard stores it. It always parses, since

@@ -51,6 +51,8 @@ type Attempt struct {
 	// Resume is a digest of the workload's annotation driftmend.io/resume, from when
 	// it began or failed. Any other value asks for its halt to be lifted.
 	Resume string
+	// CappedUntil is set while the hourly cap holds back the restart that is to follow it.
+	CappedUntil time.Time
 }
 
 // ByAge is a restart of the pods that were created before a time.
@@ -99,6 +101,11 @@ const (
 // Blocked reports whether the attempt is open, and stands still through no fault of its causes.
 func (a Attempt) Blocked() bool {
 	return a.State.Open() && a.Standstill != nil && a.Standstill.Obstacle != ""
+}
+
+// FailedOnCopy reports whether the attempt's failure counts against the content of a shared source.
+func (a Attempt) FailedOnCopy() bool {
+	return a.Failure != nil && !a.WasCrashing && slices.ContainsFunc(a.Causes, func(cause Cause) bool { return cause.Fingerprint != nil })
 }
 
 // State is how far an attempt has come.
@@ -194,6 +201,7 @@ func (h History) NotAfter(limit, now time.Time) (corrected History, found bool) 
 // pruned drops what no rule needs any more. The hourly cap needs an hour's
 // attempts; the latest one is how a revert is known, and may be a halt. While it
 // is open, the one before it says which pods a roll that never ended has left behind.
+// A failure on a shared source holds back its copies for as long as it has a fingerprint.
 func (h History) pruned(now time.Time) History {
 	const (
 		shown, shownFor = 5, 7 * 24 * time.Hour
@@ -202,7 +210,7 @@ func (h History) pruned(now time.Time) History {
 	var kept []Attempt
 	for i, attempt := range h.Attempts {
 		age, later := now.Sub(attempt.At), len(h.Attempts)-1-i
-		if age < time.Hour || later < shown && age < shownFor || later == 0 && (age < latestFor || attempt.State == Halting) ||
+		if age < time.Hour || later < shown && age < shownFor || later == 0 && (age < latestFor || attempt.State == Halting) || attempt.FailedOnCopy() ||
 			later == 1 && attempt.State != Done && h.Last().State.Open() {
 			kept = append(kept, attempt)
 		}

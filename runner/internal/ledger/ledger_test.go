@@ -101,7 +101,7 @@ func TestAHistoryNeverOutgrowsAShard(t *testing.T) {
 	cause := Cause{Input: checks.Input{Source: workload.Sibling(checks.Secret, strings.Repeat("x", 253))}}
 	history := History{Workload: workload}
 	for pods := range 40 {
-		history = history.With(Attempt{At: now, Pods: pods, Causes: slices.Repeat([]Cause{cause}, 256)})
+		history = history.With(Attempt{At: now, State: Done, Labels: map[string]string{"a": "b"}, Pods: pods, Causes: slices.Repeat([]Cause{cause}, 256)})
 	}
 	l := newLedger(nil, "driftmend")
 
@@ -109,4 +109,27 @@ func TestAHistoryNeverOutgrowsAShard(t *testing.T) {
 
 	assert.LessOrEqual(t, l.shards[0].size, shardBudget)
 	assert.Equal(t, history.Last(), l.Histories[workload].Last())
+}
+
+func TestWhatCouldNotBeReadBackIsNotStored(t *testing.T) {
+	db := checks.Object{Kind: checks.Secret, Namespace: "shop", Name: "db"}
+	for name, change := range map[string]Change{
+		"no salt":       {Sources: []checks.SourceRecord{{Source: db}}},
+		"no source":     {Sources: []checks.SourceRecord{{Source: db.Sibling(checks.Service, "db"), Salt: []byte("salt")}}},
+		"no such year":  {Sources: []checks.SourceRecord{{Source: db, Salt: []byte("salt"), DataTime: time.Now().AddDate(9000, 0, 0)}}},
+		"half a change": {Histories: []History{{Workload: db.Sibling(checks.Deployment, "web"), Attempts: []Attempt{{At: time.Now(), State: Done}}}}},
+	} {
+		// With no client, a write would panic.
+		assert.ErrorContains(t, newLedger(nil, "driftmend").Commit(t.Context(), change, time.Now()), "cannot be stored", name)
+	}
+}
+
+func TestTheFailureOfASharedSourceIsKeptForAsLongAsItHoldsCopiesBack(t *testing.T) {
+	began := time.Now()
+	failed := Attempt{At: began, State: Closed, Failure: &Failure{}, Causes: []Cause{{Fingerprint: []byte("bad")}}}
+	history := History{Attempts: append([]Attempt{failed}, slices.Repeat([]Attempt{{At: began, State: Done}}, 9)...)}
+
+	assert.Equal(t, []Attempt{failed}, history.pruned(began.AddDate(1, 0, 0)).Attempts)
+	history.Attempts[0].Causes = []Cause{{}}
+	assert.Empty(t, history.pruned(began.AddDate(1, 0, 0)).Attempts)
 }

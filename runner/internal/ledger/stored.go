@@ -8,7 +8,8 @@ import "time"
 // those bytes. convert.go converts between the two.
 //
 // Format 2 added optional fields and changed none, so a record of format 1 is read
-// as one of format 2 that lacks them.
+// as one of format 2 that lacks them. A field that is marked as a hint needs no new
+// format: a release that does not know it may drop it, and all rules work without it.
 
 // storedRecord is one line of a shard.
 type storedRecord struct {
@@ -35,6 +36,15 @@ type storedSource struct {
 	Revisions []storedRevision `json:"revisions,omitempty"`
 	Immutable bool             `json:"immutable,omitempty"`
 	Remade    *storedRemade    `json:"remade,omitempty"`
+	// A hint.
+	Snapshot storedSnapshot `json:"snapshot,omitzero"`
+}
+
+type storedSnapshot struct {
+	At       time.Time `json:"at"`
+	Data     []byte    `json:"data"`
+	Metadata []byte    `json:"metadata"`
+	Appliers []string  `json:"appliers,omitempty"`
 }
 
 type storedRevision struct {
@@ -53,6 +63,14 @@ type storedKey struct {
 	Value    storedMark `json:"value"`
 	Absent   bool       `json:"absent,omitempty"`
 	Presence storedMark `json:"presence,omitzero"`
+	// A hint.
+	Past []storedPast `json:"past,omitempty"`
+}
+
+type storedPast struct {
+	Digest []byte     `json:"digest,omitempty"`
+	Since  storedMark `json:"since"`
+	Until  time.Time  `json:"until"`
 }
 
 type storedMark struct {
@@ -94,6 +112,8 @@ type storedAttempt struct {
 	Breaker    string            `json:"breaker,omitempty"`
 	ByAge      *storedByAge      `json:"byAge,omitempty"`
 	Resume     string            `json:"resume,omitempty"`
+	// A hint.
+	CappedUntil time.Time `json:"cappedUntil,omitzero"`
 }
 
 type storedByAge struct {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/driftmend/driftmend/runner"
+	"github.com/driftmend/driftmend/runner/internal/gate"
 	"github.com/driftmend/driftmend/runner/internal/ledger"
 )
 
@@ -22,6 +23,10 @@ func (s Style) History(w io.Writer, history runner.History) error {
 	for _, restart := range history.Restarts {
 		if restart.Cure != "" {
 			fmt.Fprintf(&text, "%s the %s is blocked: %s\n  → %s\n\n", s.paint(yellow, "…"), Plain(target(restart)), Plain(restart.Standstill), Plain(restart.Cure))
+		}
+		if !restart.NextHeldUntil.IsZero() {
+			fmt.Fprintf(&text, "%s the hourly cap holds back the next restart of %s until %s\n  → wait until then, or %s\n\n",
+				s.paint(yellow, "…"), Plain(restart.Workload.String()), restart.NextHeldUntil.Format(time.RFC3339), Plain(gate.PassCap(restart.Workload)))
 		}
 	}
 	if err := s.restarts(&text, history.Restarts); err != nil {

@@ -46,6 +46,9 @@ func addLedgerNeeds(needs *checks.Needs, namespace string) {
 	lease := secrets.Sibling(checks.Lease, ledger.LeaseName)
 	needs.Read(checks.NamespaceObject(namespace))
 	needs.List(namespace, checks.Secret)
+	// An installation's limits hold for every run that shares its ledger.
+	needs.Write("list", secrets.Sibling(checks.CronJob, ""))
+	needs.Write("list", secrets.Sibling(checks.Deployment, ""))
 	needs.Write("create", secrets)
 	needs.Write("patch", secrets)
 	needs.Write("create", lease.Sibling(checks.Lease, ""))

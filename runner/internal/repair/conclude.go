@@ -23,6 +23,7 @@ const (
 	ReasonRepairRejected   checks.Reason = "RepairRejected"
 	ReasonDisruptionBudget checks.Reason = "DisruptionBudget"
 	ReasonRolledOut        checks.Reason = "RolledOut"
+	ReasonConfigRefused    checks.Reason = "ConfigRefused"
 )
 
 // circumstances is all that bears on a finding's status besides its own history.
@@ -185,6 +186,10 @@ func (f *trackedFinding) failed() checks.Finding {
 	if f.finding.Status == checks.Unknown {
 		// We can see as little after the repair as before, so it has not been seen to fail.
 		status, reason = checks.Unknown, f.finding.Reason
+	}
+	if _, restarts := f.restart(); restarts && f.heldByRefusal() {
+		reason, hint = ReasonConfigRefused, "correct the config: the server has refused it, so no pod is replaced; "+
+			"if a new pod would take it all the same, set afterRefusal: true in the restart or evict step"
 	}
 	for _, repair := range f.finding.Repairs {
 		var request *checks.RequestError

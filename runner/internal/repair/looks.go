@@ -103,6 +103,23 @@ func (t *Tracker) Outdate(check string) {
 	}
 }
 
+// fresh is how long a verdict may be reported without another look.
+const fresh = time.Second
+
+// OutdateUnhealthy has the findings observed again that are not healthy, and that are older than a
+// write or no longer fresh. It reports whether there are any for which there is still time.
+func (t *Tracker) OutdateUnhealthy(wrote, now time.Time) (found bool) {
+	for _, s := range t.subjects {
+		old, took := s.observed.Began.Before(wrote) || now.Sub(s.posted) > fresh, s.posted.Sub(s.observed.Began)
+		if s.look == current && old && now.Add(2*took).Before(t.limits.Deadline) && slices.ContainsFunc(s.findings, func(f *trackedFinding) bool {
+			return t.attendsTo(f) && (!f.finding.Status.Healthy() || f.finding.Outage)
+		}) {
+			s.look, found = outdated, true
+		}
+	}
+	return found
+}
+
 // Poll marks as outdated the findings that time alone could change.
 func (t *Tracker) Poll() {
 	for _, s := range t.subjects {

@@ -54,7 +54,7 @@ func (t *Tracker) Findings(run Context) []checks.Finding {
 	}
 	for _, decisions := range []map[checks.Object]gate.Decision{run.Decisions, run.Ended} {
 		for workload, decision := range decisions {
-			if attempt := decision.Attempt; attempt != nil && !spokenFor.Has(workload) && (t.only.Name == "" || t.only == workload) {
+			if attempt := decision.Attempt; attempt != nil && !spokenFor.Has(workload) && t.only.Includes(workload, attempt.Causes) {
 				spokenFor.Insert(workload)
 				f := trackedFinding{finding: checks.Finding{Check: attempt.Causes[0].Check, Object: workload, UID: attempt.UID}}
 				findings = append(findings, f.conclude(circumstances{decision: &decision, observed: t.limits.Deadline.Add(-t.limits.Timeout)}))
@@ -80,7 +80,7 @@ func (t *Tracker) decisionOn(m member, run Context) *gate.Decision {
 	waits := m.repairState != nil && m.restarted == workload && !m.restartDone
 	askedBefore := decision.Attempt != nil && m.finding.Object == workload && m.finding.Part == "" &&
 		slices.ContainsFunc(decision.Attempt.Causes, func(cause ledger.Cause) bool { return cause.Check == m.finding.Check })
-	if decision.Status == "" || !asks && !waits && !askedBefore {
+	if decision.Status == "" || !asks && !waits && !askedBefore && (!decision.AboutPods || len(m.finding.UnwellWith) == 0) {
 		return nil
 	}
 	return &decision

@@ -105,6 +105,10 @@ func (t *Tracker) addToRestartFindings(merged *gate.RestartFindings, workload ch
 	aboutWorkload := m.finding.Object == workload
 	if aboutWorkload {
 		merged.Unstartable = cmp.Or(merged.Unstartable, m.finding.Unstartable)
+		merged.UnwellWith = append(merged.UnwellWith, m.finding.UnwellWith...)
+		if m.heldByRefusal() {
+			merged.Unstartable = cmp.Or(merged.Unstartable, ReasonConfigRefused)
+		}
 		for _, source := range m.finding.Behind {
 			merged.Behind = append(merged.Behind, gate.SourceKey{Check: m.finding.Check, Source: source})
 		}

@@ -100,6 +100,21 @@ type Unsuccessful string
 
 func (u Unsuccessful) Error() string { return string(u) }
 
+// Refusal is a server's answer that it will not take its config. A new pod would get the same.
+type Refusal struct{ Unsuccessful }
+
+func (r Refusal) Unwrap() error { return r.Unsuccessful }
+
+// refused reports whether a step of a finding has met a Refusal.
+func (f *trackedFinding) refused() bool {
+	return slices.ContainsFunc(f.finding.Repairs, func(repair checks.Repair) bool { return errors.As(f.errorOf(repair), new(Refusal)) })
+}
+
+// heldByRefusal reports whether no pod may be replaced, for whichever check, since one has refused its config.
+func (f *trackedFinding) heldByRefusal() bool {
+	return f.refused() && !slices.ContainsFunc(f.finding.Repairs, func(repair checks.Repair) bool { return repair.AfterRefusal })
+}
+
 // retryAt returns when a step that failed may be tried again, or zero for never.
 func (s *step) retryAt() time.Time {
 	backoff := min(shortestBackoff<<min(s.failures, MaxFailures), longestBackoff)
@@ -138,6 +153,9 @@ func (f *trackedFinding) nextRepair(limits Limits, observed time.Time) (checks.R
 	for _, repair := range f.finding.Repairs {
 		if isRestart(repair) && repeat {
 			return again, due
+		}
+		if isRestart(repair) && !repair.AfterRefusal && f.refused() {
+			continue
 		}
 		if repair.After > 0 && observed.Sub(f.since) < repair.After {
 			return repair, retrying

@@ -31,8 +31,8 @@ type Tracker struct {
 	touched map[checks.Object]time.Time
 	// blockedByPDB holds the workloads whose eviction a PodDisruptionBudget refused.
 	blockedByPDB sets.Set[checks.Object]
-	// only is zero unless the run is about one workload.
-	only checks.Object
+	// only is zero unless the run is about one workload or source.
+	only gate.Target
 	// resident is nil unless the run never ends.
 	*resident
 }
@@ -123,20 +123,6 @@ func NewTracker(limits Limits) *Tracker {
 		limits: limits, subjects: map[Subject]*subject{}, changes: map[checks.Object]int{}, versions: map[gate.SourceKey]*versions{},
 		writing: map[orderKey]Stage{}, touched: map[checks.Object]time.Time{}, blockedByPDB: sets.New[checks.Object](),
 	}
-}
-
-// NarrowTo has only the findings about one workload repaired, waited for and reported. The
-// gate still learns of the others, since they may have halted its source, or have to go first.
-func (t *Tracker) NarrowTo(workload checks.Object) { t.only = workload }
-
-func (t *Tracker) attendsTo(f *trackedFinding) bool {
-	if t.only.Name == "" || f.workload() == t.only {
-		return true
-	}
-	// A list that failed may be why the workload has no finding.
-	object := f.finding.Object
-	return object == checks.NamespaceObject(t.only.Namespace) ||
-		object.Name == "" && f.finding.Status == checks.Unknown && slices.Contains([]checks.Kind{t.only.Kind, checks.Pod, checks.Namespace}, object.Kind)
 }
 
 // Len returns the number of subjects.

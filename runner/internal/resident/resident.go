@@ -21,7 +21,7 @@ import (
 func ParseSchedule(text string) (cron.Schedule, error) {
 	// The library would take any pause under a second, 0s and -1h too, for one second.
 	if length, isPause := strings.CutPrefix(strings.TrimSpace(text), "@every"); isPause {
-		parsed, err := time.ParseDuration(strings.TrimSpace(length))
+		parsed, err := checks.ParseDuration(strings.TrimSpace(length))
 		if err != nil || parsed <= 0 {
 			return nil, fmt.Errorf("%q: @every needs a duration such as 10s or 5m", text)
 		}

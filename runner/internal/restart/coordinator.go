@@ -62,7 +62,9 @@ type Options struct {
 	Until  time.Time
 	// AnyTime and Only are as in gate.Input.
 	AnyTime bool
-	Only    checks.Object
+	Only    gate.Target
+	// FindLimits may be nil.
+	FindLimits FindLimits
 }
 
 // Coordinator serves one run. Its steps must not overlap.
@@ -78,6 +80,7 @@ type Coordinator struct {
 	firstSeen map[sourceVersion]time.Time
 	// probationView reads, once in a run, the workloads on probation that no check looks at.
 	probationView *checks.Workloads
+	installed     installedLimits
 }
 
 // progress is what a run remembers of a workload from one step to the next.
@@ -145,6 +148,8 @@ type Outcome struct {
 	Ledger ledger.Summary
 	// NamespacesForbidden is set if the annotations of a Namespace were not heeded, since it may not be read.
 	NamespacesForbidden error
+	// LimitsUnheeded is set if those of an installation could not be had.
+	LimitsUnheeded error
 	// Err is the ledger's or the Lease's. The session is of no more use then.
 	// HadAttempts is set if there were attempts to store.
 	Err         error
@@ -173,7 +178,7 @@ func (c *Coordinator) Step(ctx context.Context, session *Session, in Input) Outc
 		return last.pod == pod.UID && input.Now.Sub(last.at) < evictionPause
 	})
 	outcome := Outcome{Decisions: plan.Decisions, Unchanged: unchanged, HadAttempts: len(plan.Histories) > 0, Ledger: book.Summary(), NamespacesForbidden: forbidden}
-	if c.Mode == ReadOnly {
+	if outcome.LimitsUnheeded = c.installed.unheeded; c.Mode == ReadOnly {
 		return outcome
 	}
 

@@ -60,6 +60,7 @@ func newWorld(seed uint64) *world {
 		w.own = append(w.own, w.newSecret(namespace, "own", first, 1+w.random.IntN(3)))
 		if n < sharing {
 			w.copies = append(w.copies, w.newSecret(namespace, "shared", first, 1))
+			w.copies[n].copies = &w.copies
 		}
 	}
 
@@ -88,7 +89,7 @@ func (w *world) someTime() time.Time {
 }
 
 func (w *world) someFault() fault {
-	return []fault{good, good, good, crashes, staysUnready, crashesLate}[w.random.IntN(6)]
+	return []fault{good, good, good, crashes, staysUnready, crashesSlowly, crashesLate}[w.random.IntN(7)]
 }
 
 func (w *world) newValue(f fault) *value {
@@ -99,6 +100,7 @@ func (w *world) newValue(f fault) *value {
 // newSecret adds a Secret and its users. One in ten is slow: it takes longer than the deadline, but keeps moving.
 func (w *world) newSecret(namespace, name string, v *value, users int) *secret {
 	s := &secret{Object: checks.Object{Kind: checks.Secret, Namespace: namespace, Name: name}, value: v}
+	s.copies = &[]*secret{s}
 	long := time.Now().Add(-time.Hour)
 	for i := range users {
 		a := &app{Object: s.Sibling(checks.Deployment, fmt.Sprint(name, i)), secret: s, startup: 5 * time.Second, label: "0", patches: map[string]int{}}
@@ -106,6 +108,7 @@ func (w *world) newSecret(namespace, name string, v *value, users int) *secret {
 		if name == "own" && w.random.IntN(10) == 0 {
 			a.startup, replicas = 4*time.Minute, 3
 		}
+		a.recreates = replicas == 1 && w.random.IntN(3) == 0
 		for n := range replicas {
 			a.pods = append(a.pods, &pod{name: fmt.Sprint(a.Name, "-first", n), label: a.label, created: long, started: long, ready: long, value: v})
 		}
@@ -114,11 +117,14 @@ func (w *world) newSecret(namespace, name string, v *value, users int) *secret {
 	return s
 }
 
-// planChange writes one value to Secrets. A bad one is corrected later, in the first of them long before the rest.
+// planChange writes one value to Secrets. A bad one is corrected or put back later, in the first of them long before the rest.
 func (w *world) planChange(at time.Time, secrets []*secret, f fault) {
 	w.planWrite(at, secrets, w.newValue(f))
 	if f != good {
 		correction, later := w.newValue(good), at.Add(w.between(time.Hour, 5*time.Hour))
+		if w.random.IntN(2) == 0 {
+			correction = w.values[0]
+		}
 		w.planWrite(later, secrets[:1], correction)
 		w.planWrite(later.Add(w.between(0, time.Hour)), secrets[1:], correction)
 	}

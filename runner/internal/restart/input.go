@@ -60,10 +60,20 @@ func (c *Coordinator) gateInput(ctx context.Context, book *ledger.Ledger, in Inp
 		Foretell: c.Mode == ReadOnly, AnyTime: c.AnyTime, Only: c.Only,
 		Undecided: unchanged, Behind: map[checks.Object][]gate.SourceKey{},
 	}
+	requested := false
 	for _, w := range chosen {
 		if w.Request != nil {
+			requested = true
 			c.dateCauses(w.Request)
 			addPredecessors(input.Behind, *w.Request, in)
+		}
+	}
+	if requested {
+		input.Installed, input.InstalledErr = c.readLimits(ctx)
+	}
+	for object := range unchanged {
+		if request := in.Workloads[object].Request; request != nil {
+			input.Outdated = append(input.Outdated, *request)
 		}
 	}
 	objects := slices.Collect(maps.Keys(chosen))
@@ -130,7 +140,14 @@ func (c *Coordinator) choose(book *ledger.Ledger, in Input) (chosen map[checks.O
 	// The gate keeps a halt in force while it does not see the workload that caused
 	// it. That one may be recovering, so those behind it must not be called halted yet.
 	// And an earlier run's rollout that we have yet to see may have failed since.
-	undecidedHalts := sets.New[checks.Object]()
+	undecidedHalts, halted := sets.New[checks.Object](), sets.New[checks.Object]()
+	for _, history := range book.Histories {
+		for _, cause := range history.Last().Causes {
+			if history.Last().State == ledger.Halting {
+				halted.Insert(c.Policy.Reach(cause.Source))
+			}
+		}
+	}
 	for object, history := range book.Histories {
 		w, hasFindings := in.Workloads[object]
 		if !c.follows(history) || !hasFindings && (!c.Scope.Searches(object.Namespace) || !c.Scope.Wants(object)) {
@@ -166,7 +183,8 @@ func (c *Coordinator) choose(book *ledger.Ledger, in Input) (chosen map[checks.O
 		case w.Busy, w.Request != nil && slices.ContainsFunc(w.Request.Causes, func(cause ledger.Cause) bool { return undecidedHalts.Has(c.Policy.Reach(cause.Source)) }):
 			unchanged[object] = true
 			delete(chosen, object)
-		case w.Request != nil:
+		case w.Request != nil, !book.Histories[object].Last().CappedUntil.IsZero(),
+			slices.ContainsFunc(w.UnwellWith, func(source checks.Object) bool { return halted.Has(c.Policy.Reach(source)) }):
 			chosen[object] = w
 		}
 	}

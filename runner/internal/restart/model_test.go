@@ -19,8 +19,8 @@ import (
 
 const (
 	modelLabel = checks.LabelPrefix + "secret"
-	// crashAfter is shorter than the soak, and lateCrashAfter longer.
-	crashAfter, lateCrashAfter = 4 * time.Second, time.Minute
+	// A slow crash comes after the pod has been ready, and within the soak. A late one comes after that.
+	crashAfter, slowCrashAfter, lateCrashAfter = 4 * time.Second, 40 * time.Second, 2 * time.Minute
 )
 
 // fault is what a value does to the pods that start with it.
@@ -30,8 +30,12 @@ const (
 	good fault = iota
 	crashes
 	staysUnready
+	crashesSlowly
 	crashesLate
 )
+
+// showsInTheCanary reports whether the first workload to take a value can keep it from all others.
+func (f fault) showsInTheCanary() bool { return f != good && f != crashesLate }
 
 // value is one content of a Secret, and of its copies.
 type value struct {
@@ -40,6 +44,8 @@ type value struct {
 	// rolled holds the workloads that were rolled for it while they could start pods.
 	rolled                 []checks.Object
 	firstRolled, corrected time.Time
+	// needlessOutages says which workloads went down with it although another would have gone on serving.
+	needlessOutages []string
 	// blamed is set once a failure was reported of a workload that had it.
 	blamed bool
 }
@@ -50,13 +56,17 @@ type secret struct {
 	version int
 	changed time.Time
 	users   []*app
+	// copies holds the Secrets that share its canary, and itself.
+	copies *[]*secret
 }
 
-// app is a Deployment that replaces one pod at a time.
+// app is a Deployment with a readiness probe, which replaces one pod at a time.
 type app struct {
 	checks.Object
 	secret  *secret
 	startup time.Duration
+	// recreates is set if its one pod goes before the next is made.
+	recreates bool
 	// No new pod is scheduled before blockedUntil.
 	blockedUntil time.Time
 	// label is on its template, and patches counts how often each was set.
@@ -84,6 +94,9 @@ func (a *app) allPods() []*pod {
 	if a.starting == nil {
 		return a.pods
 	}
+	if a.recreates {
+		return []*pod{a.starting}
+	}
 	return append(slices.Clip(a.pods), a.starting)
 }
 
@@ -95,6 +108,11 @@ func (a *app) wantsRoll() bool {
 }
 
 func (a *app) patch(label string, now time.Time) {
+	if v := a.secret.value; a.recreates && v.fault.showsInTheCanary() && !a.wasHurt() {
+		if safer := a.saferCanary(now); safer != nil {
+			v.needlessOutages = append(v.needlessOutages, fmt.Sprint(a, " before ", safer))
+		}
+	}
 	a.label, a.starting, a.moved = label, nil, now
 	a.patches[label]++
 	a.serial++
@@ -104,8 +122,35 @@ func (a *app) patch(label string, now time.Time) {
 	}
 }
 
+// wasHurt reports whether it has taken an earlier bad value, or is in the middle of a rollout.
+func (a *app) wasHurt() bool {
+	return a.isRolling() || slices.ContainsFunc(a.pods, func(p *pod) bool { return p.value.fault != good })
+}
+
+// saferCanary returns a workload that could try the same value now, and would go on serving.
+func (a *app) saferCanary(now time.Time) *app {
+	for _, s := range *a.secret.copies {
+		for _, other := range s.users {
+			if s.value == a.secret.value && !other.recreates && !other.wasHurt() && other.wantsRoll() && !other.blockedUntil.After(now) {
+				return other
+			}
+		}
+	}
+	return nil
+}
+
 // advance plays the rollout up to now, and returns when it next changes by itself, or zero.
 func (a *app) advance(now time.Time) (next time.Time) {
+	next = a.roll(now)
+	for _, p := range a.pods {
+		if at := p.ready.Add(slowCrashAfter); p.value.fault == crashesSlowly && at.After(now) && (next.IsZero() || at.Before(next)) {
+			next = at
+		}
+	}
+	return next
+}
+
+func (a *app) roll(now time.Time) (next time.Time) {
 	for a.isRolling() {
 		if a.starting == nil {
 			a.serial++
@@ -136,6 +181,7 @@ func (a *app) advance(now time.Time) (next time.Time) {
 
 func (p *pod) crashing(now time.Time) bool {
 	return p.value != nil && (p.value.fault == crashes && now.Sub(p.started) >= crashAfter ||
+		p.value.fault == crashesSlowly && !p.ready.IsZero() && now.Sub(p.ready) >= slowCrashAfter ||
 		p.value.fault == crashesLate && !p.ready.IsZero() && now.Sub(p.ready) >= lateCrashAfter)
 }
 
@@ -146,11 +192,16 @@ func (a *app) labels(label string) map[string]string {
 }
 
 func (a *app) deployment() appsv1.Deployment {
+	var strategy appsv1.DeploymentStrategy
+	if a.recreates {
+		strategy.Type = appsv1.RecreateDeploymentStrategyType
+	}
+	spec := corev1.PodSpec{Containers: []corev1.Container{{Name: "app", ReadinessProbe: &corev1.Probe{}}}}
 	return appsv1.Deployment{
 		ObjectMeta: metav1.ObjectMeta{Namespace: a.Namespace, Name: a.Name, UID: a.uid(), ResourceVersion: fmt.Sprint(a.serial)},
 		Spec: appsv1.DeploymentSpec{
 			Replicas: new(int32(len(a.pods))), Selector: &metav1.LabelSelector{MatchLabels: map[string]string{"app": a.Name}},
-			Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: a.labels(a.label)}},
+			Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: a.labels(a.label)}, Spec: spec}, Strategy: strategy,
 		},
 	}
 }

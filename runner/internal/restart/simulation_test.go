@@ -55,7 +55,8 @@ func fastForward(to time.Time) { <-time.After(time.Until(to)) }
 
 func assertOutcome(t *testing.T, w *world) {
 	for _, v := range w.values {
-		if v.fault == crashes || v.fault == staysUnready {
+		assert.Empty(t, v.needlessOutages, "value %d", v.id)
+		if v.fault.showsInTheCanary() {
 			assert.LessOrEqual(t, len(v.rolled), 1, "a bad value reached %v", v.rolled)
 		}
 		// One that was corrected sooner may have been gone before a run could see what it does.
@@ -144,7 +145,7 @@ func (r *run) toItsEnd() (busy bool) {
 
 func (r *run) anyoneWillCrash() bool {
 	return slices.ContainsFunc(r.touched, func(a *app) bool {
-		return slices.ContainsFunc(a.pods, func(p *pod) bool { return p.value.fault == crashesLate && !p.crashing(time.Now()) })
+		return slices.ContainsFunc(a.pods, func(p *pod) bool { return p.value.fault >= crashesSlowly && !p.crashing(time.Now()) })
 	})
 }
 
@@ -197,7 +198,9 @@ func (r *run) assertNobodyWaitsForAnotherNamespace() {
 	moving, troubled := 0, 0
 	for _, a := range r.touched {
 		// A rollout that the gate is about to look at again keeps its slot. The margin is for its soak, and its node's clock.
-		if r.decisions[a.Object].Next == gate.LookNow || time.Since(a.moved) <= longestHoldUp+r.policy.Soak+r.skew.Abs() {
+		// One that was blocked counts from the run that finds it free.
+		if r.decisions[a.Object].Next == gate.LookNow || time.Since(a.moved) <= longestHoldUp+r.policy.Soak+r.skew.Abs() ||
+			a.moved.Equal(a.blockedUntil) && time.Since(a.moved) <= longestHoldUp+period {
 			moving++
 		}
 	}

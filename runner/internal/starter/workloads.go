@@ -53,7 +53,7 @@ func (s *Survey) skip(why string) {
 }
 
 func (s *Survey) noteOptIns(w *checks.Workload) {
-	if w.Annotations[revision.OptInAnnotation] == "true" {
+	if revision.OptedIn(w) {
 		s.OptedIn = append(s.OptedIn, w.Object)
 	}
 	if revision.UsesReloader(w) {

@@ -1,0 +1,62 @@
+package gate
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/runner/internal/ledger"
+)
+
+// flappingCap is the hourly cap for a source that goes back and forth.
+const flappingCap = 3
+
+// underHourlyCap neither counts nor holds back the correction of a roll that failed.
+func (p *planner) underHourlyCap(request Request) Decision {
+	workload := request.Workload.Object
+	attempts := p.history(workload).Attempts
+	corrects := func(i int, labels map[string]string) bool {
+		return i > 0 && attempts[i-1].Failure != nil && !attempts[i-1].WasCrashing && len(labels) > 0 && !checks.HasLabels(attempts[i-1].Labels, labels)
+	}
+	var recent []time.Time
+	for i, attempt := range attempts {
+		if p.Now.Sub(attempt.At) < time.Hour && !corrects(i, attempt.Labels) {
+			recent = append(recent, attempt.At)
+		}
+	}
+	limit := p.MaxPerWorkloadPerHour
+	if request.Flapping != nil {
+		limit = min(limit, flappingCap)
+	}
+	if p.AnyTime || limit == 0 || len(recent) < limit || p.retrying.Has(workload) || corrects(len(attempts), request.Labels) {
+		return Decision{}
+	}
+	next := recent[len(recent)-limit].Add(time.Hour)
+	p.capped[workload] = next
+	waits := "so the next restart waits until " + next.Format(time.RFC3339)
+	decision := pending(ReasonHourlyLimit, fmt.Sprintf("it has reached restarts.maxPerWorkloadPerHour (%d), %s", limit, waits))
+	decision.Hint, decision.Due = "wait until then, or "+askOperator+PassCap(workload), next
+	if f := request.Flapping; f != nil {
+		decision.Reason, decision.Hint = ReasonFlapping, flappingCure(f.Source)
+		decision.Message = fmt.Sprintf("%s is flapping: %s; it has had %d restarts in an hour, %s", f.Source, f.How, len(recent), waits)
+	}
+	return decision
+}
+
+// PassCap is how someone who may run driftmend restarts a workload in spite of the hourly cap.
+func PassCap(workload checks.Object) string {
+	return "run driftmend fix --now --workload " + checks.WorkloadRef(workload).String()
+}
+
+// noteCaps stores which restarts the cap holds back, since driftmend status reads only the ledger.
+func (p *planner) noteCaps() {
+	if p.Hold != nil {
+		return
+	}
+	for workload, state := range p.Workloads {
+		until, noted := p.capped[workload], p.history(workload).Last().CappedUntil
+		if !until.Equal(noted) && (!until.IsZero() || state.Request == nil) {
+			p.amend(workload, func(a *ledger.Attempt) { a.CappedUntil = until })
+		}
+	}
+}
