@@ -2,7 +2,7 @@ version: "2"
 run:
   timeout: 20m
   allow-serial-runners: true
-  build-tags: [argocd, argorollouts, flux, kapp]
+  build-tags: [argocd, argorollouts, flux, kapp, kappcontroller]
 linters:
   default: standard
   enable: [bodyclose, errorlint, gocritic, misspell, nilerr, nolintlint, revive, unconvert, unparam, usestdlibvars]

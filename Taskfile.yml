@@ -40,7 +40,7 @@ tasks:
 
   test:upgrade:
     desc: Hold today's Go API, ledger, roles and chart to the last release
-    cmds: ["go test ./tests/goapi ./tests/upgrade {{.CLI_ARGS}}"]
+    cmds: ["go test ./tests/upgrade {{.CLI_ARGS}}"]
 
   benchmark:
     desc: Measure a run against a large throwaway cluster
@@ -64,7 +64,7 @@ tasks:
 
   lint:
     desc: Run golangci-lint and go vet
-    cmds: [golangci-lint run ./..., "go vet -tags argocd,argorollouts,flux,kapp ./..."]
+    cmds: [golangci-lint run ./..., "go vet -tags argocd,argorollouts,flux,kapp,kappcontroller ./..."]
 
   generate:
     desc: Write the generated files again

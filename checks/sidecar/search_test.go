@@ -189,7 +189,8 @@ func TestAllEntriesReportOnAWorkloadTogether(t *testing.T) {
 func TestOnlyANewPodCuresAWrongImage(t *testing.T) {
 	cluster := &clustertest.Cluster{}
 	web := addRunningApp(cluster, "shop", "web")
-	web.Pod.Spec.Containers[0].Image, web.Secret.Data["image"] = "proxy:1", []byte("proxy:2\n")
+	web.Pod.Spec.Containers = []corev1.Container{{Name: "app", Image: "proxy:1"}}
+	web.Secret.Data["image"] = []byte("proxy:2\n")
 	web.Pod.Status.ContainerStatuses[0].State = corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "ImagePullBackOff"}}
 	var newer Pattern
 	require.NoError(t, newer.UnmarshalText([]byte(":2$")))

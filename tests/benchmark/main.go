@@ -15,6 +15,7 @@ import (
 	"strings"
 
 	"github.com/driftmend/driftmend/tests/internal/cluster"
+	"github.com/driftmend/driftmend/tests/internal/released"
 )
 
 const driftmendPackage = "./runner/cmd/driftmend"
@@ -58,11 +59,14 @@ func main() {
 	// The release cannot watch, nor take several contexts.
 	*withRelease = *withRelease && !slices.Contains(b.works, "watching") && !slices.Contains(b.works, "contexts")
 	// No controller runs, so that the two cores serve only the contender and the API server.
-	options := cluster.Options{Level: cluster.API, NoAudit: true, Programs: []string{driftmendPackage}, Release: *withRelease}
+	options := cluster.Options{Level: cluster.API, NoAudit: true, Programs: []string{driftmendPackage}}
+	if *withRelease {
+		options.Releases = []string{released.Last}
+	}
 	code, err := cluster.Run(options, func(c *cluster.Cluster) int {
 		b.Cluster, b.builds = c, []build{{driftmend, cmp.Or(*binary, c.Program(driftmendPackage))}}
 		if *withRelease {
-			last, err := c.Release()
+			last, err := c.Release(released.Last)
 			if err != nil {
 				log.Printf("%v\n-release=false leaves the release out", err)
 				return 1

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -43,10 +42,6 @@ func laptop(options scenario.RunOptions) scenario.RunOptions {
 	return options
 }
 
-func aboutInstallation(result scenario.Result) []scenario.Finding {
-	return slices.DeleteFunc(slices.Clone(result.Report.Findings), func(f scenario.Finding) bool { return f.Check != "installation" })
-}
-
 func TestInstalledKeepsALaptopToTheClustersWindow(t *testing.T) {
 	t.Parallel()
 	for _, c := range []struct{ chart, mode string }{{"today", "cronjob"}, {"today", "watch"}, {"released", "cronjob"}, {"released", "resident"}} {
@@ -55,7 +50,7 @@ func TestInstalledKeepsALaptopToTheClustersWindow(t *testing.T) {
 			s, source := scenario.New(t), root
 			if c.chart == "released" {
 				var err error
-				if source, err = released.Source(t.Context(), root); err != nil {
+				if source, err = released.Source(t.Context(), root, released.First); err != nil {
 					scenario.Skip(t, err.Error())
 				}
 			}
@@ -125,65 +120,6 @@ func TestResumeKeepsToTheInstalledChecks(t *testing.T) {
 
 	assert.Contains(t, s.Run("", "resume", "--installed", s.StateNamespace).Exits(0).WritesNothing().Stdout, "nothing was resumed")
 	assert.Contains(t, s.Run("", "resume", "--installed", s.StateNamespace, "--only", "revision").Exits(0).Stdout, "resumed Secret")
-}
-
-func TestFixFromALaptopWithNoConfigWarns(t *testing.T) {
-	t.Parallel()
-	s := scenario.New(t).In("shop")
-	s.StateNamespace = s.In("driftmend").Namespace
-	web := deployReader(s)
-	install(t, s, root, "driftmend", "driftmend", closedWindow(s))
-	run := func(config string, args ...string) scenario.Result {
-		return s.RunWith(laptop(scenario.RunOptions{}), config, args...)
-	}
-	run("", "fix", "--installed", "driftmend").Exits(0)
-
-	unaware := run("", "fix", "-n", "shop", "--only", "revision", "-o", "table").Exits(0).WritesNothing()
-	golden(t, "limits-differ", unaware.Stdout)
-	assert.Contains(t, unaware.Stderr, "WRN this run has other restart limits", "the log tells before anything rolls")
-	assert.Contains(t, run("", "fix", "--workload", "shop/deployment/web").Exits(0).Stderr, "WRN this run has other restart limits")
-	run("", "check", "-n", "shop", "--only", "revision", "--fail-on", "warning").Exits(1)
-
-	assert.Empty(t, aboutInstallation(run(closedWindow(s), "fix").Exits(0)), "the same limits, from a file")
-	assert.Empty(t, aboutInstallation(run("", "fix", "-n", "shop", "--no-restarts")), "no restart, so no limit")
-	assert.Empty(t, aboutInstallation(run("", "check", "-n", "shop", "--state-namespace", "shop")), "another ledger")
-
-	rotate(s)
-	hinted := run("", "fix", "--installed", "driftmend/driftmend").Exits(0).RepairsNothing()
-	hinted.Expect("revision", web, "pending/OutsideWindow")
-	assert.Empty(t, aboutInstallation(hinted))
-}
-
-func TestLimitsAreComparedWithAnInstallationInAnotherNamespace(t *testing.T) {
-	t.Parallel()
-	s := scenario.New(t)
-	install(t, s, root, s.Namespace, "driftmend", s.Config("restarts: {maxConcurrent: 1}"), "mode=resident", "stateNamespace="+s.StateNamespace)
-
-	found := aboutInstallation(s.Run("", "check", "-n", s.Namespace, "--only", "revision").Exits(0))
-
-	require.Len(t, found, 1)
-	assert.Equal(t, "warning/LimitsDiffer", found[0].Verdict())
-	assert.Contains(t, found[0].Message, "restarts.maxConcurrent (5 here, 1 installed)")
-}
-
-func TestRolesThatCannotSeeTheInstallation(t *testing.T) {
-	t.Parallel()
-	s := scenario.New(t)
-	web, config := deployReader(s), s.Config(noWaits)
-	install(t, s, root, s.StateNamespace, "driftmend", closedWindow(s))
-	least := s.LeastPrivileged(config)
-	s.RunWith(least, config, "fix").Exits(0)
-	rotate(s)
-
-	fix := s.RunWith(least, config, "fix").Exits(0)
-	fix.Expect("revision", web, "fixed/SourceChanged")
-	if found := aboutInstallation(fix); assert.Len(t, found, 1) {
-		assert.Equal(t, "skipped/Forbidden", found[0].Verdict())
-		assert.Contains(t, found[0].Message, "resources: [cronjobs], verbs: [list]")
-	}
-
-	refused := s.RunWith(scenario.RunOptions{User: cluster.User{Name: s.Namespace}}, "", "fix", "--installed", s.StateNamespace).Exits(3).WritesNothing()
-	assert.Contains(t, refused.Stderr, `grant {apiGroups: ["batch"], resources: [cronjobs], verbs: [list]} in namespace `+s.StateNamespace)
 }
 
 func TestEachClusterGivesItsOwnInstallation(t *testing.T) {

@@ -154,6 +154,7 @@ func TestBadValuesAreRefusedWithTheirCause(t *testing.T) {
 		"metrics: {podMonitor: {enabled: true}}":             "needs mode: resident",
 		"config: {restarts: {maxConcurent: 1}}":              "maxConcurent",
 		"config: 'namespace: [shop]'":                        `unknown key "namespace"`,
+		"config: '# nothing yet'":                            "config: it is empty",
 		"config: 'namespaces: [shop'":                        "config: error converting YAML",
 		`config: "audit: true\n---\naudit: false"`:           "a second document",
 		`config: "a\0u\0"`:                                   "not UTF-8",
@@ -202,4 +203,33 @@ func TestHooksNeverPush(t *testing.T) {
 	for _, hook := range hooks {
 		assert.NotContains(t, hook.String(), "PUSHGATEWAY", hook.Name)
 	}
+}
+
+func TestAConfigCanNameTheNamespaceOfItsRelease(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	const config = `{namespaces: ["%s"], sidecars: [{workload: "%[1]s/deployment/web", container: proxy, expect: [{exec: [echo, "{{ .Values }}"]}]}]}`
+	for i, form := range []string{"config: %s", "config: '%s'"} {
+		render := func(namespace string) string {
+			return s.release(helms[i]).run("template", fmt.Sprintf(form, fmt.Sprintf(config, namespace)))
+		}
+		// The quotes differ, where YAML needs them only around braces.
+		unquoted := strings.NewReplacer(`'`, "")
+
+		rendered := render("{{ .Release.Namespace }}")
+
+		assert.Equal(t, unquoted.Replace(render(s.StateNamespace)), unquoted.Replace(rendered))
+		assert.Contains(t, rendered, "{{ .Values }}", "other braces stay text")
+	}
+}
+
+func TestTheKappConfigOfTheChartKeepsOurLabels(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	settings, err := os.ReadFile(root + "/jobs/settings/kapp.yaml")
+	require.NoError(t, err)
+	_, rule, found := strings.Cut(string(settings), "rebaseRules:")
+	require.True(t, found)
+
+	assert.Contains(t, s.release(tools.Helm4).run("template", "hooks: {deployer: kapp}"), "rebaseRules:"+rule)
 }

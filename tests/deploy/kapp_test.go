@@ -68,20 +68,26 @@ config:
   caBundles: [{target: validatingwebhookconfiguration/%[2]s, secret: %[1]s/tls}]
   %[3]s`, s.Namespace, webhook.Name, more)))
 	}
-	rebase := root + "/jobs/settings/kapp.yaml"
 
-	require.NoError(t, s.kappDeploy(app, hooks(""), rebase))
+	require.NoError(t, s.kappDeploy(app, hooks("")))
 	s.UpdateSecret("db", objects.Data{"PASSWORD": "two"})
-	require.NoError(t, s.kappDeploy(app, hooks(""), rebase))
+	require.NoError(t, s.kappDeploy(app, hooks("")))
 	require.Equal(t, 2, s.ReplicaSets(web), "the post-hook rolled it")
 	rolled := web.Generation
 
-	require.NoError(t, s.kappDeploy(app, hooks(""), rebase))
+	require.NoError(t, s.kappDeploy(app, hooks("")))
 	s.Get(web)
 	assert.Equal(t, rolled, web.Generation, "with the rebase rule, a later deploy rolls nothing")
 
 	assert.ErrorContains(t, s.kappDeploy(app, hooks("apis: [{apiService: v1.absent.example.com}]")), "job/driftmend-post-hook")
 	assert.EqualValues(t, 1, s.waitForJob(s.StateNamespace, "driftmend-post-hook").containers[0].ExitCode)
+	s.Get(web)
+	assert.Equal(t, rolled, web.Generation)
+
+	require.NoError(t, s.kappDeploy(app, root+"/jobs/settings/kapp.yaml"))
+	s.Get(web)
+	assert.Equal(t, rolled, web.Generation, "an app without the hooks takes the rule from a file")
+	require.NoError(t, s.kappDeploy(app))
 	s.Get(web)
 	assert.Greater(t, web.Generation, rolled, "without the rule, kapp removes our label")
 }

@@ -5,7 +5,6 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -38,10 +37,12 @@ func brokenInjector(s *scenario.Scenario, path string) injector {
 
 func (i injector) mend(t *testing.T, s *scenario.Scenario) {
 	s.SetCABundle(i.MutatingWebhookConfiguration, i.ca.PEM())
-	s.Eventually("the injector works", func() bool {
-		pod, err := s.Cluster.Kube.CoreV1().Pods(s.Namespace).Create(t.Context(), objects.Pod("trial"), metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
-		return err == nil && hasSidecar(pod)
-	})
+	s.Eventually("the injector works", func() bool { return injects(t, s) })
+}
+
+func injects(t *testing.T, s *scenario.Scenario) bool {
+	pod, err := s.Cluster.Kube.CoreV1().Pods(s.Namespace).Create(t.Context(), objects.Pod("trial"), metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+	return err == nil && hasSidecar(pod)
 }
 
 func hasSidecar(pod *corev1.Pod) bool {
@@ -77,27 +78,33 @@ func TestPodsAdmittedWhileTheInjectorWasDown(t *testing.T) {
 	}
 }
 
-func TestInjectorThatIsStillDownCostsOnePod(t *testing.T) {
+func TestNoPodIsReplacedWhileTheInjectorIsDown(t *testing.T) {
 	t.Parallel()
 	s := scenario.NewWithPods(t)
 	mesh := brokenInjector(s, backend.InjectPath)
-	web := s.Deploy("web", objects.Replicas(2))
-	config := configOf(s, injected)
-
-	first := s.Run(config, "fix")
-	assert.Equal(t, 1, first.ExitCode)
-	assert.Len(t, evictions(first), 1)
-
-	second := s.Run(config, "fix")
-	assert.Equal(t, 1, second.ExitCode)
-	second.RepairsNothing()
-	require.Len(t, second.Findings(check, web), 2)
-	for _, finding := range second.Findings(check, web) {
-		assert.Equal(t, "failed/RestartIneffective", finding.Verdict())
-	}
-
 	mesh.mend(t, s)
-	require.Zero(t, s.Run("", "resume").ExitCode)
-	assert.Zero(t, s.Run(config, "fix").ExitCode)
+	web := s.Deploy("web")
+	s.SetCABundle(mesh.MutatingWebhookConfiguration, pki.NewCA("another-ca").PEM())
+	s.Eventually("the injector is down", func() bool { return !injects(t, s) })
+	s.Update(web, func() { web.Spec.Replicas = new(int32(2)) })
+	s.WaitRolledOut(web)
+	config := configOf(s, "container: "+backend.SidecarName+", repair: [{restart: {}}]")
+	least := s.LeastPrivileged(config)
+
+	down := s.RunWith(least, config, "fix", "--dial=address").Exits(1).RepairsNothing()
+
+	assert.Contains(t, down.Stdout, "no pod is replaced, since a new one may not get the sidecar while the webhook")
+	mesh.mend(t, s)
+	s.RunWith(least, config, "fix", "--dial=address").Exits(0)
 	requireAtRest(t, s, config)
+}
+
+func TestNoPodIsReplacedIfNothingWouldInject(t *testing.T) {
+	t.Parallel()
+	s := scenario.NewWithPods(t)
+	web := s.Deploy("web")
+
+	finding := s.Run(configOf(s, injected), "fix").Exits(1).RepairsNothing().Expect(check, web, "drifted/SidecarMissing")
+
+	assert.Contains(t, finding.Hint, "have the injector select the pods")
 }

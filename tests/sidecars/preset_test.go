@@ -3,6 +3,7 @@ package sidecars_test
 import (
 	"maps"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -180,9 +181,44 @@ func TestPresetEvictsOnlyAfterTouching(t *testing.T) {
 	assert.Contains(t, caFile(s, s.Pod(kapp)), customCA)
 }
 
-// This is the one test that installs the APIService under its real name.
+// kappAPIName is held by the test that has the APIService under its real name.
+var kappAPIName sync.Mutex
+
+// claimKappAPI waits until no other test has that APIService. Call it before the scenario is made, whose cleanup deletes it.
+func claimKappAPI(t *testing.T) {
+	kappAPIName.Lock()
+	t.Cleanup(kappAPIName.Unlock)
+}
+
+// The run begins while the sidecar is down, so that its pod is no endpoint of the API.
+func TestTheBundleIsGarbageAndTheSidecarIsRestarting(t *testing.T) {
+	t.Parallel()
+	claimKappAPI(t)
+	s := scenario.NewWithPods(t)
+	s.Secret(objects.KappConfig, objects.Data{"caCerts": customCA})
+	kapp := installKappController(t, s)
+	pod := s.Pod(kapp.Deployment)
+	s.WaitForFile(pod, objects.KappSidecar, objects.KappCAFile, customCA)
+	s.SetCABundle(kapp.APIService, []byte("garbage"))
+	s.WaitAPIFails(kapp.APIService)
+	// After a second exit the kubelet backs off for ten seconds.
+	s.RestartContainer(pod, objects.KappSidecar)
+	s.StopContainer(pod, objects.KappSidecar)
+	s.WaitForEndpoints(objects.KappService, 0)
+
+	fix := s.Run("", "fix", "--preset=kapp-controller:"+s.Namespace, "-n", s.Namespace).Exits(0)
+
+	fix.Expect("ca-bundle", kapp.APIService, "fixed/InvalidBundle")
+	fix.Expect("api-ready", kapp.APIService, "ok/Healthy")
+	fix.Expect(check, kapp.Deployment, "fixed/ConfigMismatch")
+	require.NoError(t, s.CallAPI(kapp.APIService))
+	assert.Contains(t, caFile(s, pod), customCA)
+	assert.Equal(t, pod.UID, s.Pod(kapp.Deployment).UID)
+}
+
 func TestOneFlagHealsKappController(t *testing.T) {
 	t.Parallel()
+	claimKappAPI(t)
 	s := scenario.NewWithPods(t)
 	const asInAJob = "--dial=address"
 	flag := "--preset=kapp-controller:" + s.Namespace

@@ -2,7 +2,6 @@ package upgrade
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -19,34 +18,37 @@ import (
 
 	"github.com/driftmend/driftmend/tests/internal/audit"
 	"github.com/driftmend/driftmend/tests/internal/cluster"
+	"github.com/driftmend/driftmend/tests/internal/released"
 	"github.com/driftmend/driftmend/tests/internal/scenario"
 	"github.com/driftmend/driftmend/tests/internal/tools"
 )
 
 const (
 	chart = "charts/driftmend"
-	// The two charts may name the same version, so each image gets one of its own.
-	releasedVersion = "0.0.0-released"
-	todaysVersion   = "0.0.0-today"
+	// The charts may name the same version, so each image gets one of its own.
+	todaysVersion = "0.0.0-today"
 )
 
 // The post-hook runs fix at each install and upgrade, and Helm waits for it.
 func TestHelmUpgradeRestartsNoWorkload(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct {
-		helm tools.Tool
-		mode string
+		helm         tools.Tool
+		mode, commit string
 		// reuseValues hides today's defaults, so a template meets no key that was added since.
 		reuseValues bool
 	}{
-		"cronjob with reused values":  {tools.Helm3, "cronjob", true},
-		"resident with a values file": {tools.Helm4, "resident", false},
+		"cronjob with reused values":  {tools.Helm3, "cronjob", released.First, true},
+		"watch with reused values":    {tools.Helm3, "watch", released.Last, true},
+		"resident with a values file": {tools.Helm4, "resident", released.First, false},
+		"cronjob with a values file":  {tools.Helm4, "cronjob", released.Last, false},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			s := scenario.NewWithPods(t)
-			release := lastRelease(t, s)
-			loadImages(t, s, release)
+			release, releasedVersion := releaseOf(t, s, c.commit), "0.0.0-g"+c.commit[:7]
+			loadImage(t, s, release.Source, releasedVersion)
+			loadImage(t, s, root, todaysVersion)
 			helm := func(command, source, version string, flags ...string) {
 				t.Helper()
 				cmd := exec.CommandContext(t.Context(), s.Tool(c.helm), command, "driftmend", filepath.Join(source, chart),
@@ -54,7 +56,7 @@ func TestHelmUpgradeRestartsNoWorkload(t *testing.T) {
 				// Helm keeps caches in the home directory.
 				cmd.Args, cmd.Env = append(cmd.Args, flags...), []string{"HOME=" + t.TempDir(), "KUBECONFIG=" + s.Cluster.Kubeconfig}
 				require.NoError(t, run(cmd))
-				if c.mode == "resident" {
+				if c.mode != "cronjob" {
 					s.WaitRolledOut(&appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: s.StateNamespace, Name: "driftmend"}})
 				}
 			}
@@ -115,15 +117,13 @@ func todaysRequests(t *testing.T, s *scenario.Scenario) (all audit.Events) {
 	return all.Where(func(e audit.Event) bool { return strings.Contains(e.UserAgent, todaysVersion) })
 }
 
-var imagesLoaded struct {
-	sync.Once
-	err error
-}
+// imageLoads holds, by version, a function that loads the image once.
+var imageLoads sync.Map
 
-// loadImages has the node hold the release's image and today's.
-func loadImages(t *testing.T, s *scenario.Scenario, release cluster.Release) {
+// loadImage has the node hold the image of a source tree.
+func loadImage(t *testing.T, s *scenario.Scenario, source, version string) {
 	t.Helper()
-	load := func(source, version string) error {
+	load := func() error {
 		dir := t.TempDir()
 		// Without -trimpath, the build shares its cache with the programs of the tests.
 		cmd := exec.CommandContext(t.Context(), s.Cluster.Program(pack), "image", "-dir", dir, "-version", version, "-trimpath=false", "-platforms=linux/"+runtime.GOARCH)
@@ -137,10 +137,8 @@ func loadImages(t *testing.T, s *scenario.Scenario, release cluster.Release) {
 		}
 		return s.Cluster.ImportImage(t.Context(), bytes.NewReader(archive))
 	}
-	imagesLoaded.Do(func() {
-		imagesLoaded.err = errors.Join(load(release.Source, releasedVersion), load(root, todaysVersion))
-	})
-	require.NoError(t, imagesLoaded.err)
+	once, _ := imageLoads.LoadOrStore(version, sync.OnceValue(load))
+	require.NoError(t, once.(func() error)())
 }
 
 // run returns an error that holds all that cmd printed.

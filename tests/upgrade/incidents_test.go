@@ -87,7 +87,7 @@ func selfSignedBackend(t *testing.T) incident {
 	webhook := objects.ValidatingWebhook(s.Service("api"), nil)
 	i := wrongBundle(s, webhook, s.Config(listedOnly+"caBundles: [{target: validatingwebhookconfiguration/%s, servedBy: $NS/deployment/api}]", webhook.Name))
 	// Only the pod knows its CA, so the first bundle has to come from a repair.
-	s.RunWith(scenario.RunOptions{Program: lastRelease(t, s).Program}, i.config, "fix").Exits(0)
+	s.Run(i.config, "fix").Exits(0)
 	return i
 }
 

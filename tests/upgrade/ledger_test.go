@@ -2,6 +2,7 @@ package upgrade
 
 import (
 	"encoding/json"
+	"strconv"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/driftmend/driftmend/tests/internal/hollow"
 	"github.com/driftmend/driftmend/tests/internal/objects"
+	"github.com/driftmend/driftmend/tests/internal/released"
 	"github.com/driftmend/driftmend/tests/internal/scenario"
 )
 
@@ -18,8 +20,12 @@ const revision = "revision"
 
 func TestHaltAndOpenRolloutCarryOver(t *testing.T) {
 	t.Parallel()
+	fromEachRelease(t, haltAndOpenRolloutCarryOver)
+}
+
+func haltAndOpenRolloutCarryOver(t *testing.T, commit string) {
 	s := scenario.New(t)
-	release := scenario.RunOptions{Program: lastRelease(t, s).Program}
+	release := scenario.RunOptions{Program: releaseOf(t, s, commit).Program}
 	config := s.Config("audit: false\n" + noWaits)
 	for _, secret := range []string{"db", "cache", "queue", "mail"} {
 		s.Secret(secret, password("first"))
@@ -67,10 +73,10 @@ func TestHaltAndOpenRolloutCarryOver(t *testing.T) {
 	assert.Empty(t, status(t, s, scenario.RunOptions{}).Halts)
 }
 
-func TestTheReleaseRefusesALedgerThatTodaysDriftmendHasWritten(t *testing.T) {
+func TestTheFirstReleaseRefusesALedgerThatTodaysDriftmendHasWritten(t *testing.T) {
 	t.Parallel()
 	s := scenario.New(t)
-	release := scenario.RunOptions{Program: lastRelease(t, s).Program}
+	release := scenario.RunOptions{Program: releaseOf(t, s, released.First).Program}
 	config := s.Config("audit: false\n" + noWaits)
 	s.Secret("db", password("first"))
 	shop := deployReader(s, "shop", "db")
@@ -84,6 +90,25 @@ func TestTheReleaseRefusesALedgerThatTodaysDriftmendHasWritten(t *testing.T) {
 	refused := s.RunWith(release, config, "fix").Exits(3).WritesNothing()
 
 	assert.Contains(t, refused.Expect(revision, shop, "unknown/LedgerUnavailable").Hint, "run the newer driftmend")
+}
+
+// As after a rollback, or beside the hooks of another chart that has yet to be upgraded.
+func TestTheLastReleaseAndTodaysDriftmendTakeTurns(t *testing.T) {
+	t.Parallel()
+	s := scenario.New(t)
+	release, today := scenario.RunOptions{Program: releaseOf(t, s, released.Last).Program}, scenario.RunOptions{}
+	config := s.Config("audit: false\n" + noWaits)
+	s.Secret("db", password("first"))
+	shop := deployReader(s, "shop", "db")
+	s.RunWith(release, config, "fix").Exits(0)
+	s.Run(config, "fix").Exits(0).WritesNothing()
+
+	for i, turn := range [][2]scenario.RunOptions{{today, release}, {release, today}, {today, release}} {
+		s.NextSecond()
+		s.UpdateSecret("db", password(strconv.Itoa(i)))
+		s.RunWith(turn[0], config, "fix").Exits(0).Expect(revision, shop, "fixed/SourceChanged")
+		s.RunWith(turn[1], config, "fix").Exits(0).WritesNothing().Expect(revision, shop, "ok/Healthy")
+	}
 }
 
 // rolledPodsAre sets the state of the pods that a restart made, by the name of

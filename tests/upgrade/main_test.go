@@ -1,4 +1,4 @@
-// Package upgrade holds the scenarios in which the last release runs first, and
+// Package upgrade holds the scenarios in which a release runs first, and
 // today's driftmend takes over what it left.
 package upgrade
 
@@ -9,6 +9,7 @@ import (
 
 	"github.com/driftmend/driftmend/tests/internal/cluster"
 	"github.com/driftmend/driftmend/tests/internal/objects"
+	"github.com/driftmend/driftmend/tests/internal/released"
 	"github.com/driftmend/driftmend/tests/internal/scenario"
 	"github.com/driftmend/driftmend/tests/internal/tools"
 )
@@ -25,19 +26,29 @@ func TestMain(m *testing.M) {
 	scenario.Main(m, cluster.Options{
 		Level:    cluster.Node,
 		Programs: []string{scenario.Driftmend, pack},
-		Release:  true,
+		Releases: []string{released.First, released.Last},
 		Tools:    []tools.Tool{tools.Helm3, tools.Helm4},
 	})
 }
 
-// lastRelease skips the test in a checkout that lacks the history.
-func lastRelease(t *testing.T, s *scenario.Scenario) cluster.Release {
+// releaseOf skips the test in a checkout that lacks the history.
+func releaseOf(t *testing.T, s *scenario.Scenario, commit string) cluster.Release {
 	t.Helper()
-	release, err := s.Cluster.Release()
+	release, err := s.Cluster.Release(commit)
 	if err != nil {
 		scenario.Skip(t, err.Error())
 	}
 	return release
+}
+
+// fromEachRelease runs a test in parallel for each release's commit.
+func fromEachRelease(t *testing.T, test func(t *testing.T, commit string)) {
+	for _, commit := range []string{released.First, released.Last} {
+		t.Run(commit[:7], func(t *testing.T) {
+			t.Parallel()
+			test(t, commit)
+		})
+	}
 }
 
 // deployReader runs a hollow Deployment that has opted in, and reads a Secret.

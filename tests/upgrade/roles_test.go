@@ -22,6 +22,10 @@ import (
 // driftmend may try a read that the release did not know, if it can do without.
 func TestRolesThatTheReleasePrintedStillSuffice(t *testing.T) {
 	t.Parallel()
+	fromEachRelease(t, rolesStillSuffice)
+}
+
+func rolesStillSuffice(t *testing.T, commit string) {
 	for name, stage := range map[string]func(*testing.T) incident{
 		"webhook by secret":    webhookBySecret,
 		"apiservice by secret": apiServiceBySecret,
@@ -35,7 +39,7 @@ func TestRolesThatTheReleasePrintedStillSuffice(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			i := stage(t)
-			release := lastRelease(t, i.Scenario).Program
+			release := releaseOf(t, i.Scenario, commit).Program
 			reader, writer := grant(t, i, release, "reader", "--read-only"), grant(t, i, release, "writer")
 
 			for _, build := range []struct{ name, program string }{{"the release", release}, {"today's driftmend", i.Cluster.Program(scenario.Driftmend)}} {

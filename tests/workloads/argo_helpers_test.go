@@ -2,6 +2,7 @@ package workloads
 
 import (
 	"context"
+	"fmt"
 	"sync"
 	"testing"
 
@@ -13,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/yaml"
 
 	"github.com/driftmend/driftmend/tests/internal/argo"
@@ -68,7 +70,7 @@ func deployRollout(t *testing.T, s *scenario.Scenario, name string, form shape, 
 	}
 	if form.blueGreen {
 		s.Create(objects.Service(name))
-		object.Spec.Strategy = argo.Strategy{BlueGreen: &argo.BlueGreen{ActiveService: name}}
+		object.Spec.Strategy = argo.Strategy{BlueGreen: &argo.BlueGreen{ActiveService: name, ScaleDownDelaySeconds: 3600}}
 	}
 	if form.workloadRef {
 		object.Annotations, object.Spec.Template, d.Spec.Replicas = nil, nil, new(int32(0))
@@ -122,4 +124,11 @@ func (r rollout) update() {
 		pods *= 2
 	}
 	r.waitFor("Paused", pods)
+}
+
+// tell sets a flag in the status, as Argo's kubectl plugin does: abort or promoteFull.
+func (r rollout) tell(flag string) {
+	_, err := r.s.Cluster.Dynamic.Resource(argo.Resource).Namespace(r.s.Namespace).
+		Patch(r.t.Context(), r.GetName(), types.MergePatchType, fmt.Appendf(nil, `{"status": {%q: true}}`, flag), metav1.PatchOptions{}, "status")
+	require.NoError(r.t, err)
 }

@@ -9,7 +9,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/driftmend/driftmend/tests/internal/argo"
 	"github.com/driftmend/driftmend/tests/internal/audit"
@@ -157,9 +156,7 @@ func TestRolloutBehindAnAPI(t *testing.T) {
 	backend.update()
 	s.RunWith(s.LeastPrivileged(config), config, "check").Exits(0).Expect("api-ready", api, "ok/Healthy")
 
-	_, err := s.Cluster.Dynamic.Resource(argo.Resource).Namespace(s.Namespace).
-		Patch(t.Context(), "backend", types.MergePatchType, []byte(`{"status": {"abort": true}}`), metav1.PatchOptions{}, "status")
-	require.NoError(t, err)
+	backend.tell("abort")
 	backend.waitFor("Degraded", 2)
 	assert.Contains(t, s.Run(config, "wait", "--timeout=5s").Exits(1).Finding("api-ready", api).Message, "RolloutAborted")
 }

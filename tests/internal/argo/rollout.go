@@ -71,6 +71,8 @@ type Step struct {
 type BlueGreen struct {
 	ActiveService        string `json:"activeService"`
 	AutoPromotionEnabled bool   `json:"autoPromotionEnabled"`
+	// ScaleDownDelaySeconds is how long the old pods are kept after a promotion. The stand-in keeps them for good.
+	ScaleDownDelaySeconds int `json:"scaleDownDelaySeconds"`
 }
 
 // Status is that of a Rollout.
@@ -82,11 +84,13 @@ type Status struct {
 	CurrentPodHash     string       `json:"currentPodHash"`
 	StableRS           string       `json:"stableRS"`
 	Abort              bool         `json:"abort"`
+	AbortedAt          *metav1.Time `json:"abortedAt"`
+	PromoteFull        bool         `json:"promoteFull"`
 	RestartedAt        *metav1.Time `json:"restartedAt,omitempty"`
 }
 
 func (s Status) equals(other Status) bool {
-	sameTime := s.RestartedAt.Equal(other.RestartedAt)
-	s.RestartedAt, other.RestartedAt = nil, nil
+	sameTime := s.RestartedAt.Equal(other.RestartedAt) && s.AbortedAt.Equal(other.AbortedAt)
+	s.RestartedAt, other.RestartedAt, s.AbortedAt, other.AbortedAt = nil, nil, nil, nil
 	return sameTime && s == other
 }

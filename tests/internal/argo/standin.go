@@ -78,6 +78,14 @@ func (c StandIn) reconcile(ctx context.Context, r Rollout) error {
 	}
 	status.ObservedGeneration, status.CurrentPodHash, status.StableRS = strconv.FormatInt(r.Generation, 10), hash, cmp.Or(status.StableRS, hash)
 
+	if status.AbortedAt = cmp.Or(status.AbortedAt, new(metav1.Now())); !status.Abort {
+		status.AbortedAt = nil
+	}
+	if status.PromoteFull {
+		if err := c.promote(ctx, r, &status); err != nil {
+			return err
+		}
+	}
 	newPods, stablePods := sizes(r, &status)
 	current, err := c.scale(ctx, r, hash, newPods)
 	if err != nil {
@@ -101,6 +109,14 @@ func (c StandIn) reconcile(ctx context.Context, r Rollout) error {
 	if err == nil && !status.equals(r.Status) {
 		_, err = c.Dynamic.Resource(Resource).Namespace(r.Namespace).Patch(ctx, r.Name, types.MergePatchType, patch, metav1.PatchOptions{}, "status")
 	}
+	return err
+}
+
+func (c StandIn) promote(ctx context.Context, r Rollout, status *Status) (err error) {
+	if r.Spec.Strategy.BlueGreen == nil {
+		_, err = c.scale(ctx, r, status.StableRS, 0)
+	}
+	status.StableRS, status.PromoteFull = status.CurrentPodHash, false
 	return err
 }
 

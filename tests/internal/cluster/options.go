@@ -37,8 +37,8 @@ type Options struct {
 	Others int
 	// Programs are main packages to build, such as "./runner/cmd/driftmend".
 	Programs []string
-	// Release also builds the last release of driftmend, from the git history.
-	Release bool
+	// Releases names the commits of driftmend's releases to build too, from the git history.
+	Releases []string
 	// Tools are wanted besides those that the cluster needs. It starts without them.
 	Tools []tools.Tool
 	// NoAudit turns the audit log off, for benchmarks.

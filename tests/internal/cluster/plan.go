@@ -24,8 +24,8 @@ type plan struct {
 	Missing map[tools.Tool]string
 	Host    nodeHost
 
-	Release   Release
-	NoRelease string // why Release is empty
+	Releases  map[string]Release
+	NoRelease string // why one that was asked for is missing
 }
 
 // nodeHost is what a node takes from the machine.
@@ -73,7 +73,7 @@ func (p *plan) provide(ctx context.Context, options Options) (err error) {
 			return err
 		}
 	}
-	if err := p.provideRelease(ctx, options.Release); err != nil {
+	if err := p.provideReleases(ctx, options.Releases); err != nil {
 		return err
 	}
 	return p.build(ctx, os.Getenv(RaceVariable) == "true", options.Programs...)

@@ -114,14 +114,22 @@ func (s *Scenario) RestartContainer(pod *corev1.Pod, container string) {
 	before := s.ContainerStatus(pod, container).RestartCount
 	if pod.Spec.NodeName == hollow.NodeName {
 		require.NoError(s.t, s.Cluster.Hollow.RestartContainer(s.t.Context(), pod.Namespace, pod.Name, container))
-	} else if _, err := s.Cluster.Exec(s.t.Context(), pod, container, "kill", "1"); !errors.As(err, new(clientexec.ExitError)) {
-		// An exit code only says that kill died with its container.
-		require.NoError(s.t, err)
+	} else {
+		s.StopContainer(pod, container)
 	}
 	s.Eventually(container+" has restarted", func() bool {
 		status := s.ContainerStatus(pod, container)
 		return status.RestartCount > before && status.Ready
 	})
+}
+
+// StopContainer tells a real container to exit, and does not wait.
+func (s *Scenario) StopContainer(pod *corev1.Pod, container string) {
+	s.t.Helper()
+	// An exit code only says that kill died with its container.
+	if _, err := s.Cluster.Exec(s.t.Context(), pod, container, "kill", "1"); !errors.As(err, new(clientexec.ExitError)) {
+		require.NoError(s.t, err)
+	}
 }
 
 // ContainerStatus reads pod again and returns the status of one container.

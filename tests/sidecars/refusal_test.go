@@ -1,0 +1,43 @@
+package sidecars_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/driftmend/driftmend/tests/internal/objects"
+	"github.com/driftmend/driftmend/tests/internal/scenario"
+)
+
+func TestNoPodIsReplacedOntoAConfigThatWasRefused(t *testing.T) {
+	t.Parallel()
+	for name, steps := range map[string][]string{"a 500": {reload, roll}, "a nonzero exit": {"{exec: [sh, -c, exit 7]}", evict}} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := scenario.NewWithPods(t)
+			web := staleProxy(s, proxy("-fail-reload"))
+
+			finding := s.Run(ladderOf(s, steps...), "fix").Exits(1).RepairsNothing().Expect(check, web, "failed/ConfigRefused")
+
+			assert.Contains(t, finding.Hint, "afterRefusal: true")
+			old := s.Pod(web)
+			insisting := s.Run(ladderOf(s, steps[0], strings.Replace(steps[1], "{}", "{afterRefusal: true}", 1)), "fix").Exits(0)
+			assert.Equal(t, "fixed/ConfigMismatch", insisting.PartFinding(check, web, old.Name).Verdict())
+		})
+	}
+}
+
+func TestASidecarThatIsToldToExitTwiceIsNotCrashing(t *testing.T) {
+	t.Parallel()
+	s := scenario.NewWithPods(t)
+	web, config := staleProxy(s, proxy()), ladderOf(s, `{exec: [kill, "1"]}`)
+	pod := s.Pod(web)
+	s.Run(config, "fix").Exits(0).Expect(check, web, "fixed/ConfigMismatch")
+	s.UpdateConfigMap("proxy-config", objects.Data{"config.yaml": "upstream: newer\n"})
+	s.WaitForFile(pod, "proxy", "/config/config.yaml", "newer")
+
+	s.Run(config, "fix").Exits(0).Expect(check, web, "fixed/ConfigMismatch")
+
+	assert.EqualValues(t, 2, s.ContainerStatus(pod, "proxy").RestartCount)
+}
