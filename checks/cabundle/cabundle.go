@@ -21,13 +21,14 @@ const Name = "ca-bundle"
 
 // The reasons of this check's findings.
 const (
-	ReasonStalePods       checks.Reason = "StalePods"
-	ReasonForeignEndpoint checks.Reason = "ForeignEndpoint"
-	ReasonSourceExpired   checks.Reason = "SourceExpired"
-	ReasonNameMismatch    checks.Reason = "NameMismatch"
-	ReasonNoConsent       checks.Reason = "NoConsent"
-	ReasonExpiresSoon     checks.Reason = "ExpiresSoon"
-	ReasonBlocksDriftmend checks.Reason = "CouldBlockDriftmend"
+	ReasonPinnedCertificate checks.Reason = "PinnedCertificate"
+	ReasonStalePods         checks.Reason = "StalePods"
+	ReasonForeignEndpoint   checks.Reason = "ForeignEndpoint"
+	ReasonSourceExpired     checks.Reason = "SourceExpired"
+	ReasonNameMismatch      checks.Reason = "NameMismatch"
+	ReasonNoConsent         checks.Reason = "NoConsent"
+	ReasonExpiresSoon       checks.Reason = "ExpiresSoon"
+	ReasonBlocksDriftmend   checks.Reason = "CouldBlockDriftmend"
 )
 
 // The reasons of findings under issue.

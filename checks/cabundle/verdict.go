@@ -1,6 +1,7 @@
 package cabundle
 
 import (
+	"bytes"
 	"crypto/x509"
 	"fmt"
 	"slices"
@@ -211,7 +212,21 @@ func (e evaluation) byServed() verdict {
 	case len(owned) == 0 || !e.backend.Complete():
 		return newVerdict(checks.Unknown, ReasonNotSeenLive, "there is no Secret to judge by, and not every pod of the workload could be seen serving", hintReach)
 	}
-	return e.working(authority{})
+	v := e.working(authority{})
+	if pinned := owned.Where(e.isPinned); v.status == checks.OK && len(pinned) > 0 {
+		v.status, v.Fault = checks.Warning, backend.Fault{
+			Reason:  ReasonPinnedCertificate,
+			Message: fmt.Sprintf("caBundle holds the certificate of %s and not its CA, %s, so every call will fail when that is renewed", pinned, certs.Issuer(pinned[0].Chain[0])),
+			Hint:    "in place of servedBy, name the Secret that the pods serve with secret, and its CA with ca",
+		}
+	}
+	return v
+}
+
+// isPinned reports whether the bundle trusts a leaf that someone else signed only for being that very leaf.
+func (e evaluation) isPinned(h backend.Handshake) bool {
+	leaf := h.Chain[0]
+	return !bytes.Equal(leaf.RawIssuer, leaf.RawSubject) && !e.verifies(e.bundle.Where(func(anchor *x509.Certificate) bool { return !anchor.Equal(leaf) }), h.Chain)
 }
 
 // byEndpoints judges a bundle that has no source of trust.

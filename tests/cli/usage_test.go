@@ -78,8 +78,8 @@ func TestOfflineCommands(t *testing.T) {
 	golden(t, "validate", run(gate, "--config - validate"))
 	golden(t, "rbac", run(gate, "rbac --config - --read-only --service-account ops/gate"))
 
-	empty := offline(t, s, scenario.RunOptions{}, "validate", "--config", "-").Exits(0)
-	assert.Contains(t, empty.Stderr, "the config is empty")
+	empty := offline(t, s, scenario.RunOptions{}, "validate", "--config", "-").Exits(2)
+	assert.Contains(t, empty.Stderr, "standard input: it is empty")
 
 	inFull := run("", "init --preset kapp-controller:carvel")
 	assert.Contains(t, inFull, "workload: carvel/deployment/kapp-controller")

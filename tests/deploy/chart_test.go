@@ -233,3 +233,18 @@ func TestTheKappConfigOfTheChartKeepsOurLabels(t *testing.T) {
 
 	assert.Contains(t, s.release(tools.Helm4).run("template", "hooks: {deployer: kapp}"), "rebaseRules:"+rule)
 }
+
+func TestAnUpgradeDoesNotDropTheConfig(t *testing.T) {
+	t.Parallel()
+	for _, helm := range helms {
+		s := newSite(t)
+		r := s.release(helm)
+		r.run("install", fmt.Sprintf("{cronJob: {suspend: true}, config: {namespaces: [%s]}}", s.Namespace))
+
+		_, err := r.try("upgrade", "cronJob: {suspend: true}")
+
+		assert.ErrorContains(t, err, "this upgrade would drop it")
+		r.run("upgrade", `{cronJob: {suspend: true}, config: "{}"}`)
+		r.uninstall()
+	}
+}

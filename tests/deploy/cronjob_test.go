@@ -11,7 +11,6 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/driftmend/driftmend/tests/internal/audit"
 	"github.com/driftmend/driftmend/tests/internal/objects"
 	"github.com/driftmend/driftmend/tests/internal/pki"
 	"github.com/driftmend/driftmend/tests/internal/tools"
@@ -74,7 +73,6 @@ config:
 	assert.Empty(t, early.Writes().To("deployments", web.Name))
 	requests := slices.Concat(early, s.requestsOf("driftmend"))
 	assert.Empty(t, requests.Forbidden().Strings())
-	assert.Empty(t, requests.Where(audit.Event.SeeksInstallation).Strings(), "the installation does not look for itself")
 
 	require.NotEmpty(t, r.identities())
 	r.uninstall()

@@ -10,7 +10,6 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/driftmend/driftmend/tests/internal/audit"
 	"github.com/driftmend/driftmend/tests/internal/objects"
 	"github.com/driftmend/driftmend/tests/internal/pki"
 	"github.com/driftmend/driftmend/tests/internal/tools"
@@ -72,5 +71,4 @@ restarts: {settle: 1s, soak: 1s}`, api.Name, objects.KappSidecar, objects.KappCo
 	assert.Equal(t, 1, strings.Count(s.Logs(pod, "driftmend"), "pass ended"))
 	requests := s.requestsOf("driftmend")
 	assert.Empty(t, requests.Forbidden().Strings())
-	assert.Empty(t, requests.Where(audit.Event.SeeksInstallation).Strings(), "the installation does not look for itself")
 }

@@ -1,6 +1,7 @@
 package docs
 
 import (
+	"cmp"
 	"encoding/json"
 	"os/exec"
 	"regexp"
@@ -36,7 +37,8 @@ func TestEveryConfigAndAllValuesAreAccepted(t *testing.T) {
 		}
 		var values struct{ Config json.RawMessage }
 		require.NoError(t, yaml.Unmarshal([]byte(block), &values), block)
-		return p.complaint(t, string(values.Config), "validate", "--config", "-")
+		text := strings.ReplaceAll(cmp.Or(string(values.Config), "{}"), "{{ .Release.Namespace }}", "shop")
+		return p.complaint(t, text, "validate", "--config", "-")
 	}
 	for _, wrong := range []string{"restarts: {typo: 1}", "typo: 1", "driftmend: {mode: typo}"} {
 		require.NotEmpty(t, complaint(wrong), wrong)

@@ -34,7 +34,7 @@ func read(t *testing.T, path string) string {
 func pages(t *testing.T) map[string]string {
 	t.Helper()
 	all := map[string]string{}
-	for _, pattern := range []string{"README.md", "docs/*.md"} {
+	for _, pattern := range []string{"README.md", "CHANGELOG.md", "docs/*.md"} {
 		paths, err := fs.Glob(os.DirFS(root), pattern)
 		require.NoError(t, err)
 		for _, path := range paths {

@@ -90,7 +90,7 @@ func TestWatcherFollowsNamespaces(t *testing.T) {
 			for _, report := range watcher.Reports() {
 				for _, finding := range report.Report.Findings {
 					// The roles that driftmend rbac prints do not let it look for an installation.
-					assert.True(t, finding.Reason != "Forbidden" || finding.Check == "installation", finding.Message)
+					assert.NotEqual(t, "Forbidden", finding.Reason, finding.Message)
 				}
 			}
 		})

@@ -81,10 +81,7 @@ func awaitVerdicts(s *scenario.Scenario, w scenario.Watcher, want ...string) {
 			return errors.New("there is none yet")
 		}
 		for _, finding := range reports[len(reports)-1].Report.Findings {
-			// The roles that driftmend rbac prints do not let it look for an installation.
-			if finding.Check != "installation" {
-				got = append(got, finding.Verdict())
-			}
+			got = append(got, finding.Verdict())
 		}
 		if !slices.Equal(got, want) {
 			return fmt.Errorf("it has %q, and not %q", got, want)

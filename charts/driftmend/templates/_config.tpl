@@ -17,8 +17,20 @@
 {{- $text -}}
 {{- end -}}
 
+{{/* Helm drops the values that an upgrade leaves out, and the defaults have no windows and the widest roles. */}}
+{{- define "driftmend.keepsConfig" -}}
+{{- if and .Release.IsUpgrade (not .Values.config) (ne .Values.mode "none") -}}
+  {{- $name := include "driftmend.name" . -}}
+  {{- $installed := list (lookup "batch/v1" "CronJob" .Release.Namespace $name).spec (lookup "apps/v1" "Deployment" .Release.Namespace $name).spec -}}
+  {{- if contains `"DRIFTMEND_CONFIG_YAML"` (toJson $installed) | and (not (contains "DRIFTMEND_CONFIG_YAML" (toJson .Values.extraEnv))) -}}
+    {{- fail `config: the release has one, and this upgrade would drop it; give it again, or set config: "{}" for the defaults` -}}
+  {{- end -}}
+{{- end -}}
+{{- end -}}
+
 {{/* The config as JSON: file is what it says, presets are the configs that those stand for, and namespaces are bare names, less those that are excluded. */}}
 {{- define "driftmend.config" -}}
+{{- include "driftmend.keepsConfig" . -}}
 {{- $known := .Files.Get "generated.yaml" | fromYaml -}}
 {{- /* A config that was misread would get the defaults, whose roles are the widest. So refuse what is in doubt. */ -}}
 {{- $config := dict -}}

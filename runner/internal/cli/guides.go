@@ -29,6 +29,7 @@ var guides = map[string]usage.Command{
 			example("Show each change, and have the API server validate it", "driftmend fix --config driftmend.yaml --dry-run"),
 			example("Repair, and restart no pod", "driftmend fix --config driftmend.yaml --no-restarts"),
 			example("Repair two clusters from a laptop, within the limits of their installations", "driftmend fix --context east --context west --installed driftmend"),
+			example("Restart the users of a leaked Secret at once", "driftmend fix --installed driftmend --source secret/db -n shop --now"),
 			example("Heal kapp-controller, with no config file", "driftmend fix --preset kapp-controller"),
 			example("Stay, and run again ten seconds after each run", "driftmend fix --config driftmend.yaml --schedule '@every 10s'"),
 			example("Stay, and react to each change at once", "driftmend fix --config driftmend.yaml --watch"),

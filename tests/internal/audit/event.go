@@ -37,7 +37,7 @@ func (e Event) IsWrite() bool {
 		!slices.Contains([]string{"authorization.k8s.io", "authentication.k8s.io"}, e.Group)
 }
 
-// SeeksInstallation reports whether it is a list by which a run from outside the cluster
+// SeeksInstallation reports whether it is a list by which a run
 // looks for the chart's CronJob or Deployment.
 func (e Event) SeeksInstallation() bool {
 	return e.Verb == "list" && strings.Contains(e.URI, url.QueryEscape("app.kubernetes.io/name=driftmend"))
