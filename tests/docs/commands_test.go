@@ -42,7 +42,7 @@ func (p product) complaint(t *testing.T, stdin string, args ...string) string {
 	t.Helper()
 	if i := slices.Index(args, "--config"); i >= 0 && i+1 < len(args) && args[i+1] != "-" {
 		args[i+1] = filepath.Join(p.home, "config.yaml")
-		require.NoError(t, os.WriteFile(args[i+1], nil, 0o600))
+		require.NoError(t, os.WriteFile(args[i+1], []byte("{}"), 0o600))
 	}
 	var stderr strings.Builder
 	command := exec.CommandContext(t.Context(), p.binary, args...)

@@ -99,10 +99,9 @@ func TestBlockedRolloutHaltsNothing(t *testing.T) {
 		t.Run(test.obstacle+" "+test.kind, func(t *testing.T) {
 			t.Parallel()
 			s, o := scenario.NewWithPods(t), obstacles[test.obstacle]
-			blocked := build(test.kind, "blocked", reading(s, "db"), o.tweak(s))
+			blocked := build(test.kind, "blocked", reading(s, "db"), o.tweak(s), objects.Annotated("driftmend.io/canary", "true"))
 			s.Create(blocked)
 			s.WaitRolledOut(blocked)
-			// The smaller workload is the canary.
 			neighbour := s.Deploy("neighbour", objects.Hollow(), objects.Replicas(2), reading(s, "db"))
 			// On a busy machine the old pod takes seconds to end, and the Event comes only after that.
 			config := configFor("deadline: 16s", s)

@@ -3,6 +3,7 @@ package restarts
 import (
 	"fmt"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -38,6 +39,12 @@ func TestTheCureOfEachReasonWorks(t *testing.T) {
 			}
 		}
 	}
+	passCap := func(s stage, hint string) {
+		_, command, found := strings.Cut(hint, "run driftmend ")
+		require.True(s.t, found, hint)
+		s.Run(configFor("maxPerWorkloadPerHour: 3", s.Scenario), strings.Fields(command)...).Exits(0)
+		s.Run(configFor("", s.Scenario), "fix", "--now").Exits(0)
+	}
 	closedWindow := fmt.Sprintf(`windows: [{start: "0 %d * * *", duration: 1h}]`, (time.Now().UTC().Hour()+12)%24)
 
 	for name, test := range map[string]struct {
@@ -57,9 +64,11 @@ func TestTheCureOfEachReasonWorks(t *testing.T) {
 		"Settling":         {verdict: "pending/Settling", limits: "settle: 20s", later: "settle: 20s", flag: "--timeout=15s", strike: rotate},
 		"OutsideWindow":    {verdict: "pending/OutsideWindow", limits: closedWindow, later: `windows: [{start: "* * * * *", duration: 1h}]`, strike: rotate},
 		"RestartsDisabled": {verdict: "pending/RestartsDisabled", flag: "--no-restarts", strike: rotate},
-		"HourlyLimit":      {verdict: "pending/HourlyLimit", later: "maxPerWorkloadPerHour: 4", strike: rotateOften(func(int) string { return "vault" })},
-		// With one writer left, the change waits for the hour to pass. A higher limit stands in for that.
-		"Flapping":      {verdict: "pending/Flapping", later: "maxPerWorkloadPerHour: 4", strike: rotateOften(func(i int) string { return "issuer-" + strconv.Itoa(i%2) })},
+		"HourlyLimit": {
+			verdict: "pending/HourlyLimit", limits: "maxPerWorkloadPerHour: 3", later: "maxPerWorkloadPerHour: 3",
+			strike: rotateOften(func(int) string { return "vault" }), cure: passCap,
+		},
+		"Flapping":      {verdict: "pending/Flapping", strike: rotateOften(func(i int) string { return "issuer-" + strconv.Itoa(i%2) }), cure: passCap},
 		"RolloutFailed": {verdict: "failed/RolloutFailed", ofCanary: true, strike: crash, cure: correct},
 		"Halted":        {verdict: "failed/Halted", strike: crash, cure: correct},
 		"Halted, resumed": {verdict: "failed/Halted", strike: crash, cure: func(s stage, hint string) {

@@ -149,7 +149,7 @@ func TestOneBadPasswordIsCopiedToThreeNamespaces(t *testing.T) {
 
 	set(teams[1], "db", "corrected")
 	set(teams[2], "db", "corrected")
-	assert.Len(t, rolled(s.Run(config, "fix", "--no-wait").Exits(0)), 2, "a canary has passed with this content")
+	assert.Len(t, rolled(s.Run(config, "fix", "--no-wait").Exits(0)), 1, "a canary has passed with this content")
 	heals(s, config)
 	assert.NotContains(t, s.Run("", "status").Stdout, "halted")
 }

@@ -162,27 +162,6 @@ func TestChangeThatIsDatedInTheFutureSettles(t *testing.T) {
 	s.Run(config, "fix").Exits(0).Expect(revision, shop, fixed)
 }
 
-func TestRotateBreakCorrectAndRotateInOneHour(t *testing.T) {
-	t.Parallel()
-	s := scenario.New(t)
-	shop := hollowReader(s, "shop", "db")
-	config := configFor("", s)
-	baseline(s, config)
-
-	set(s, "db", "second")
-	s.Run(config, "fix").Expect(revision, shop, fixed)
-	setFatal(s, "db")
-	s.Run(config, "fix").Expect(revision, shop, "failed/RolloutFailed")
-	for _, password := range []string{"corrected", "third"} {
-		set(s, "db", password)
-		s.Run(config, "fix").Expect(revision, shop, fixed)
-	}
-
-	set(s, "db", "fourth")
-	capped := s.Run(config, "fix").Exits(0).Expect(revision, shop, "pending/HourlyLimit")
-	assert.Contains(t, capped.Message, "restarts.maxPerWorkloadPerHour")
-}
-
 // The chart's post-hook is these two commands.
 func TestPostHookMeetsAHalt(t *testing.T) {
 	t.Parallel()

@@ -18,7 +18,7 @@ import (
 
 func TestPrintedRolesSufficeForEveryProbeAndStep(t *testing.T) {
 	t.Parallel()
-	for name, last := range map[string]string{"evict": evict, "restart": roll} {
+	for name, last := range map[string]string{"evict": "{evict: {afterRefusal: true}}", "restart": "{restart: {afterRefusal: true}}"} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			s := scenario.NewWithPods(t)

@@ -76,17 +76,18 @@ func TestOneEntryReplacesEveryPodThatMissedItsInjectionOrHasAnOldProxy(t *testin
 	requireAtRest(t, s, config)
 }
 
-func TestInjectorThatIsStillDownStopsAFleetsRestarts(t *testing.T) {
+func TestInjectorThatAnswersButAddsAnotherSidecarStopsAFleetsRestarts(t *testing.T) {
 	t.Parallel()
 	s := scenario.New(t)
+	brokenInjector(s, backend.InjectPath).mend(t, s)
 	var fleet []*appsv1.Deployment
 	for i := range 5 {
 		fleet = append(fleet, s.Deploy(fmt.Sprint("web-", i), objects.Hollow()))
 	}
-	config := s.Config("audit: false\nrevisions: {enabled: false}\nsidecars: [{selector: app, container: proxy, repair: [{evict: {}}]}]\n" +
+	config := s.Config("audit: false\nrevisions: {enabled: false}\nsidecars: [{selector: app, container: log-shipper, repair: [{evict: {}}]}]\n" +
 		"restarts: {settle: 0s, soak: 0s, maxConcurrent: 1}")
 
-	first := s.RunWith(s.LeastPrivileged(config), config, "fix").Exits(1)
+	first := s.RunWith(s.LeastPrivileged(config), config, "fix", "--dial=address").Exits(1)
 
 	assert.Empty(t, first.Requests.Forbidden().Strings())
 	assert.Len(t, evictions(first), 3)
@@ -157,8 +158,9 @@ func TestMisspeltRestartByHoldsBackASidecarsRestart(t *testing.T) {
 	t.Parallel()
 	s := scenario.New(t)
 	web := s.Deploy("web", objects.Hollow(), objects.Annotated("driftmend.io/restart-by", "Evict"))
+	brokenInjector(s, backend.InjectPath).mend(t, s)
 
-	fix := s.Run(configOf(s, "container: proxy, repair: [{restart: {}}]"), "fix").Exits(1).RepairsNothing()
+	fix := s.Run(configOf(s, "container: "+backend.SidecarName+", repair: [{restart: {}}]"), "fix").Exits(1).RepairsNothing()
 
 	fix.Expect(check, web, "failed/InvalidAnnotation")
 }

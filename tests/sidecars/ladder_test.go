@@ -119,7 +119,7 @@ func TestEvictionReplacesOnePodAtATime(t *testing.T) {
 	t.Parallel()
 	s := scenario.NewWithPods(t)
 	web := staleProxy(s, proxy("-fail-reload"), objects.Replicas(2))
-	old, config := s.Pods(web), ladderOf(s, reload, evict)
+	old, config := s.Pods(web), ladderOf(s, reload, "{evict: {afterRefusal: true}}")
 
 	fix := s.Run(config, "fix")
 

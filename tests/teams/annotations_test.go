@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/driftmend/driftmend/tests/fixture/backend"
 	"github.com/driftmend/driftmend/tests/internal/faulty"
 	"github.com/driftmend/driftmend/tests/internal/hollow"
 	"github.com/driftmend/driftmend/tests/internal/objects"
@@ -90,7 +91,10 @@ func TestAnnotationsHoldEveryKindOfRestart(t *testing.T) {
 	missingSidecar := func(step string) stage {
 		return func(t *testing.T) (*scenario.Scenario, objects.Object, string) {
 			s := scenario.New(t)
-			return s, s.Deploy("web", objects.Hollow()), "sidecars: [{workload: $NS/deployment/web, container: proxy, repair: [{" + step + ": {}}]}]"
+			web, leaf := s.Deploy("web", objects.Hollow()), pki.NewCA("mesh-ca").Issue(s.Service("injector").DNSNames())
+			s.LocalBackend("injector", leaf)
+			s.Create(objects.MutatingWebhook(s.Service("injector"), backend.InjectPath, leaf.Root().PEM()))
+			return s, web, "sidecars: [{workload: $NS/deployment/web, container: " + backend.SidecarName + ", repair: [{" + step + ": {}}]}]"
 		}
 	}
 	for name, stage := range map[string]stage{
@@ -120,7 +124,7 @@ func TestAnnotationsHoldEveryKindOfRestart(t *testing.T) {
 
 			fix(map[string]string{ignore: "true"})
 			assert.Contains(t, fix(map[string]string{paused: "true"}).Stdout, `"reason": "Paused"`)
-			assert.Contains(t, fix(map[string]string{paused: "on"}).Stdout, `"reason": "InvalidAnnotation"`)
+			assert.Contains(t, fix(map[string]string{paused: "maybe"}).Stdout, `"reason": "InvalidAnnotation"`)
 			assert.Contains(t, fix(map[string]string{windows: closed}).Stdout, `"reason": "OutsideWindow"`)
 			assert.Equal(t, pod.UID, s.Pod(web).UID)
 			assert.Nil(t, s.Pod(web).DeletionTimestamp)

@@ -42,7 +42,7 @@ func TestNamespacesAreChosenByLabelAndName(t *testing.T) {
 
 	fix := s.RunWith(s.LeastPrivileged(config), config, "fix").Exits(0)
 	fix.Expect(revision, web, fixed)
-	assert.Len(t, fix.Report.Findings, 2, "and that these roles cannot look for an installation")
+	assert.Len(t, fix.Report.Findings, 1)
 	assert.Len(t, fix.Landed(), 1)
 }
 

@@ -37,7 +37,7 @@ func (p *planner) underHourlyCap(request Request) Decision {
 	decision := pending(ReasonHourlyLimit, fmt.Sprintf("it has reached restarts.maxPerWorkloadPerHour (%d), %s", limit, waits))
 	decision.Hint, decision.Due = "wait until then, or "+askOperator+PassCap(workload), next
 	if f := request.Flapping; f != nil {
-		decision.Reason, decision.Hint = ReasonFlapping, flappingCure(f.Source)
+		decision.Reason, decision.Hint = ReasonFlapping, flappingCure(f.Source)+"; then wait, or "+askOperator+PassCap(workload)
 		decision.Message = fmt.Sprintf("%s is flapping: %s; it has had %d restarts in an hour, %s", f.Source, f.How, len(recent), waits)
 	}
 	return decision
