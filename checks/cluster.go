@@ -31,13 +31,27 @@ type Cluster interface {
 	Log(ctx context.Context, pod Object, container string, since time.Time, each func(at time.Time, line []byte) bool) error
 }
 
-// A WebhookProber is a Cluster that can also have the API server call a webhook.
+// A WebhookProber is a Cluster that can also call a webhook, or have the API server do so.
 type WebhookProber interface {
 	// Proxy sends one GET to a port of a Service, through the API server's service proxy.
 	Proxy(ctx context.Context, service Object, port int32) (Reply, error)
 	// DryRunCreate sends an object, as JSON, through admission, and stores nothing.
 	// A refusal by RBAC is an error; any other answer is a Reply.
 	DryRunCreate(ctx context.Context, resource schema.GroupVersionResource, namespace string, object []byte) (Reply, error)
+	// Review posts a review to one endpoint of a webhook, and returns the HTTP status.
+	Review(ctx context.Context, review Review) (int, error)
+}
+
+// Review is a request to a webhook's server, as the API server would send it.
+type Review struct {
+	Endpoint Endpoint
+	// Route is one by which a handshake has reached the endpoint.
+	Route string
+	// Host and Port are those of the Service.
+	Host string
+	Port int32
+	Path string
+	Body []byte
 }
 
 // Query selects objects of one kind.

@@ -137,6 +137,11 @@ type Hold struct {
 	UID      types.UID `json:"-"`
 }
 
+// RefusesRequests reports whether the finding is about a broken webhook that fails closed.
+func (f Finding) RefusesRequests() bool {
+	return f.CallsFail == FailsClosed && f.Object.Kind != APIService && (f.Status == Warning || f.Status == Drifted || f.Status == Failed)
+}
+
 // With returns the finding with another verdict, and no repair or hint.
 func (f Finding) With(status Status, reason Reason, message string) Finding {
 	f.Status, f.Reason, f.Message, f.Hold = status, reason, message, nil

@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/utils/ptr"
 
 	"github.com/driftmend/driftmend/checks/internal/podinfo"
@@ -133,3 +134,15 @@ func PodObject(pod *corev1.Pod) Object {
 
 // KubeletRefresh bounds how long a mounted source may lag behind the API.
 const KubeletRefresh = 2 * time.Minute
+
+// LikelyWorkload names a pod's workload by the name of its controller, which will do for a hint and needs no permission.
+func LikelyWorkload(pod *corev1.Pod) (Object, bool) {
+	owner := ptr.Deref(metav1.GetControllerOfNoCopy(pod), metav1.OwnerReference{})
+	workload := Object{Kind: Kind(owner.Kind), Namespace: pod.Namespace, Name: owner.Name}
+	if name, hashed := strings.CutSuffix(owner.Name, "-"+pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey]); hashed && workload.Kind == ReplicaSet {
+		workload.Kind, workload.Name = Deployment, name
+	} else if name, hashed := strings.CutSuffix(owner.Name, "-"+pod.Labels[workloadkind.ArgoHashLabel]); hashed && workload.Kind == ReplicaSet {
+		workload.Kind, workload.Name = ArgoRollout, name
+	}
+	return workload, slices.Contains(WorkloadKinds(), workload.Kind) && len(validation.IsDNS1123Subdomain(workload.Name)) == 0
+}

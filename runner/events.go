@@ -31,19 +31,26 @@ func (r *Runner) recordEvents(ctx context.Context, report Report) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), eventPatience)
 	defer cancel()
 	var events []*corev1.Event
-	counts := map[checks.Status]int{}
+	counts, omitted := map[checks.Status]int{}, 0
 	for _, finding := range report.Findings {
-		if finding.UID == "" || finding.Status != checks.Fixed && finding.Status != checks.Failed {
+		if finding.UID == "" || finding.Status != checks.Fixed && !isFailure(finding) {
 			continue
 		}
 		if counts[finding.Status]++; counts[finding.Status] <= maxEvents {
 			events = append(events, newEvent(finding, r.clock.Now()))
+		} else {
+			omitted++
 		}
 	}
-	if omitted := counts[checks.Fixed] + counts[checks.Failed] - len(events); omitted > 0 {
+	if omitted > 0 {
 		r.options.Log.Info().Int("omitted", omitted).Msg("too many Events for one run; the report has them all")
 	}
 	r.createEvents(ctx, events, "Events were not recorded")
+}
+
+// isFailure reports whether a finding is worth a warning Event.
+func isFailure(finding checks.Finding) bool {
+	return finding.Status == checks.Failed || finding.RefusesRequests()
 }
 
 // createEvents logs warning if any Event cannot be created. One that exists already is no failure.

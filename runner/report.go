@@ -94,6 +94,7 @@ func (r *Runner) report(result engine.Result) Report {
 		report.Ledger, report.Halts = new(r.describeLedger(*result.Ledger)), haltsIn(*result.Ledger)
 	}
 	slices.SortFunc(findings, compareFindings)
+	adviseOnRefusals(findings)
 	for _, finding := range findings {
 		report.Summary[finding.Status]++
 		if finding.Reason == checks.ReasonNotSeenLive && finding.Object.Name != "" {

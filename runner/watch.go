@@ -115,10 +115,10 @@ func (w *Watcher) publish(ctx context.Context, update engine.Update) {
 func (w *Watcher) news(report Report, afterPass bool) (news []checks.Finding) {
 	failures := sets.New[string]()
 	for _, finding := range report.Findings {
-		switch finding.Status {
-		case checks.Fixed:
+		switch {
+		case finding.Status == checks.Fixed:
 			news = append(news, finding)
-		case checks.Failed:
+		case isFailure(finding):
 			name := newEvent(finding, time.Time{}).Name
 			if failures.Insert(name); afterPass || !w.failures.Has(name) {
 				news = append(news, finding)

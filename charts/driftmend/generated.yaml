@@ -757,6 +757,26 @@ needs:
       form: NAMESPACE/NAME
       key: secret
     when: issue
+  - each: caBundles
+    is: present
+    subjects:
+    - key: $cluster
+      lines:
+      - write create events default
+      - write list apiservices *
+      - write list customresourcedefinitions *
+      - write list mutatingwebhookconfigurations *
+      - write list validatingwebhookconfigurations *
+    when: issue
+  - each: caBundles
+    is: present
+    subjects:
+    - byKind:
+        Secret:
+        - read get pods ${namespace}
+      form: NAMESPACE/NAME
+      key: secret
+    when: issue
   - is: "on"
     subjects:
     - key: $cluster
@@ -769,6 +789,7 @@ needs:
       - watch watch customresourcedefinitions *
       - watch watch mutatingwebhookconfigurations *
       - watch watch validatingwebhookconfigurations *
+      - write create events default
     when: audit
   - is: "on"
     subjects:

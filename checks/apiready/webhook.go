@@ -59,12 +59,24 @@ func observeWebhook(ctx context.Context, env checks.Env, backends *backend.Obser
 		if b.Fault() == nil {
 			view = backends.View(ctx, e.Service)
 		}
-		return judgeWebhook(finding, e, b, view, proven, time.Now())
+		if finding = judgeWebhook(finding, e, b, view, proven, time.Now()); finding.Status != checks.OK {
+			return finding
+		}
+		return withPath(finding, e, e.AskPath(ctx, backends, b))
 	})...)
 	for i := range findings {
 		findings[i] = withRollout(findings[i], rollout, time.Now())
 	}
 	return findings
+}
+
+// withPath adds to a webhook that can be reached whether its server knows its path.
+func withPath(finding checks.Finding, e holder.Entry, path backend.View) checks.Finding {
+	if finding.Evidence = prose.Clauses(finding.Evidence, path.Evidence); path.Fault != nil {
+		finding = e.Down(finding.With(checks.Drifted, path.Fault.Reason, path.Fault.Message)).WithHint(path.Fault.Hint)
+		finding.Await = recovery
+	}
+	return finding
 }
 
 // identity tells apart several entries for one target.

@@ -11,19 +11,17 @@ import (
 // audit judges an entry that no source of trust covers. It never repairs.
 func (o *observer) audit(ctx context.Context, finding checks.Finding, t target, e holder.Entry) checks.Finding {
 	j := o.verdictOn(ctx, t.Holder, e, nil)
-	if len(j.backend.Seen)+len(j.backend.Broken) > 0 {
+	if len(j.backend.Seen)+len(j.backend.Broken) > 0 || j.backend.Intercepted != nil {
 		o.sawBackend.Store(true)
 	}
-	finding = o.confirm(ctx, j.describe(finding, e), e, j.backend)
-	if finding.Reason == ReasonNotSeenLive {
+	finding = o.confirm(ctx, j.describe(finding, e), e, j.backend, o.Thorough)
+	if j.Reason == ReasonNotSeenLive && finding.CallsFail == "" {
 		o.missedBackend.Store(true)
 	}
 	if t.Writer != nil && finding.Status != checks.OK {
 		finding.Evidence = prose.Clauses(finding.Evidence, t.Writer.Name+" keeps this bundle")
 	}
-	if finding.Status == checks.Drifted && finding.Hint == "" {
-		finding.Hint = o.suggest(ctx, t.Holder, e.Service).hint()
-	}
+	finding.Hint = o.advise(ctx, finding, t.Holder, e, j.evaluation)
 	return o.asAudit(finding, t)
 }
 

@@ -2,7 +2,6 @@ package cabundle
 
 import (
 	"context"
-	"crypto/x509"
 	"fmt"
 	"slices"
 	"time"
@@ -66,7 +65,7 @@ func (o *observer) mismatch(ctx context.Context, whole checks.Finding, h holder.
 		if a := o.authority(ctx, bundle, dialled[0].Service); a.issuance != nil {
 			message, hint = fmt.Sprintf("%s is issued for %s, and this calls %s", bundle.source(), prose.List(a.issuance.hosts), names), "correct issue.services"
 		} else if leaf := a.leaf; leaf != nil {
-			found := diagnosis.Of(x509.HostnameError{Certificate: leaf[0], Host: dialled[0].Service.Host()}.Error())
+			found := diagnosis.OfName(leaf[0], dialled[0].Service.Host())
 			message = fmt.Sprintf("%s: %s; it must name %s, and names [%s]", bundle.source(), found.Cause, names, prose.List(leaf[0].DNSNames))
 			hint += ", or " + found.Cure
 		}

@@ -28,6 +28,8 @@ const (
 	ReasonNameMismatch      checks.Reason = "NameMismatch"
 	ReasonNoConsent         checks.Reason = "NoConsent"
 	ReasonExpiresSoon       checks.Reason = "ExpiresSoon"
+	ReasonNotJudged         checks.Reason = "NotJudged"
+	ReasonCouldDeadlock     checks.Reason = "CouldDeadlock"
 	ReasonBlocksDriftmend   checks.Reason = "CouldBlockDriftmend"
 )
 
@@ -50,6 +52,7 @@ const (
 	ReasonInvalidBundle    = backend.ReasonInvalidBundle
 	ReasonUnknownAuthority = backend.ReasonUnknownAuthority
 	ReasonServedInvalid    = backend.ReasonServedInvalid
+	ReasonCAExpired        = backend.ReasonCAExpired
 	ReasonNotSeenLive      = checks.ReasonNotSeenLive
 	ReasonNoEndpoints      = backend.ReasonNoEndpoints
 	ReasonBackendMissing   = backend.ReasonMissing
@@ -127,7 +130,10 @@ type observer struct {
 	sources     memo.Cache[checks.Object, source.Source]
 	authorities memo.Cache[authorityKey, authority]
 	verdicts    memo.Cache[evaluationKey, judged]
-	guesses     memo.Cache[backend.Service, guess]
+	guesses     memo.Cache[guessKey, guess]
+	lists       memo.Cache[checks.Kind, []holder.Holder]
+	guards      memo.Cache[struct{}, []holder.Entry]
+	guardsOf    memo.Cache[backend.Service, []holder.Entry]
 	namespaces  memo.Cache[string, labels.Set]
 	// sawBackend is set once an audited endpoint has answered a handshake, and
 	// missedBackend once one was out of reach.

@@ -4,11 +4,16 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/internal/backend"
+	"github.com/driftmend/driftmend/checks/internal/certs"
 	"github.com/driftmend/driftmend/checks/internal/holder"
+	"github.com/driftmend/driftmend/checks/internal/prose"
 )
 
 const (
@@ -37,8 +42,11 @@ func (o *observer) injection(ctx context.Context, whole checks.Finding, annotati
 	if annotations[holder.InjectFromSecret] == "" {
 		object := checks.Object(ref).Sibling(checks.Certificate, ref.Name)
 		certificate, err := checks.Get[unstructured.Unstructured](ctx, o.env.Cluster, object)
+		if apierrors.IsNotFound(err) {
+			return refuse(whole.Unread(object, err, false).WithHint(hintAnnotation))
+		}
 		if err != nil {
-			return refuse(whole.Unread(object, err, false))
+			return refuse(whole.Unobserved(err))
 		}
 		name, found, err := unstructured.NestedString(certificate.Object, "spec", "secretName")
 		if err != nil || !found || name == "" {
@@ -59,3 +67,28 @@ func (o *observer) injection(ctx context.Context, whole checks.Finding, annotati
 	}
 	return Bundle{Secret: &ref}, nil
 }
+
+// adviseOnInjection follows a holder's annotation, and reports whether it leads to a CA that would repair the bundle.
+func (o *observer) adviseOnInjection(ctx context.Context, h holder.Holder, e holder.Entry) (advice string, repairable bool) {
+	bundle, refusal := o.injection(ctx, checks.Finding{}, h.Annotations)
+	if refusal == nil {
+		switch a := o.authority(ctx, bundle, e.Service); {
+		case a.unread != nil:
+			refusal = a.unread
+		case a.fault != nil:
+			refusal = &checks.Finding{Status: checks.Failed, Message: a.fault.message, Hint: hintAnnotation}
+		case !a.speaksFor(e.Service):
+			refusal = &checks.Finding{Status: checks.Failed, Message: a.source().String() + " is not for " + e.Service.Host(), Hint: hintAnnotation}
+		case len(a.staleAmong(o.backends.Backend(ctx, e.Service).Rejected(certs.Parse(e.Bundle), time.Now()))) > 0 && evaluate(e.Bundle, backend.Backend{Service: e.Service}, time.Now()).trusts(a.material):
+			return "cainjector has done its part: restart the pods, which serve an older certificate than the one in " + a.source().String(), true
+		default:
+			return h.Writer.Advice + "; with compat: {certManager: true}, fix repairs it from the same Secret", true
+		}
+	}
+	if refusal.Status != checks.Failed {
+		return prose.Clauses(h.Writer.Advice, "its annotation could not be followed: "+refusal.Message), false
+	}
+	return prose.Clauses("cainjector has nothing good to inject, since "+refusal.Message, cmp.Or(refusal.Hint, hintAnnotation)), false
+}
+
+const hintAnnotation = "point the annotation at the Certificate or Secret of this backend, as NAMESPACE/NAME, and see that cert-manager has issued it"

@@ -7,21 +7,29 @@ import (
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/checks/internal/apiprobe"
 	"github.com/driftmend/driftmend/checks/internal/backend"
+	"github.com/driftmend/driftmend/checks/internal/diagnosis"
 	"github.com/driftmend/driftmend/checks/internal/holder"
 	"github.com/driftmend/driftmend/checks/internal/prose"
 )
 
-// confirm goes on from a bundle that looks sound to the API server's own view.
-// Our handshake does not show that it has the bundle, or can reach the pods.
-func (o *observer) confirm(ctx context.Context, finding checks.Finding, e holder.Entry, b backend.Backend) checks.Finding {
+// confirm goes on from a bundle that looks sound to whether calls work. Our handshake does not
+// show that the API server has the bundle, that it can reach the pods, or that they know the path.
+func (o *observer) confirm(ctx context.Context, finding checks.Finding, e holder.Entry, b backend.Backend, askPath bool) checks.Finding {
 	switch {
+	case finding.Reason == ReasonNoEndpoints:
+		return o.explainDeadlock(ctx, finding, e)
 	case !finding.Status.Healthy(), b.Unrouted != nil:
 		return finding
 	case e.API != nil:
 		return o.confirmAPI(ctx, finding, e, b)
 	}
-	view := o.backends.View(ctx, e.Service)
-	finding.Evidence = prose.Clauses(finding.Evidence, view.Evidence)
+	var view, path backend.View
+	checks.Concurrently(func() { view = o.backends.View(ctx, e.Service) }, func() {
+		if askPath {
+			path = e.AskPath(ctx, o.backends, b)
+		}
+	})
+	finding.Evidence = prose.Clauses(finding.Evidence, view.Evidence, path.Evidence)
 	if view.Fault != nil && view.Fault.Reason != backend.ReasonClientCertificate {
 		finding = withFault(finding, *view.Fault, e)
 		if finding.Advisory = !b.Complete() && finding.Outage; b.Complete() {
@@ -30,6 +38,9 @@ func (o *observer) confirm(ctx context.Context, finding checks.Finding, e holder
 		}
 		return finding
 	}
+	if path.Fault != nil {
+		return withFault(finding, *path.Fault, e)
+	}
 	if demand := b.ClientCertificateDemand(view); demand != nil {
 		finding.Evidence = prose.Clauses(finding.Evidence, "the webhook insists on a client certificate")
 		if (finding.Status != checks.Warning || finding.Reason == ReasonNotSeenLive) && !slices.Contains(o.Probed, checks.HolderRef(finding.Object)) {
@@ -37,7 +48,7 @@ func (o *observer) confirm(ctx context.Context, finding checks.Finding, e holder
 			finding.Advisory = true
 		}
 	}
-	return o.warnIfBlocking(ctx, finding, e)
+	return o.warnOfDeadlock(ctx, finding, e)
 }
 
 // withFault returns the finding as one about a backend that cannot be called.
@@ -70,6 +81,8 @@ func (o *observer) confirmAPI(ctx context.Context, finding checks.Finding, e hol
 	case !b.Complete():
 		finding = finding.With(checks.Drifted, outcome.Reason, "caBundle matches its source, but the API server does not trust what is served").
 			WithHint("restart the pods behind " + e.Service.String() + ": they may serve an older certificate")
+	case outcome.Layer == diagnosis.Certificate:
+		finding = withFault(finding, *o.backends.Interception(ctx, b.Seen[0].Endpoint, "the API server finds that "+outcome.Cause+", and a handshake by "+b.Seen[0].Route+" does not"), e)
 	case untrusted:
 		finding = finding.With(checks.Pending, outcome.Reason, "caBundle is right, and the API server is not using it yet")
 	default:

@@ -3,19 +3,21 @@ package cabundle
 import (
 	"cmp"
 	"context"
+	"crypto/x509"
+	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/utils/ptr"
 
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/checks/internal/backend"
 	"github.com/driftmend/driftmend/checks/internal/certs"
-	"github.com/driftmend/driftmend/checks/internal/workloadkind"
+	"github.com/driftmend/driftmend/checks/internal/diagnosis"
+	"github.com/driftmend/driftmend/checks/internal/holder"
+	"github.com/driftmend/driftmend/checks/internal/prose"
 )
 
 // guess is the likely source of a backend's certificate. It is only ever
@@ -26,24 +28,77 @@ type guess struct {
 	basis string
 }
 
+// guessKey holds the bundle too, since that may be the only place that has the CA.
+type guessKey struct {
+	service backend.Service
+	bundle  string
+}
+
 // guess follows the Service to a pod, and the pod to the Secrets that it mounts.
-func (o *observer) guess(ctx context.Context, s backend.Service) guess {
-	g, err := o.guesses.Get(s, func() (guess, error) {
-		endpoints, _, err := backend.ReadyEndpoints(ctx, o.env.Cluster, s)
-		i := slices.IndexFunc(endpoints, func(e checks.Endpoint) bool { return e.Pod.Name != "" })
-		if err != nil || i < 0 {
-			return guess{basis: "no pod was found to take the Secret's name from"}, err
+func (o *observer) guess(ctx context.Context, e holder.Entry) guess {
+	return o.guesses.Value(guessKey{e.Service, string(e.Bundle)}, func() guess {
+		pod, err := o.backends.AnyPod(ctx, e.Service)
+		if b := o.backends.Backend(ctx, e.Service); len(b.Ready) == 0 {
+			err = errors.Join(b.Unreachable...)
 		}
-		pod, err := checks.Get[corev1.Pod](ctx, o.env.Cluster, endpoints[i].Pod)
-		if err != nil {
-			return guess{}, err
+		switch {
+		case err != nil:
+			return guess{basis: "the Secret could not be looked for: " + err.Error()}
+		case pod == nil:
+			return guess{basis: "no pod was found to take the Secret's name from"}
 		}
-		return o.guessFromPod(ctx, pod, s), nil
+		if g, unrenewed := o.guessUnrenewed(ctx, pod, e); unrenewed {
+			return g
+		}
+		g := o.guessFromPod(ctx, pod, e.Service)
+		if g.Secret != nil {
+			if stale := o.authority(ctx, g.Bundle, e.Service).staleAmong(o.backends.Backend(ctx, e.Service).Seen); len(stale) > 0 {
+				g.RestartStale, g.basis = true, fmt.Sprintf("%s; an older one is served by %s", g.basis, stale)
+			}
+		}
+		return g
 	})
-	if err != nil {
-		return guess{basis: "the Secret could not be looked for: " + err.Error()}
+}
+
+// guessUnrenewed looks for a serving Secret that nothing renews: its certificate is
+// of no use or near its end, or it is from a tool that only ever makes one.
+func (o *observer) guessUnrenewed(ctx context.Context, pod *corev1.Pod, e holder.Entry) (guess, bool) {
+	now, served := time.Now(), o.backends.Backend(ctx, e.Service).Seen
+	for _, object := range mounted(pod, checks.Secret) {
+		secret, err := o.source(ctx, object)
+		keys := parseKeys(secret.Data)
+		chain, key := keys.leafFor(e.Service.Host())
+		if err != nil || chain == nil || chain[0].VerifyHostname(e.Service.Host()) != nil && !serves(served, chain) {
+			continue
+		}
+		bundle, possible := o.issueEntry(ctx, object, e.Service)
+		mounts := "pod " + pod.Name + " mounts " + object.String()
+		signers := chain.Signers(slices.Concat(keys.all(), certs.Parse(e.Bundle)))
+		ending := signers.Where(func(cert *x509.Certificate) bool { return certs.NearItsEnd(cert, now) })
+		switch flaw, _ := diagnosis.OfChain(signers, signers[len(signers)-1:], e.Service.Host(), now); {
+		case len(ending) > 0:
+			return guess{bundle, fmt.Sprintf("%s, and nothing has renewed %s, whose end is %s", mounts, certs.Name(ending[0]), prose.Time(ending[0].NotAfter))}, possible
+		case flaw.Cause != "":
+			return guess{bundle, mounts + ", and " + flaw.Cause}, possible
+		case key == layouts[KeysCertgen].Cert || secret.DataWriter == "helm":
+			return guess{bundle, mounts + ", which Helm or certgen made, and neither renews"}, possible
+		}
+		break
 	}
-	return g
+	return guess{}, false
+}
+
+// issueEntry returns the entry, less its target, under which driftmend would renew
+// a Secret. That is not possible if something else keeps it, or it has other keys.
+func (o *observer) issueEntry(ctx context.Context, object checks.Object, s backend.Service) (b Bundle, possible bool) {
+	secret, err := o.source(ctx, object)
+	_, key := parseKeys(secret.Data).leafFor(s.Host())
+	for name, layout := range layouts {
+		if err == nil && key == layout.Cert && !secret.Immutable && keeperOf(secret.Annotations, secret.Owners) == "" && object.Namespace == s.Namespace {
+			return Bundle{Secret: new(checks.SecretRef(object)), RestartStale: true, Issue: &Issue{Adopt: true, Keys: name, Services: []string{s.Name}}}, true
+		}
+	}
+	return b, false
 }
 
 func (o *observer) guessFromPod(ctx context.Context, pod *corev1.Pod, s backend.Service) guess {
@@ -61,7 +116,7 @@ func (o *observer) guessFromPod(ctx context.Context, pod *corev1.Pod, s backend.
 			onlyCA = cmp.Or(onlyCA, guess{bundle, mounts + "it, and its CA signed what is served"})
 		case a.leaf == nil:
 		case !a.speaksFor(s):
-			if slices.ContainsFunc(b.Seen, func(h backend.Handshake) bool { return h.Chain[0].Equal(a.leaf[0]) }) {
+			if serves(b.Seen, a.leaf) {
 				return guess{basis: "pod " + pod.Name + " serves the certificate in " + secret.String() + ", which does not name " + s.Host() + "; have it issued for that name"}
 			}
 		case a.fault == nil:
@@ -107,7 +162,7 @@ func likelyCAs(pod *corev1.Pod, serving checks.Object, s backend.Service) []chec
 // other it would pin a leaf, and the next renewal would break the bundle.
 func guessServedBy(pod *corev1.Pod, b backend.Backend) guess {
 	none := "pod " + pod.Name + " mounts no serving Secret"
-	workload, owned := likelyWorkload(pod)
+	workload, owned := checks.LikelyWorkload(pod)
 	rootless := b.Seen.Where(func(h backend.Handshake) bool { return !certs.SelfSigned(h.Chain[len(h.Chain)-1]) })
 	switch invalid := b.InvalidChain(b.Seen, nil, time.Now()); {
 	case invalid != nil:
@@ -119,17 +174,5 @@ func guessServedBy(pod *corev1.Pod, b backend.Backend) guess {
 	case len(rootless) > 0:
 		return guess{basis: none + ", and does not send its CA " + certs.Issuer(rootless[0].Chain[0]) + "; find the Secret that holds that CA"}
 	}
-	return guess{Bundle{ServedBy: &workload}, none + "; servedBy trusts whatever its workload serves"}
-}
-
-// likelyWorkload goes by names, which will do for a suggestion and needs no permission.
-func likelyWorkload(pod *corev1.Pod) (checks.WorkloadRef, bool) {
-	owner := ptr.Deref(metav1.GetControllerOfNoCopy(pod), metav1.OwnerReference{})
-	ref := checks.WorkloadRef{Kind: checks.Kind(owner.Kind), Namespace: pod.Namespace, Name: owner.Name}
-	if name, hashed := strings.CutSuffix(owner.Name, "-"+pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey]); hashed && ref.Kind == checks.ReplicaSet {
-		ref.Kind, ref.Name = checks.Deployment, name
-	} else if name, hashed := strings.CutSuffix(owner.Name, "-"+pod.Labels[workloadkind.ArgoHashLabel]); hashed && ref.Kind == checks.ReplicaSet {
-		ref.Kind, ref.Name = checks.ArgoRollout, name
-	}
-	return ref, slices.Contains(checks.WorkloadKinds(), ref.Kind) && isName(ref.Name)
+	return guess{Bundle{ServedBy: new(checks.WorkloadRef(workload))}, none + "; servedBy trusts whatever its workload serves"}
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/checks/internal/backend"
@@ -48,7 +49,10 @@ type issuance struct {
 	// unwritable names targets that cannot be given a new CA, and why. absent holds
 	// the required ones that do not exist.
 	unwritable, absent []string
-	now                time.Time
+	// unlisted holds the bundles that a new certificate would leave behind, and unsearched why there may be more.
+	unlisted   []unlistedEntry
+	unsearched error
+	now        time.Time
 
 	// live is the certificate that pods load, and staged the one that waits to replace it.
 	live, staged storedCertificate
@@ -60,6 +64,13 @@ type issuedEntry struct {
 	holder          checks.Object
 	resourceVersion string
 	backend         backend.Backend
+}
+
+// unlistedEntry is a bundle that depends on the Secret, and would not be given its next CA.
+type unlistedEntry struct {
+	issuedEntry
+	// holderListed is set if the config names the holder, and not this Service.
+	holderListed bool
 }
 
 // withCertificates fills in live and staged.
@@ -100,12 +111,20 @@ func (i *issuance) lacksStagedCA(e issuedEntry) bool {
 	return i.stagedCA() != nil && !certs.Parse(e.Bundle).Verifies(i.staged.leaf, e.Service.Host(), i.now)
 }
 
+// due returns why a new certificate must be served, or nil.
+func (i *issuance) due() *sourceFault {
+	if i.live.due == nil && i.secret.Data[stagedKeys.Key] != nil {
+		// A staged key must not stay behind, even if the cause of its renewal has gone.
+		return &sourceFault{reason: ReasonRenewalDue, message: "a renewal was begun and not finished"}
+	}
+	return i.live.due
+}
+
 // judgeSecret returns the verdict on the Secret, with step 1 or 3 if that is next.
 func (i *issuance) judgeSecret(finding checks.Finding) checks.Finding {
-	due := i.live.due
-	if due == nil && i.secret.Data[stagedKeys.Key] != nil {
-		// A staged key must not stay behind, even if the cause of its renewal has gone.
-		due = &sourceFault{reason: ReasonRenewalDue, message: "a renewal was begun and not finished"}
+	due := i.due()
+	if due != nil && i.unsearched != nil {
+		due = &sourceFault{reason: due.reason, message: due.message + "; it could not be ruled out that a holder which is not listed depends on it: " + i.unsearched.Error()}
 	}
 	if i.live.leaf != nil {
 		finding.Expires = i.live.leaf[0].NotAfter
@@ -116,7 +135,7 @@ func (i *issuance) judgeSecret(finding checks.Finding) checks.Finding {
 			waiting = append(waiting, e.holder.String())
 		}
 	}
-	switch obstacle := i.obstacle(); {
+	switch obstacle, cure := i.obstacle(); {
 	case due == nil:
 		return finding.With(checks.OK, checks.ReasonHealthy, "its certificate is valid until "+prose.Time(finding.Expires))
 	case len(i.hosts) == 0:
@@ -127,8 +146,7 @@ func (i *issuance) judgeSecret(finding checks.Finding) checks.Finding {
 		return finding.With(status, ReasonIssuingBlocked, due.message+"; no target calls a Service, so a certificate would name nothing").
 			WithHint("name the Services in issue.services, to have the Secret made before its targets")
 	case obstacle != "":
-		return finding.With(checks.Failed, ReasonIssuingBlocked, due.message+"; it is not renewed, since "+obstacle).
-			WithHint("every target must take the new CA first: correct that one, or take it out of the config; one that may be absent needs optional: true")
+		return finding.With(checks.Failed, ReasonIssuingBlocked, due.message+"; it is not renewed, since "+obstacle).WithHint(cure)
 	case i.secret == nil && i.beingCreated():
 		finding = finding.With(checks.Drifted, checks.ReasonSourceMissing, due.message+"; another run has just put a new CA in a caBundle, and may be about to create it")
 		finding.Await = creationTime + propagation
@@ -156,14 +174,53 @@ func (i *issuance) judgeSecret(finding checks.Finding) checks.Finding {
 	return finding.WithHint("driftmend fix moves it to " + i.keys().Cert)
 }
 
-// obstacle returns why a new certificate could break a target, or "". An absent
-// target may be a misspelt one, which matters only while there is a certificate to lose.
-func (i *issuance) obstacle() string {
-	// A leaf whose CA was not found counts too, since that CA may be in the bundle of the misspelt target.
-	if chain := i.storedChain(); len(chain) == 0 || chain.Unusable("", i.now) != nil || i.live.due != nil && i.live.due.reason == ReasonSourceExpired {
-		return prose.List(i.unwritable)
+// obstacle returns why a new certificate could break a holder, and the cure, or "". An absent target may
+// be a misspelt one. That and an unlisted one matter only while there is a certificate to lose.
+func (i *issuance) obstacle() (why, cure string) {
+	const correct = "every target must take the new CA first: correct that one, or take it out of the config"
+	if len(i.unwritable) > 0 {
+		return prose.List(i.unwritable), correct
 	}
-	return prose.List(slices.Concat(i.unwritable, i.absent))
+	if len(i.absent) > 0 && (i.storesUsable() || slices.ContainsFunc(i.entries, i.servesUsable)) {
+		return prose.List(i.absent), correct + "; one that may be absent needs optional: true"
+	}
+	var holders, entries, services []string
+	for _, e := range i.unlisted {
+		if !i.storesUsable() && !i.servesUsable(e.issuedEntry) {
+			continue
+		}
+		holders = append(holders, e.holder.String())
+		if !slices.Contains(i.hosts, e.Service.Host()) {
+			services = append(services, e.Service.Name)
+		}
+		if !e.holderListed {
+			entries = append(entries, Bundle{Target: checks.HolderRef(e.holder), Secret: new(checks.SecretRef(i.object))}.entry())
+		}
+	}
+	if len(holders) == 0 {
+		return "", ""
+	}
+	if len(entries) > 0 {
+		cure = "add to caBundles: " + strings.Join(slices.Compact(entries), ", ")
+	}
+	if len(services) > 0 {
+		cure = prose.Clauses(cure, "add to issue.services: "+strings.Join(sets.List(sets.New(services...)), ", "))
+	}
+	return "that would break " + prose.List(slices.Compact(holders)) + ", which the config does not give the new CA", cure
+}
+
+// storesUsable reports whether the Secret holds a certificate that some bundle may verify.
+// A leaf whose CA was not found counts, since that CA may be in a bundle that is not listed.
+func (i *issuance) storesUsable() bool {
+	chain := i.storedChain()
+	return len(chain) > 0 && chain.Unusable("", i.now) == nil && (i.live.due == nil || i.live.due.reason != ReasonSourceExpired)
+}
+
+// servesUsable is storesUsable for pods that run on, with the Secret gone or spoilt.
+func (i *issuance) servesUsable(e issuedEntry) bool {
+	return len(e.backend.Ready) > len(e.backend.Seen) && i.secret == nil || slices.ContainsFunc(e.backend.Seen, func(h backend.Handshake) bool {
+		return h.Chain.Unusable("", i.now) == nil && i.now.Before(h.Chain.Signers(certs.Parse(e.Bundle)).FirstToExpire().NotAfter)
+	})
 }
 
 // storedChain returns what pods load from the Secret, whether or not it is any good.

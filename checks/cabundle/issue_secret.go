@@ -11,6 +11,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/checks/internal/certs"
@@ -36,18 +37,22 @@ var secretKeepers = []struct{ name, annotation string }{
 
 func isIssued(secret *corev1.Secret) bool { return secret.Annotations[issuedAnnotation] == "true" }
 
-// refusal returns why driftmend may not write a Secret that exists, or nil.
-func (i Issue) refusal(secret *corev1.Secret) *sourceFault {
-	keeper := ""
-	if refs := secret.OwnerReferences; len(refs) > 0 {
-		keeper = refs[0].Kind + " " + refs[0].Name
-	}
+// keeperOf names the controller that keeps a Secret, or returns "".
+func keeperOf(annotations map[string]string, refs []metav1.OwnerReference) string {
 	for _, candidate := range secretKeepers {
-		if secret.Annotations[candidate.annotation] != "" {
-			keeper = candidate.name
+		if annotations[candidate.annotation] != "" {
+			return candidate.name
 		}
 	}
-	switch {
+	if len(refs) > 0 {
+		return refs[0].Kind + " " + refs[0].Name
+	}
+	return ""
+}
+
+// refusal returns why driftmend may not write a Secret that exists, or nil.
+func (i Issue) refusal(secret *corev1.Secret) *sourceFault {
+	switch keeper := keeperOf(secret.Annotations, secret.OwnerReferences); {
 	case keeper != "":
 		return &sourceFault{ReasonSecretNotOurs, "it belongs to " + keeper + ", so driftmend does not write it, even under adopt",
 			"remove issue and leave renewals to its owner, or name another Secret"}

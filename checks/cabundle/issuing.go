@@ -57,7 +57,7 @@ func (o *observer) readIssued(ctx context.Context, object checks.Object) issued 
 		finding.DependsOn = append(finding.DependsOn, checks.Object(b.Target))
 	}
 	i := issuance{Issue: *bundles[0].Issue, object: object}
-	holders, unread := o.readTargets(ctx, &i, bundles)
+	holders, called, unread := o.readTargets(ctx, &i, bundles)
 
 	secret, err := checks.Get[corev1.Secret](ctx, o.env.Cluster, object)
 	switch {
@@ -72,6 +72,7 @@ func (o *observer) readIssued(ctx context.Context, object checks.Object) issued 
 		}
 		i.secret = secret
 	}
+	i.hosts = o.hostsOf(ctx, i, called)
 	for _, h := range holders {
 		i.addEntries(h)
 	}
@@ -84,6 +85,9 @@ func (o *observer) readIssued(ctx context.Context, object checks.Object) issued 
 		i.noteURLs(h)
 	}
 	complete := i.withCertificates()
+	if unread == nil && complete.due() != nil && len(i.hosts) > 0 {
+		unread = o.findUnlisted(ctx, complete, holders)
+	}
 
 	// When another run changes the certificate, this has the targets looked at again.
 	finding.Inputs = []checks.Input{{Source: object, Version: "none"}}
@@ -96,12 +100,9 @@ func (o *observer) readIssued(ctx context.Context, object checks.Object) issued 
 	return issued{complete.judgeSecret(finding), complete}
 }
 
-// readTargets returns the holders that exist, and notes the Services that they
-// call. Its error is that of a target which could not be read.
-func (o *observer) readTargets(ctx context.Context, i *issuance, bundles []Bundle) (holders []holder.Holder, unread error) {
-	for _, name := range i.Services {
-		i.hosts = append(i.hosts, backend.NewService(i.object.Namespace, name, nil).Host())
-	}
+// readTargets returns the holders that exist, and the Services that are called by those
+// with no other source. Its error is that of a target which could not be read.
+func (o *observer) readTargets(ctx context.Context, i *issuance, bundles []Bundle) (holders []holder.Holder, called []backend.Service, unread error) {
 	type reading struct {
 		holder holder.Holder
 		err    error
@@ -121,15 +122,51 @@ func (o *observer) readTargets(ctx context.Context, i *issuance, bundles []Bundl
 			holders = append(holders, h)
 			for _, e := range h.Entries {
 				// An API under insecureSkipTLSVerify has no bundle, and needs a certificate all the same.
-				if (e.Inapplicable == "" || e.API != nil) && !sharesTarget(b, o.Bundles) {
-					i.hosts = append(i.hosts, e.Service.Host())
+				if (e.Inapplicable == "" || e.API != nil) && !sharesTarget(b, o.Bundles) && !slices.Contains(called, e.Service) {
+					called = append(called, e.Service)
 				}
 			}
 		}
 	}
-	slices.Sort(i.hosts)
-	i.hosts = slices.Compact(i.hosts)
-	return holders, unread
+	return holders, called, unread
+}
+
+// hostsOf returns the names that the certificate must have. Of the Services that are called, it leaves out
+// those whose pods serve another Secret, unless all do: the pods are then yet to be moved to this one.
+func (o *observer) hostsOf(ctx context.Context, i issuance, called []backend.Service) (hosts []string) {
+	for _, name := range i.Services {
+		hosts = append(hosts, backend.NewService(i.object.Namespace, name, nil).Host())
+	}
+	ours := slices.DeleteFunc(slices.Clone(called), func(s backend.Service) bool {
+		return len(called)+len(hosts) > 1 && !slices.Contains(hosts, s.Host()) && o.servingOf(ctx, s, i.object, i.storedChain()) == servesAnother
+	})
+	if len(ours)+len(hosts) == 0 {
+		ours = called
+	}
+	for _, s := range ours {
+		hosts = append(hosts, s.Host())
+	}
+	slices.Sort(hosts)
+	return slices.Compact(hosts)
+}
+
+// findUnlisted notes the bundles that depend on the Secret, and that the config does not give to it.
+func (o *observer) findUnlisted(ctx context.Context, i *issuance, listed []holder.Holder) error {
+	dependents, err := o.dependents(ctx, i.object, i.storedChain(), i.hosts)
+	if apierrors.IsForbidden(err) {
+		i.unsearched, err = err, nil
+	}
+	for _, d := range dependents {
+		isListed := slices.ContainsFunc(listed, func(h holder.Holder) bool { return h.Object == d.holder })
+		switch {
+		case isListed && (d.URL != "" || slices.Contains(i.hosts, d.Service.Host())):
+		case d.URL != "":
+			i.unwritable = append(i.unwritable, d.holder.String()+" trusts it for a URL, which a new certificate would not name")
+		default:
+			i.unlisted = append(i.unlisted, unlistedEntry{d, isListed})
+		}
+	}
+	return err
 }
 
 // addEntries takes those of a holder's bundles that depend on the Secret.

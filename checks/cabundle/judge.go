@@ -22,8 +22,26 @@ const propagation = 10 * time.Second
 // backendStart is how long a run waits for the pods without which a bundle cannot be judged.
 const backendStart = 30 * time.Second
 
-func (o *observer) judgeHolder(ctx context.Context, t target) []checks.Finding {
+// judgeHolder returns a finding for each entry of a holder, or one for the whole.
+func (o *observer) judgeHolder(ctx context.Context, t target) (findings []checks.Finding) {
 	whole := checks.Finding{Object: t.Object, UID: t.UID}
+	defer func() {
+		if cause := recover(); cause != nil {
+			findings = []checks.Finding{whole.With(checks.Unknown, ReasonNotJudged, "driftmend could not judge it: "+prose.Quote(fmt.Sprint(cause))).
+				WithHint("this is a fault in driftmend: please report it")}
+		}
+	}()
+	findings = o.judgeEntries(ctx, whole, t)
+	for i, finding := range findings {
+		// A probe has the last word on its webhook, since the service proxy may take another route than a call.
+		if o.Thorough && finding.Status == checks.Warning && finding.RefusesRequests() && !slices.Contains(o.Probed, checks.HolderRef(t.Object)) {
+			findings[i].Status = checks.Drifted
+		}
+	}
+	return findings
+}
+
+func (o *observer) judgeEntries(ctx context.Context, whole checks.Finding, t target) []checks.Finding {
 	if slices.ContainsFunc(t.bundles, func(b Bundle) bool { return b.Issue != nil }) {
 		// A copy from a list may be newer than the Secret that it is judged by.
 		var err error
@@ -139,7 +157,10 @@ func (o *observer) mend(ctx context.Context, finding checks.Finding, h holder.Ho
 		// A pod that has only just come or gone looks the same for a moment.
 		finding.Await = propagation
 	}
-	finding = o.confirm(ctx, finding, e, j.backend)
+	if j.Reason == ReasonSourceExpired {
+		finding.Hint = o.adviseOnExpiredSource(ctx, h, e, a)
+	}
+	finding = o.confirm(ctx, finding, e, j.backend, true)
 	if !finding.Status.Healthy() && j.backend.Starting {
 		finding.Await = backendStart
 	}

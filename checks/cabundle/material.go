@@ -3,6 +3,7 @@ package cabundle
 import (
 	"cmp"
 	"crypto/x509"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -96,7 +97,7 @@ func readMaterial(servingData, caData map[string][]byte, key, host string, now t
 	} else if now.After(leaf[0].NotAfter) {
 		return material{fault: expired(leaf[0], "the certificate in "+leafKey)}
 	} else if err := leaf.Unusable("", now); err != nil {
-		return material{fault: invalid("the certificate in "+leafKey+" cannot be served", err)}
+		return material{fault: invalid("the certificate in "+leafKey+" cannot be served", leaf, nil, now, err)}
 	}
 	m := material{leaf: leaf, stored: serving.all()}
 	m.findCA(parseKeys(caData), key, leafKey, now)
@@ -186,7 +187,7 @@ func (m *material) findCA(source keyedCerts, key, leafKey string, now time.Time)
 		if first := found.FirstToExpire(); now.After(first.NotAfter) {
 			fault = cmp.Or(fault, expired(first, "the CA "+certs.Name(first)+" in "+candidate))
 		}
-		fault = cmp.Or(fault, invalid(candidate+" does not verify the certificate in "+leafKey, err))
+		fault = cmp.Or(fault, invalid(candidate+" does not verify the certificate in "+leafKey, slices.Concat(m.leaf, m.intermediates), ca.roots, now, err))
 	}
 	if len(m.cas) == 0 {
 		m.fault = cmp.Or(fault, &sourceFault{
@@ -201,12 +202,19 @@ const (
 )
 
 func expired(cert *x509.Certificate, what string) *sourceFault {
-	return &sourceFault{ReasonSourceExpired, what + " expired at " + prose.Time(cert.NotAfter), hintReissue + ". If nothing renews it, set issue: {adopt: true}"}
+	return &sourceFault{ReasonSourceExpired, what + " expired at " + prose.Time(cert.NotAfter), hintReissue}
 }
 
-func invalid(what string, err error) *sourceFault {
-	if found := diagnosis.Of(err.Error()); found.Layer == diagnosis.Certificate {
-		return &sourceFault{checks.ReasonSourceInvalid, fmt.Sprintf("%s: %s (%s)", what, found.Cause, prose.Quote(err.Error())), found.Cure}
+// invalid explains err, for which anchors do not verify chain.
+func invalid(what string, chain, anchors certs.List, now time.Time, err error) *sourceFault {
+	if len(chain) > 0 {
+		if found, flaw := diagnosis.OfChain(chain, anchors, "", now); flaw != nil {
+			return &sourceFault{checks.ReasonSourceInvalid, fmt.Sprintf("%s: %s (%s)", what, found.Cause, prose.Quote(flaw.Error())), found.Cure}
+		}
+	}
+	if errors.As(err, new(x509.UnknownAuthorityError)) {
+		// Its text goes on to guess at a cause.
+		return &sourceFault{checks.ReasonSourceInvalid, what + ": another key signed it", hintNameCA}
 	}
 	return &sourceFault{checks.ReasonSourceInvalid, what + ": " + prose.Quote(err.Error()), hintNameCA}
 }

@@ -32,6 +32,9 @@ var permissions = permit.Table[configKeys]{
 	{Each: "caBundles", If: "restartStale", On: sourceKeys, Grant: []permit.Grant{permit.Any("get", checks.Pod, checks.ReplicaSet), permit.RollAny}},
 	// RBAC cannot narrow a creation to one name.
 	{Each: "caBundles", If: "issue", On: []permit.Key{"secret"}, Grant: []permit.Grant{permit.Patch, permit.ForRepair(permit.Any("create", checks.Secret))}},
+	// Before a renewal, every holder is looked at for whether it would break, and the pods for which Secret they serve.
+	{Each: "caBundles", If: "issue", Grant: []permit.Grant{permit.ForRepair(permit.Any("list", checks.HolderKinds()...))}},
+	{Each: "caBundles", If: "issue", On: []permit.Key{"secret"}, Grant: []permit.Grant{permit.Any("get", checks.Pod)}},
 
 	{If: "audit", Grant: []permit.Grant{permit.Any("list", checks.HolderKinds()...)}},
 	{If: "audit", On: []permit.Key{permit.Searched}, Grant: []permit.Grant{backend.FindEndpoints, permit.Any("get", checks.Pod)}},

@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/driftmend/driftmend/checks"
-	"github.com/driftmend/driftmend/checks/internal/backend"
 	"github.com/driftmend/driftmend/checks/internal/holder"
 )
 
@@ -25,9 +24,11 @@ type Suggestion struct {
 	CertManager bool
 }
 
-// Source returns the lines of config that name the source of trust, if one was found.
-func (s Suggestion) Source() (lines []string) {
-	switch b := s.Bundle; {
+// Source returns the lines of config that follow the target, if a source of trust was found.
+func (s Suggestion) Source() []string { return s.Bundle.settings() }
+
+func (b Bundle) settings() (lines []string) {
+	switch {
 	case b.Secret != nil && b.Secret.Namespace == checks.Secret.Lower():
 		// The short form would read as a kind and a name.
 		lines = append(lines, "secret: secret/"+b.Secret.String())
@@ -36,34 +37,48 @@ func (s Suggestion) Source() (lines []string) {
 	case b.ServedBy != nil:
 		lines = append(lines, "servedBy: "+b.ServedBy.String())
 	}
-	if s.Bundle.CA != nil {
-		lines = append(lines, "ca: "+s.Bundle.CA.String())
+	if b.CA != nil {
+		lines = append(lines, "ca: "+b.CA.String())
+	}
+	if b.RestartStale {
+		lines = append(lines, "restartStale: true")
+	}
+	if b.Issue != nil {
+		// A Service may be called null or on.
+		services := `"` + strings.Join(b.Issue.Services, `", "`) + `"`
+		lines = append(lines, fmt.Sprintf("issue: {adopt: true, keys: %s, services: [%s]}", b.Issue.layout(), services))
 	}
 	return lines
 }
 
-// hint says how to have the bundle repaired.
-func (s Suggestion) hint() string {
-	source := s.Source()
-	switch {
-	case s.Owner != "":
-		return s.Basis
-	case len(source) == 0:
-		source = []string{"secret: NAMESPACE/NAME"}
+// entry spells the bundle as an item of caBundles, on one line.
+func (b Bundle) entry() string {
+	settings := b.settings()
+	if len(settings) == 0 {
+		settings = []string{"secret: NAMESPACE/NAME"}
 	}
-	return fmt.Sprintf("to let fix repair it, add to caBundles: {target: %s, %s} (%s)", s.Bundle.Target, strings.Join(source, ", "), s.Basis)
+	return fmt.Sprintf("{target: %s, %s}", b.Target, strings.Join(settings, ", "))
 }
 
-func (o *observer) suggest(ctx context.Context, h holder.Holder, s backend.Service) Suggestion {
-	suggestion := Suggestion{Service: s.Object}
-	if h.Writer == nil {
-		g := o.guess(ctx, s)
-		suggestion.Bundle, suggestion.Basis = g.Bundle, g.basis
-	} else {
-		suggestion.Owner, suggestion.Basis, suggestion.CertManager = h.Writer.Name, h.Writer.Advice, asksForInjection(h.Annotations)
+// hint says how to have the bundle repaired.
+func (s Suggestion) hint() string {
+	if s.Owner != "" {
+		return s.Basis
 	}
-	if suggestion.CertManager {
-		suggestion.Basis += "; with compat: {certManager: true}, fix repairs it from the same Secret"
+	return fmt.Sprintf("to let fix repair it, add to caBundles: %s (%s)", s.Bundle.entry(), s.Basis)
+}
+
+func (o *observer) suggest(ctx context.Context, h holder.Holder, e holder.Entry) Suggestion {
+	suggestion := Suggestion{Service: e.Service.Object}
+	switch {
+	case h.Writer == nil:
+		g := o.guess(ctx, e)
+		suggestion.Bundle, suggestion.Basis = g.Bundle, g.basis
+	case asksForInjection(h.Annotations):
+		suggestion.Owner = h.Writer.Name
+		suggestion.Basis, suggestion.CertManager = o.adviseOnInjection(ctx, h, e)
+	default:
+		suggestion.Owner, suggestion.Basis = h.Writer.Name, h.Writer.Advice
 	}
 	suggestion.Bundle.Target = checks.HolderRef(h.Object)
 	return suggestion
@@ -87,7 +102,7 @@ func Suggest(ctx context.Context, env checks.Env) ([]Suggestion, []checks.Findin
 		for _, e := range t.Entries {
 			if e.Inapplicable == "" && !seen[e.Service.Object] && !checks.Ignored(t.Annotations) {
 				seen[e.Service.Object] = true
-				suggestions = append(suggestions, o.suggest(ctx, t.Holder, e.Service))
+				suggestions = append(suggestions, o.suggest(ctx, t.Holder, e))
 			}
 		}
 		return suggestions

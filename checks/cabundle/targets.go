@@ -1,6 +1,7 @@
 package cabundle
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -91,16 +92,41 @@ func (o *observer) queriesFor(kind checks.Kind, configured map[checks.Object][]B
 }
 
 func (o *observer) search(ctx context.Context, query checks.Query, configured map[checks.Object][]Bundle) (targets []target, unlisted []checks.Finding) {
-	err := o.env.Cluster.List(ctx, query, func(object runtime.Object) {
-		t := target{Holder: holder.New(object)}
-		if t.bundles = configured[t.Object]; len(t.bundles) > 0 || o.adopts(&t) {
+	holders, err := o.list(ctx, query)
+	for _, h := range holders {
+		if t := (target{Holder: h, bundles: configured[h.Object]}); len(t.bundles) > 0 || o.adopts(&t) {
 			targets = append(targets, t)
 		}
-	})
+	}
 	if err != nil {
 		unlisted = append(unlisted, o.unlistable(query.Kind, err))
 	}
 	return targets, unlisted
+}
+
+// list returns the holders that call a backend, also those that were read before an error. A whole kind is read once.
+func (o *observer) list(ctx context.Context, query checks.Query) ([]holder.Holder, error) {
+	read := func() (holders []holder.Holder, err error) {
+		err = o.env.Cluster.List(ctx, query, func(object runtime.Object) {
+			if h := holder.New(object); len(h.Entries) > 0 {
+				holders = append(holders, h)
+			}
+		})
+		return holders, err
+	}
+	if query.Name != "" {
+		return read()
+	}
+	return o.lists.Get(query.Kind, read)
+}
+
+// listAll is list for several kinds.
+func (o *observer) listAll(ctx context.Context, kinds ...checks.Kind) (all []holder.Holder, err error) {
+	for _, kind := range kinds {
+		holders, listErr := o.list(ctx, checks.Query{Kind: kind})
+		all, err = append(all, holders...), cmp.Or(err, listErr)
+	}
+	return all, err
 }
 
 func (o *observer) readEach(ctx context.Context, configured map[checks.Object][]Bundle) (targets []target, unread []checks.Finding) {
@@ -122,7 +148,7 @@ func (o *observer) readEach(ctx context.Context, configured map[checks.Object][]
 // adopts narrows a holder that the config does not list to its entries in
 // scope, and reports whether there is anything to judge.
 func (o *observer) adopts(h *target) bool {
-	h.Entries = slices.DeleteFunc(h.Entries, func(e holder.Entry) bool { return !o.env.Scope.Searches(e.Service.Namespace) })
+	h.Entries = slices.DeleteFunc(slices.Clone(h.Entries), func(e holder.Entry) bool { return !o.env.Scope.Searches(e.Service.Namespace) })
 	h.injected = o.CertManager && asksForInjection(h.Annotations)
 	return (o.Audit || h.injected) && o.env.Scope.Wants(h.Object) && len(h.Entries) > 0
 }

@@ -19,6 +19,8 @@ type Options struct {
 	// RollSuspects also rolls pods that started before the last write to a source
 	// that driftmend had not read before.
 	RollSuspects bool
+	// CountUntracked also says how many workloads that have not opted in run pods that are older than a source.
+	CountUntracked bool
 	// Deadline is how long to wait for a missing source, or for a rollout that someone else began.
 	Deadline time.Duration
 	// InPlace, unless nil, names the sources that containers are made to reload, so that no roll is needed.

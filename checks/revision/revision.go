@@ -4,6 +4,7 @@ package revision
 
 import (
 	"context"
+	"sync"
 
 	"github.com/driftmend/driftmend/checks"
 )
@@ -15,6 +16,7 @@ const Name = "revision"
 const (
 	ReasonSourceChanged         checks.Reason = "SourceChanged"
 	ReasonSuspectedStale        checks.Reason = "SuspectedStale"
+	ReasonOlderThanSource       checks.Reason = "OlderThanSource"
 	ReasonNoBaseline            checks.Reason = "NoBaseline"
 	ReasonRolloutStuck          checks.Reason = "RolloutStuck"
 	ReasonPartitioned           checks.Reason = "Partitioned"
@@ -46,6 +48,16 @@ func (c check) Observe(ctx context.Context, env checks.Env) checks.Result {
 // Stream delivers one Result for each namespace. A workload can use only the
 // sources of its own namespace, so no namespace needs another's.
 func (c check) Stream(ctx context.Context, env checks.Env, deliver func(checks.Result)) {
+	if c.CountUntracked && env.Scope.Focus == nil {
+		judged, deliverOn := &sync.Map{}, deliver
+		deliver = func(result checks.Result) {
+			for _, finding := range result.Findings {
+				judged.Store(finding.Object, true)
+			}
+			deliverOn(result)
+		}
+		defer func() { deliverOn(checks.Result{Findings: countUntracked(ctx, env, judged)}) }()
+	}
 	o := newObserver(ctx, c.Options, env)
 	checks.InParallel(searches(env.Scope), func(s search) struct{} {
 		namespaces, others := o.find(ctx, s)

@@ -56,8 +56,6 @@ func main() {
 		os.Exit(2)
 	}
 
-	// The release cannot watch, nor take several contexts.
-	*withRelease = *withRelease && !slices.Contains(b.works, "watching") && !slices.Contains(b.works, "contexts")
 	// No controller runs, so that the two cores serve only the contender and the API server.
 	options := cluster.Options{Level: cluster.API, NoAudit: true, Programs: []string{driftmendPackage}}
 	if *withRelease {

@@ -149,7 +149,7 @@ func TestEveryCommandIsAccepted(t *testing.T) {
 	complaint := func(words []string) string {
 		switch args, isDriftmend := driftmendArguments(words); {
 		case isDriftmend:
-			return p.complaint(t, "", args...)
+			return p.complaint(t, "{}", args...)
 		case words[0] == "kubectl":
 			return usageComplaint(t, kubectl, words[1:])
 		case words[0] == "helm":

@@ -57,7 +57,7 @@ func TestTwoIssuersFightOverOneSecret(t *testing.T) {
 	n := 0
 	s.Meanwhile(100*time.Millisecond, func(ctx context.Context, client objects.Client) error {
 		n++
-		return client.Apply(ctx, objects.Secret("db", objects.Data{"PASSWORD": strconv.Itoa(n)}))
+		return client.Apply(ctx, objects.Secret("db", objects.Data{"PASSWORD": "later-" + strconv.Itoa(n)}))
 	})
 	s.Run(limits(s, "settle: 30s, maxPerWorkloadPerHour: 0"), "fix").Exits(0).RepairsNothing().Expect(revision, shop, "pending/Flapping")
 }

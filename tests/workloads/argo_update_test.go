@@ -23,6 +23,9 @@ func deployBoth(t *testing.T, s *scenario.Scenario, form shape) (web rollout, co
 }
 
 func (r rollout) passwords() (all []string) {
+	r.s.Eventually("its pods run", func() bool {
+		return !slices.ContainsFunc(r.pods(), func(pod *corev1.Pod) bool { return pod.Status.Phase != corev1.PodRunning })
+	})
 	for _, pod := range r.pods() {
 		all = append(all, passwordIn(r.s, pod))
 	}

@@ -3,7 +3,7 @@
 {{- if and (ne $hooks.deployer "none") $hooks.pre (or $hooks.strict (not .Values.readOnly)) }}
 {{- $annotations := include (print "driftmend.hooks." $hooks.deployer) . | fromYaml }}
 {{- $identity := dict "root" . "component" "pre-hook" "suffix" "-pre-hook" "annotations" $annotations.identity "clusterAnnotations" $annotations.clusterIdentity }}
-{{- $command := .Values.readOnly | ternary (list "check") (list "fix" "--no-restarts") }}
+{{- $command := .Values.readOnly | ternary (list "check" "--hook") (list "fix" "--no-restarts") }}
 {{- if not $hooks.strict }}
   {{- $command = append $command "--lenient" }}
 {{- end }}

@@ -33,11 +33,15 @@ type Backend struct {
 	Service Service
 	// Unrouted is set if the Service leads to no ready endpoint.
 	Unrouted *Fault
-	Seen     Handshakes
+	// Intercepted is set if a mesh's proxy answered in a pod's place. That handshake is not among Seen.
+	Intercepted *Fault
+	Seen        Handshakes
 	// Broken holds the endpoints that were reached, and failed the handshake.
 	Broken []BrokenEndpoint
 	// Unreachable holds the reasons why there may be endpoints beyond those.
 	Unreachable []error
+	// Ready holds the endpoints that get requests, whether or not they were reached.
+	Ready []checks.Endpoint
 	// Unready names the endpoints that get no requests now, and may again or may
 	// still be answering some: those that are not ready, and have not shut down.
 	Unready []string
@@ -80,7 +84,9 @@ func (all Handshakes) String() string {
 }
 
 // Complete reports whether there are endpoints, and every one showed its certificate.
-func (b Backend) Complete() bool { return len(b.Seen) > 0 && len(b.Broken)+len(b.Unreachable) == 0 }
+func (b Backend) Complete() bool {
+	return len(b.Seen) > 0 && len(b.Broken)+len(b.Unreachable) == 0 && b.Intercepted == nil
+}
 
 // Missing reports whether the Service does not exist.
 func (b Backend) Missing() bool { return b.Unrouted != nil && b.Unrouted.Reason == ReasonMissing }

@@ -22,6 +22,9 @@ const (
 	ReasonUnreachable       checks.Reason = "WebhookUnreachable"
 	ReasonClientCertificate checks.Reason = "ClientCertificateRequired"
 	ReasonServedInvalid     checks.Reason = "ServedCertificateInvalid"
+	ReasonCAExpired         checks.Reason = "CAExpired"
+	ReasonIntercepted       checks.Reason = "PortIntercepted"
+	ReasonPathUnknown       checks.Reason = "PathUnknown"
 	ReasonEmptyBundle       checks.Reason = "EmptyBundle"
 	ReasonInvalidBundle     checks.Reason = "InvalidBundle"
 	ReasonUnknownAuthority  checks.Reason = "UnknownAuthority"
@@ -43,7 +46,7 @@ func (f Fault) Absent() bool {
 // Fault returns what was seen to fail whatever the caBundle holds, or nil.
 func (b Backend) Fault() *Fault {
 	if len(b.Broken) == 0 {
-		return b.Unrouted
+		return cmp.Or(b.Unrouted, b.Intercepted)
 	}
 	first := b.Broken[0]
 	var alike []string
@@ -86,7 +89,7 @@ func (b Backend) Rejected(anchors certs.List, now time.Time) Handshakes {
 func (b Backend) Distrust(raw []byte, now time.Time) *Fault {
 	bundle := certs.Parse(raw)
 	rejected := b.Rejected(bundle, now)
-	if fault := b.InvalidChain(rejected, bundle, now); fault != nil {
+	if fault := cmp.Or(expiredCA(rejected, bundle, now), b.InvalidChain(rejected, bundle, now)); fault != nil {
 		return fault
 	}
 	if len(rejected) == 0 && len(certs.List{}.With(now, bundle...)) > 0 {
@@ -95,19 +98,26 @@ func (b Backend) Distrust(raw []byte, now time.Time) *Fault {
 	return new(WrongBundle(raw, rejected, now))
 }
 
+// expiredCA returns the fault of the first of endpoints whose CA has run out.
+func expiredCA(endpoints Handshakes, bundle certs.List, now time.Time) *Fault {
+	for _, h := range endpoints {
+		signers := h.Chain.Signers(bundle)
+		if ca := signers[len(signers)-1]; len(signers) > 1 && now.After(ca.NotAfter) {
+			return &Fault{
+				ReasonCAExpired, fmt.Sprintf("the CA %s, which signed what %s serves, expired at %s", certs.Name(ca), h, prose.Time(ca.NotAfter)),
+				"make a new CA, have the pods serve a certificate from it, and put it in caBundle",
+			}
+		}
+	}
+	return nil
+}
+
 // InvalidChain returns the fault of the first of endpoints whose chain the API
 // server rejects for what it is, and not for want of its CA among anchors.
 func (b Backend) InvalidChain(endpoints Handshakes, anchors certs.List, now time.Time) *Fault {
 	for _, h := range endpoints {
-		err := h.Chain.Unusable(b.Service.Host(), now)
-		if err == nil {
-			// An expired anchor is the bundle's fault, so it is left out here.
-			_, err = certs.List{}.With(now, anchors...).Verify(h.Chain, b.Service.Host(), now)
-		}
-		if err == nil {
-			continue
-		}
-		if found := diagnosis.Of(err.Error()); found.Layer == diagnosis.Certificate {
+		// An expired anchor is the bundle's fault, so it is left out here.
+		if found, err := diagnosis.OfChain(h.Chain, certs.List{}.With(now, anchors...), b.Service.Host(), now); err != nil {
 			detail := prose.Quote(err.Error())
 			if leaf := h.Chain[0]; now.After(leaf.NotAfter) {
 				detail = "it expired at " + prose.Time(leaf.NotAfter)

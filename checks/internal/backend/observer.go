@@ -9,10 +9,12 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/checks/internal/memo"
+	"github.com/driftmend/driftmend/checks/internal/prose"
 )
 
 // Observer looks at each Service once in an observation, however many entries
@@ -22,6 +24,9 @@ type Observer struct {
 	workloads *checks.Workloads
 	backends  memo.Cache[key, Backend]
 	views     memo.Cache[Service, View]
+	pods      memo.Cache[checks.Object, *corev1.Pod]
+	podLabels memo.Cache[Service, labels.Set]
+	paths     memo.Cache[route, View]
 }
 
 // key has an owner under servedBy, whose handshakes are fenced by reads of the
@@ -50,6 +55,10 @@ func (o *Observer) OwnedBackend(ctx context.Context, s Service, owner checks.Obj
 			return Backend{Service: s, Unreachable: []error{err}}
 		}
 		b.Unready = sets.List(unready)
+		if meshed := b.Seen.Where(s.showsMeshIdentity); len(meshed) > 0 {
+			b.Seen = slices.DeleteFunc(b.Seen, s.showsMeshIdentity)
+			b.Intercepted = o.Interception(ctx, meshed[0].Endpoint, "it shows a mesh's certificate, for "+prose.Quote(meshed[0].Chain[0].URIs[0].String()))
+		}
 		return b
 	})
 }
@@ -129,7 +138,7 @@ func (o *Observer) shakeHands(ctx context.Context, s Service, endpoints []checks
 func sortAttempts(s Service, attempts []attempt) Backend {
 	b, working := Backend{Service: s}, map[string]bool{}
 	for _, a := range attempts {
-		if a.err == nil {
+		if b.Ready = append(b.Ready, a.Endpoint); a.err == nil {
 			b.Seen, working[a.Route] = append(b.Seen, a.Handshake), true
 		}
 	}

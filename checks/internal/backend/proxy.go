@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"net/http"
+	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -39,8 +40,22 @@ func (o *Observer) View(ctx context.Context, s Service) View {
 		case err != nil:
 			return noView(err)
 		}
-		return explainProxy(reply)
+		return o.compared(ctx, explainProxy(reply), o.Backend(ctx, s))
 	})
+}
+
+// compared takes it as evidence if the API server met another server than we did.
+func (o *Observer) compared(ctx context.Context, view View, b Backend) View {
+	if view.Fault == nil || !b.Complete() || slices.ContainsFunc(b.Seen, func(h Handshake) bool { return h.NeedsClientCertificate }) {
+		return view
+	}
+	switch first := b.Seen[0]; view.Fault.Reason {
+	case ReasonClientCertificate:
+		view.Fault = o.Interception(ctx, first.Endpoint, "the API server is asked for a client certificate, and a handshake by "+first.Route+" is not")
+	case ReasonNotTLS:
+		view.Fault = o.Interception(ctx, first.Endpoint, "the API server is answered in plain text, and a handshake by "+first.Route+" with TLS")
+	}
+	return view
 }
 
 func noView(err error) View {

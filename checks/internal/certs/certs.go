@@ -95,6 +95,20 @@ func (l List) Unusable(host string, now time.Time) error {
 	return err
 }
 
+// Signers returns the chain's leaf, the certificate that signed it, and so on up, as far as
+// they are in the chain or among others. Of several with one key it takes the last to expire.
+func (l List) Signers(others List) List {
+	path, candidates := slices.Clone(l[:1]), slices.Concat(l[1:], others)
+	for top := l[0]; !SelfSigned(top); path = append(path, top) {
+		parents := candidates.Where(func(parent *x509.Certificate) bool { return !path.Has(parent) && Issued(parent, top) })
+		if len(parents) == 0 {
+			break
+		}
+		top = slices.MaxFunc(parents, func(a, b *x509.Certificate) int { return a.NotAfter.Compare(b.NotAfter) })
+	}
+	return path
+}
+
 // FirstToExpire returns the certificate that expires first. The list must not be empty.
 func (l List) FirstToExpire() *x509.Certificate {
 	return slices.MinFunc(l, func(a, b *x509.Certificate) int { return a.NotAfter.Compare(b.NotAfter) })

@@ -1,6 +1,6 @@
-// Package diagnosis turns the text of a failed call into a cause and a cure.
-// The API server is written in Go, so its errors use the same words as our own
-// handshakes and verifications do, and one table serves both.
+// Package diagnosis finds the cause of a failed call, and its cure. Certificates
+// that we have seen are judged by what they hold. Of a handshake that failed, or
+// a call that the API server made, there is only the error's text to go by.
 package diagnosis
 
 import (

@@ -10,38 +10,23 @@ func when(layer Layer, cause, cure string, signs ...string) row {
 	return row{signs, Diagnosis{layer, cause, cure}}
 }
 
-const reissue = "issue the serving certificate again, "
-
-// table is searched in order. x509 reports several specific faults inside
-// "signed by unknown authority", so those rows come before that one.
+// table is searched in order. x509 reports several specific faults inside "signed by unknown
+// authority", so those rows come before that one. Its "parent certificate cannot sign" has no
+// row, since it says that also of an older self-signed leaf that merely has the same subject.
 var table = []row{
-	when(Certificate, "the certificate is signed with SHA-1 or MD5, which the API server rejects",
-		reissue+"signed with SHA-256", "insecure algorithm"),
-	when(Certificate, "a key in the chain is too short",
-		reissue+"with ECDSA keys, or RSA keys of 2048 bits", "keys are insecure"),
-	when(Certificate, "the certificate has its name only in the common name, which the API server does not read",
-		reissue+"with the Service's name, ending in .svc, as a subject alternative name", "legacy Common Name"),
-	when(Certificate, "the certificate does not name the Service",
-		reissue+"with the Service's name, ending in .svc, as a subject alternative name", "certificate is valid for", "not valid for any names"),
-	when(Certificate, "a certificate in the chain is not valid yet",
-		"set the clock of the machine that issued it, and issue it again", "is before"),
-	when(Certificate, "a certificate in the chain has expired",
-		"have it renewed, and restart the pods if they do not reload it", "has expired"),
-	when(Certificate, "the certificate or its CA is not meant for servers",
-		reissue+"with the extended key usage serverAuth, from a CA that allows it", "incompatible key usage", "not authorized for an extended key usage"),
-	when(Certificate, "the certificate that signed it is not marked as a CA",
-		reissue+"from a CA that has CA:TRUE and the key usage certSign", "not authorized to sign other", "parent certificate cannot sign"),
-	when(Certificate, "its CA's name constraints do not allow its names",
-		reissue+"from a CA that may sign names under .svc", "not authorized to sign for this name", "name constraints"),
-	when(Certificate, "the chain is longer than its CA's path length allows",
-		reissue+"from a CA nearer to the root", "too many intermediates"),
-	when(Certificate, "a certificate in the chain has a critical extension that the API server does not know",
-		reissue+"without that extension", "unhandled critical extension"),
-	when(Certificate, "the chain's certificate policies contradict one another",
-		reissue+"under a policy that its CA allows", "no valid chains built"),
-	when(Certificate, "the certificate has a kind of key or signature that the API server does not support",
-		reissue+"with an RSA key of at most 8192 bits, or ECDSA on P-256 or P-384",
-		"unsupported elliptic curve", "unsupported type of public key", "RSA key larger than", "algorithm unimplemented", "unsupported signature algorithm"),
+	{[]string{"insecure algorithm"}, weakSignature},
+	{[]string{"keys are insecure"}, shortKey},
+	{[]string{"legacy Common Name"}, commonNameOnly},
+	{[]string{"certificate is valid for", "not valid for any names"}, wrongName},
+	{[]string{"is before"}, notYetValid},
+	{[]string{"has expired"}, expired},
+	{[]string{"incompatible key usage", "not authorized for an extended key usage"}, notForServers},
+	{[]string{"not authorized to sign other"}, signerIsNoCA},
+	{[]string{"not authorized to sign for this name", "name constraints"}, nameNotAllowed},
+	{[]string{"too many intermediates"}, chainTooLong},
+	{[]string{"unhandled critical extension"}, unknownExtension},
+	{[]string{"no valid chains built"}, policiesConflict},
+	{[]string{"unsupported elliptic curve", "unsupported type of public key", "RSA key larger than", "algorithm unimplemented", "unsupported signature algorithm"}, unsupportedKey},
 	when(Certificate, "the certificate is malformed, so the API server cannot parse it",
 		reissue+"with a current tool; a negative serial number is the usual fault", "failed to parse certificate"),
 

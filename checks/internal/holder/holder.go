@@ -3,6 +3,7 @@ package holder
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -47,6 +48,9 @@ type Entry struct {
 	// Inapplicable says why the bundle verifies no Service.
 	Inapplicable string
 	Service      backend.Service
+	// ServicePath is the path at which a webhook's server is called, and ReviewVersions those that it reads.
+	ServicePath    string
+	ReviewVersions []string
 	// URL is set in place of Service for a webhook that is called by URL.
 	URL string
 	// Outage says what happens while the backend cannot be called.
@@ -55,8 +59,8 @@ type Entry struct {
 	// API is set for an aggregated API, and Webhook for an admission webhook.
 	API     *apiregistrationv1.APIService
 	Webhook *admissionv1.ValidatingWebhook
-	// StoredVersion is set for a conversion webhook, which is called for every other version.
-	StoredVersion string
+	// Group and StoredVersion are set for a conversion webhook, which is called for every other version.
+	Group, StoredVersion string
 }
 
 const byURL = "it is called by URL, and driftmend dials only Services"
@@ -104,6 +108,7 @@ func New(object runtime.Object) Holder {
 			h.Entries = append(h.Entries, webhookEntry(i, admissionv1.ValidatingWebhook{
 				Name: w.Name, ClientConfig: w.ClientConfig, Rules: w.Rules, FailurePolicy: w.FailurePolicy,
 				NamespaceSelector: w.NamespaceSelector, ObjectSelector: w.ObjectSelector, MatchConditions: w.MatchConditions,
+				SideEffects: w.SideEffects, AdmissionReviewVersions: w.AdmissionReviewVersions,
 			}))
 		}
 	}
@@ -140,6 +145,7 @@ func conversionEntries(crd apiextensionsv1.CustomResourceDefinitionSpec) []Entry
 	client := conversion.Webhook.ClientConfig
 	e := Entry{
 		Path: "/spec/conversion/webhook/clientConfig/caBundle", Bundle: client.CABundle, Inapplicable: byURL, URL: ptr.Deref(client.URL, ""),
+		Group:  crd.Group,
 		Outage: "its objects cannot be converted between versions, and deleted namespaces can hang in Terminating",
 	}
 	for _, version := range crd.Versions {
@@ -148,7 +154,7 @@ func conversionEntries(crd apiextensionsv1.CustomResourceDefinitionSpec) []Entry
 		}
 	}
 	if to := client.Service; to != nil {
-		e.call(backend.NewService(to.Namespace, to.Name, to.Port))
+		e.call(backend.NewService(to.Namespace, to.Name, to.Port), to.Path, conversion.Webhook.ConversionReviewVersions)
 	}
 	return []Entry{e}
 }
@@ -163,14 +169,14 @@ func webhookEntry(index int, webhook admissionv1.ValidatingWebhook) Entry {
 		e.Outage = "it fails open, so its policy is not being enforced"
 	}
 	if to := webhook.ClientConfig.Service; to != nil {
-		e.call(backend.NewService(to.Namespace, to.Name, to.Port))
+		e.call(backend.NewService(to.Namespace, to.Name, to.Port), to.Path, webhook.AdmissionReviewVersions)
 	}
 	return e
 }
 
 // call points a webhook at a Service.
-func (e *Entry) call(s backend.Service) {
-	e.Service, e.Inapplicable = s, ""
+func (e *Entry) call(s backend.Service, path *string, reviewVersions []string) {
+	e.Service, e.ServicePath, e.ReviewVersions, e.Inapplicable = s, cmp.Or(ptr.Deref(path, ""), "/"), reviewVersions, ""
 	if s == backend.NewService(metav1.NamespaceDefault, "kubernetes", nil) {
 		e.Inapplicable = "it is called through the API server's own Service, over a connection that needs no caBundle"
 	}

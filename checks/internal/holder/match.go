@@ -28,24 +28,43 @@ type Creation struct {
 // Matches reports whether a webhook's rules and objectSelector take in the
 // request. Its namespaceSelector and matchConditions may still leave it out.
 func (e Entry) Matches(c Creation) bool {
+	return e.HasRuleFor(admissionv1.Create, c) && e.SelectsObject(c.Labels)
+}
+
+// HasRuleFor reports whether a webhook's rules take in an operation on such an object.
+func (e Entry) HasRuleFor(operation admissionv1.OperationType, c Creation) bool {
 	otherScope := admissionv1.ClusterScope
 	if c.Namespace == "" {
 		otherScope = admissionv1.NamespacedScope
 	}
-	return e.Webhook != nil && selects(e.Webhook.ObjectSelector, c.Labels) &&
-		slices.ContainsFunc(e.Webhook.Rules, func(rule admissionv1.RuleWithOperations) bool {
-			return (rule.Scope == nil || *rule.Scope != otherScope) &&
-				hasAny(rule.Operations, admissionv1.OperationAll, admissionv1.Create) &&
-				hasAny(rule.APIGroups, "*", c.Resource.Group) &&
-				(c.Version == "" || hasAny(rule.APIVersions, "*", c.Version)) &&
-				hasAny(rule.Resources, "*", "*/*", c.Resource.Resource, c.Resource.Resource+"/*")
-		})
+	return e.Webhook != nil && slices.ContainsFunc(e.Webhook.Rules, func(rule admissionv1.RuleWithOperations) bool {
+		return (rule.Scope == nil || *rule.Scope != otherScope) &&
+			hasAny(rule.Operations, admissionv1.OperationAll, operation) &&
+			hasAny(rule.APIGroups, "*", c.Resource.Group) &&
+			(c.Version == "" || hasAny(rule.APIVersions, "*", c.Version)) &&
+			hasAny(rule.Resources, "*", "*/*", c.Resource.Resource, c.Resource.Resource+"/*")
+	})
+}
+
+// SelectsObject reports whether a webhook's objectSelector takes in an object with these labels.
+func (e Entry) SelectsObject(object labels.Set) bool {
+	return selects(e.Webhook.ObjectSelector, object)
 }
 
 // SelectsNamespace reports whether a webhook's namespaceSelector takes in a
 // namespace with these labels.
 func (e Entry) SelectsNamespace(namespace labels.Set) bool {
 	return selects(e.Webhook.NamespaceSelector, namespace)
+}
+
+// SelectsNamespacesByName reports whether a webhook's namespaceSelector asks for no label but the name.
+func (e Entry) SelectsNamespacesByName() bool {
+	parsed, err := metav1.LabelSelectorAsSelector(e.Webhook.NamespaceSelector)
+	if err != nil {
+		return true
+	}
+	requirements, _ := parsed.Requirements()
+	return !slices.ContainsFunc(requirements, func(r labels.Requirement) bool { return r.Key() != corev1.LabelMetadataName })
 }
 
 // NamespaceLabels reads a namespace's labels. With an error it still returns the
@@ -65,6 +84,9 @@ func hasAny[T comparable](list []T, wanted ...T) bool {
 // selects takes a selector that does not parse to match: the API server then
 // fails the request, which blocks it just as well.
 func selects(selector *metav1.LabelSelector, set labels.Set) bool {
+	if selector == nil || len(selector.MatchLabels)+len(selector.MatchExpressions) == 0 {
+		return true
+	}
 	parsed, err := metav1.LabelSelectorAsSelector(selector)
-	return selector == nil || err != nil || parsed.Matches(set)
+	return err != nil || parsed.Matches(set)
 }

@@ -18,6 +18,8 @@ type Writer struct {
 	Name string
 	// Advice says what to look at when its bundle is wrong.
 	Advice string
+	// Renewal says how to have it make a new CA and certificate.
+	Renewal string
 	// RenewsWithin is how little time its certificates have left when it renews
 	// them, where that is later than our own notice would come.
 	RenewsWithin time.Duration
@@ -32,15 +34,26 @@ var injectors = []struct {
 	annotations, labels []string
 }{
 	{
-		Writer:      Writer{Name: "cert-manager", Advice: "cert-manager's cainjector writes this bundle: see that it runs, and that the Certificate or Secret in the annotation is ready"},
+		Writer: Writer{
+			Name:   "cert-manager",
+			Advice: "cert-manager's cainjector writes this bundle: see that it runs, and that the Certificate or Secret in the annotation is ready",
+			Renewal: "have cert-manager issue them again with cmctl renew: the CA's Certificate first, if that is at fault, and then the serving one; " +
+				"see that cainjector runs, and restart the pods if they do not reload",
+		},
 		annotations: []string{InjectFromCertificate, InjectFromSecret, "cert-manager.io/inject-apiserver-ca"},
 	},
 	{
-		Writer:      Writer{"OpenShift", "OpenShift's service-ca operator writes this bundle: look at the pods in openshift-service-ca", time.Hour},
+		Writer: Writer{
+			"OpenShift", "OpenShift's service-ca operator writes this bundle: look at the pods in openshift-service-ca",
+			"delete the serving Secret, which OpenShift then issues again, and restart the pods; if the service CA itself has expired, rotate that first", time.Hour,
+		},
 		annotations: []string{"service.beta.openshift.io/inject-cabundle", "service.alpha.openshift.io/inject-cabundle"},
 	},
 	{
-		Writer: Writer{"OLM", "Operator Lifecycle Manager writes this bundle: look at the ClusterServiceVersion in its label olm.owner", day},
+		Writer: Writer{
+			"OLM", "Operator Lifecycle Manager writes this bundle: look at the ClusterServiceVersion in its label olm.owner",
+			"delete the serving Secret, and Operator Lifecycle Manager issues a new CA and certificate", day,
+		},
 		labels: []string{"olm.owner"},
 	},
 }
@@ -63,6 +76,7 @@ var addOns = []struct {
 	{"Knative", "its webhook", regexp.MustCompile(`\.knative\.dev$`), 0},
 	{"Tekton", "its webhook", regexp.MustCompile(`\.tekton\.dev$`), 0},
 	{"CloudNativePG", "its operator", regexp.MustCompile(`\.cnpg\.io$`), 7 * day},
+	{"Elastic's operator", "elastic-operator", regexp.MustCompile(`\.k8s\.elastic\.co$`), day},
 	{"Vault's injector", "the injector", regexp.MustCompile(`^vault\.hashicorp\.com$`), 0},
 }
 
@@ -81,7 +95,11 @@ func writerOf(h Holder, labels map[string]string) *Writer {
 	}
 	for _, addOn := range addOns {
 		if slices.ContainsFunc(names, addOn.names.MatchString) {
-			return &Writer{addOn.name, addOn.name + " writes this bundle itself: read the log of " + addOn.workload + ", and restart it to have the bundle written again", addOn.renewsWithin}
+			return &Writer{
+				Name: addOn.name, RenewsWithin: addOn.renewsWithin,
+				Advice:  addOn.name + " writes this bundle itself: read the log of " + addOn.workload + ", and restart it to have the bundle written again",
+				Renewal: "have " + addOn.name + " issue a new CA and certificate: delete the Secrets in which it keeps them, and restart " + addOn.workload,
+			}
 		}
 	}
 	return nil

@@ -31,6 +31,7 @@ type Source struct {
 	// DataWriter is that manager.
 	DataWriter string
 	Immutable  bool
+	Owners     []metav1.OwnerReference
 	// WriteTime is the last write by any manager.
 	WriteTime time.Time
 	// Metadata holds, encoded, all but its data that a write can change.
@@ -67,7 +68,7 @@ func Read(ctx context.Context, cluster checks.Cluster, object checks.Object) (So
 	writable := metav1.ObjectMeta{UID: meta.UID, Labels: meta.Labels, Annotations: meta.Annotations, OwnerReferences: meta.OwnerReferences, Finalizers: meta.Finalizers}
 	metadata, err := writable.Marshal()
 	return Source{
-		Metadata: metadata, Appliers: appliersOf(meta),
+		Metadata: metadata, Appliers: appliersOf(meta), Owners: meta.OwnerReferences,
 		Object: object, Exists: true, ResourceVersion: meta.ResourceVersion, Annotations: meta.Annotations, Data: data,
 		DataTime: lastWrite(meta, ownsData), DataWriter: owners.Newest(meta.ManagedFields, ownsData).Name,
 		Immutable: ptr.Deref(cmp.Or(secret.Immutable, configMap.Immutable), false),

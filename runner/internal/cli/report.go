@@ -29,6 +29,9 @@ func (s *settings) print(report runner.Report) error {
 	case formatJUnit:
 		return output.JUnit(s.App.Writer, report, s.failOn)
 	}
+	if s.Command.Name == "check" && !s.configured && len(report.Clusters) == 0 && report.ExitCode() == runner.ExitHealthy {
+		return styleFor(s.App.Writer).Audit(s.App.Writer, report)
+	}
 	return styleFor(s.App.Writer).Table(s.App.Writer, report)
 }
 

@@ -15,10 +15,12 @@ func checkCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "check",
 		Usage: "observe and report; write nothing",
-		Flags: withCommon(metricsFlags(), scopeFlags, reportFlags, clusterFlags, fleetFlags, engineFlags),
+		Flags: withCommon(append([]cli.Flag{
+			boolFlag("hook", "run as a deploy's hook: a broken webhook that the config does not list is only a warning"),
+		}, metricsFlags()...), scopeFlags, reportFlags, clusterFlags, fleetFlags, engineFlags),
 		Action: onEachCluster(func(s *settings) error {
 			// With no config, the audit is all that was asked for.
-			engine, err := s.newRunner(config.Invocation{StrictAudit: !s.configured})
+			engine, err := s.newRunner(config.Invocation{StrictAudit: !s.configured && !s.Bool("hook"), Thorough: !s.Bool("hook")})
 			if err != nil {
 				return err
 			}

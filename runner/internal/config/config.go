@@ -137,8 +137,9 @@ type Invocation struct {
 	StateNamespace string
 	// OwnNamespace is where driftmend's pod runs. Outside a cluster the state namespace stands in for it.
 	OwnNamespace string
-	StrictAudit  bool
-	RollSuspects bool
+	// StrictAudit is set for a check with no config, and Thorough for any check but a hook's.
+	StrictAudit, Thorough bool
+	RollSuspects          bool
 }
 
 // CheckNames returns the name of every check.
@@ -159,7 +160,7 @@ func (c Config) Checks(in Invocation) []checks.Check {
 	}
 	all := []checks.Check{
 		cabundle.New(cabundle.Options{
-			Bundles: c.CABundles, Audit: c.Audit, StrictAudit: in.StrictAudit, CertManager: c.Compat.CertManager,
+			Bundles: c.CABundles, Audit: c.Audit, StrictAudit: in.StrictAudit, Thorough: in.Thorough, CertManager: c.Compat.CertManager,
 			OwnNamespace: cmp.Or(in.OwnNamespace, in.StateNamespace), Probed: probed,
 		}),
 		apiready.NewWithWebhooks(c.APIs, c.Webhooks),
@@ -169,7 +170,7 @@ func (c Config) Checks(in Invocation) []checks.Check {
 		all = append(all, revision.New(revision.Options{
 			Selector: c.Revisions.Selector, Track: c.Revisions.Track, Reloader: c.Compat.Reloader, Wave: c.Compat.Wave,
 			ReloaderAutoAll: c.Compat.ReloaderAutoAll, RollSuspects: in.RollSuspects, Deadline: c.Restarts.Deadline,
-			InPlace: sidecar.Entries(c.Sidecars),
+			InPlace: sidecar.Entries(c.Sidecars), CountUntracked: in.StrictAudit,
 		}))
 	}
 	return all

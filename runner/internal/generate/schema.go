@@ -19,6 +19,8 @@ const (
 	durationPattern  = `^(0|[0-9]+(\.[0-9]+)?d|([0-9]+(\.[0-9]+)?d)?(([0-9]+(\.[0-9]*)?|\.[0-9]+)(ns|us|µs|ms|s|m|h))+)$`
 	twoPartPattern   = `^[^/]+/[^/]+$`
 	threePartPattern = `^[^/]+/[^/]+/[^/]+$`
+	// orOfTheRelease lets a chart's values name the release's namespace, which the chart fills in.
+	orOfTheRelease = `|\.Release\.Namespace`
 )
 
 // patterns catch the wrong shape in an editor. The reader checks the rest.
@@ -28,8 +30,8 @@ var patterns = map[reflect.Type]string{
 	reflect.TypeFor[checks.CARef]():            threePartPattern,
 	reflect.TypeFor[checks.SourceRef]():        twoPartPattern,
 	reflect.TypeFor[checks.WorkloadRef]():      threePartPattern,
-	reflect.TypeFor[config.NamespacePattern](): `^([^/]+/)?[-a-z0-9*]{1,63}$`,
-	reflect.TypeFor[config.Namespace]():        `^([^/]+/)?[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$`,
+	reflect.TypeFor[config.NamespacePattern](): `^([^/]+/)?[-a-z0-9*]{1,63}$` + orOfTheRelease,
+	reflect.TypeFor[config.Namespace]():        `^([^/]+/)?[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$` + orOfTheRelease,
 }
 
 // configSchema keeps to draft-07 and has no $ref, so that a chart's schema can embed it.

@@ -55,28 +55,11 @@ func (c *Client) Handshake(ctx context.Context, endpoint checks.Endpoint, server
 
 func (c *Client) handshakeBy(ctx context.Context, route Route, endpoint checks.Endpoint, serverName string) (served checks.Served, err error) {
 	connected := false
-	shake := func(ctx context.Context, conn net.Conn) (err error) {
+	err = c.connect(ctx, route, endpoint, func(ctx context.Context, conn net.Conn) (err error) {
 		connected = true
 		served, err = servedOn(ctx, conn, serverName)
 		return err
-	}
-	switch {
-	case route == ByAddress:
-		err = c.withSlot(ctx, c.dials, dialTimeout, func(ctx context.Context) error {
-			conn, err := new(net.Dialer).DialContext(ctx, "tcp", net.JoinHostPort(endpoint.Address, strconv.Itoa(int(endpoint.Port))))
-			if err != nil {
-				return err
-			}
-			defer func() { _ = conn.Close() }()
-			return shake(ctx, conn)
-		})
-	case endpoint.Pod.Name == "":
-		err = errors.New("it is not a pod")
-	default:
-		err = c.inPod(ctx, forwardTimeout, func(ctx context.Context) error {
-			return c.forward(ctx, endpoint.Pod, endpoint.Port, func(conn net.Conn) error { return shake(ctx, conn) })
-		})
-	}
+	})
 
 	failure := &checks.HandshakeError{Route: string(route), Err: err}
 	switch timedOut := errors.Is(err, context.DeadlineExceeded); {
@@ -96,6 +79,26 @@ func (c *Client) handshakeBy(ctx context.Context, route Route, endpoint checks.E
 		failure.Failure = checks.HungUp
 	}
 	return served, failure
+}
+
+// connect calls use with a connection to an endpoint, and a context that bounds its time.
+func (c *Client) connect(ctx context.Context, route Route, endpoint checks.Endpoint, use func(context.Context, net.Conn) error) error {
+	switch {
+	case route == ByAddress:
+		return c.withSlot(ctx, c.dials, dialTimeout, func(ctx context.Context) error {
+			conn, err := new(net.Dialer).DialContext(ctx, "tcp", net.JoinHostPort(endpoint.Address, strconv.Itoa(int(endpoint.Port))))
+			if err != nil {
+				return err
+			}
+			defer func() { _ = conn.Close() }()
+			return use(ctx, conn)
+		})
+	case endpoint.Pod.Name == "":
+		return errors.New("it is not a pod")
+	}
+	return c.inPod(ctx, forwardTimeout, func(ctx context.Context) error {
+		return c.forward(ctx, endpoint.Pod, endpoint.Port, func(conn net.Conn) error { return use(ctx, conn) })
+	})
 }
 
 // isTLSFailure reports whether the server sent something that ended the

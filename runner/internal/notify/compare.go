@@ -112,7 +112,7 @@ func (c comparison) against(told record) (n news, next record, isNews bool) {
 func (c comparison) follow(old entry) (entry, []change) {
 	all, wanted := c.view.findings[old.subject], c.wanted(old.subject)
 	switch {
-	case !c.wants(old.Status):
+	case !c.wants(old.Status) && (c.Statuses != nil || old.Status != checks.Warning || !slices.Contains(checks.HolderKinds(), old.Object.Kind)):
 		// The config has changed, and the fault has not.
 		return entry{}, nil
 	case c.view.unsteady.Has(old.subject):
@@ -125,6 +125,8 @@ func (c comparison) follow(old entry) (entry, []change) {
 		return entry{old.subject, verdictOf(wanted[0]), c.narrowing}, []change{newChange(wanted, old.Status)}
 	case slices.ContainsFunc(all, isUndecided):
 		return old, nil
+	case len(all) > 0 && verdictOf(all[0]) == old.verdict:
+		return entry{}, nil
 	case len(all) > 0:
 		return entry{}, []change{newChange(all, old.Status)}
 	case c.narrowing != "" && c.narrowing != old.Narrowing, c.view.mayHaveMissed(old.subject):
@@ -137,7 +139,7 @@ func (c comparison) follow(old entry) (entry, []change) {
 // an event and not a state, so it takes another way: see repairsIn.
 func (c comparison) wanted(s subject) (wanted []*checks.Finding) {
 	for _, finding := range c.view.findings[s] {
-		if finding.Status != checks.Fixed && c.wants(finding.Status) {
+		if finding.Status != checks.Fixed && (c.wants(finding.Status) || c.Statuses == nil && finding.RefusesRequests()) {
 			wanted = append(wanted, finding)
 		}
 	}

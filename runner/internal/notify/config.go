@@ -20,7 +20,8 @@ type Destination struct {
 	Format Format `json:"format"`
 	// URLEnv names the environment variable that holds the URL, which is a secret.
 	URLEnv string `json:"urlEnv"`
-	// Statuses are those that a finding must enter or leave to cause a message. The default is failed and drifted.
+	// Statuses are those that a finding must enter or leave to cause a message. The default is failed and drifted,
+	// and the warning about a broken webhook that fails closed.
 	Statuses []Status `json:"statuses,omitempty"`
 }
 

@@ -33,7 +33,8 @@ func addEventNeeds(needs *checks.Needs) {
 		switch object := access.Object; {
 		case slices.Contains(checks.WorkloadKinds(), object.Kind):
 			needs.Write("create", object.Sibling(checks.Event, ""))
-		case slices.Contains(checks.HolderKinds(), object.Kind) && access.Verb != "list":
+		// Of the checks that list holders, only the audit reports on what it finds, and only it lists this kind.
+		case slices.Contains(checks.HolderKinds(), object.Kind) && (access.Verb != "list" || object.Kind == checks.ValidatingWebhooks):
 			// The API accepts Events about cluster-scoped objects only in default.
 			needs.Write("create", checks.Object{Kind: checks.Event, Namespace: metav1.NamespaceDefault})
 		}

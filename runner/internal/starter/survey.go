@@ -85,7 +85,7 @@ func (s *Survey) findBundles(ctx context.Context, env checks.Env) []cabundle.Sug
 		return nil
 	}
 	faults := map[checks.HolderRef][]string{}
-	for _, finding := range cabundle.New(cabundle.Options{Audit: true, StrictAudit: true}).Observe(ctx, env).Findings {
+	for _, finding := range cabundle.New(cabundle.Options{Audit: true, StrictAudit: true, Thorough: true}).Observe(ctx, env).Findings {
 		if holder := checks.HolderRef(finding.Object); finding.Status == checks.Drifted && !slices.Contains(faults[holder], finding.Message) {
 			faults[holder] = append(faults[holder], finding.Message)
 		}

@@ -1,0 +1,88 @@
+package cabundle
+
+import (
+	"context"
+	"net/url"
+	"slices"
+	"time"
+
+	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/internal/backend"
+	"github.com/driftmend/driftmend/checks/internal/certs"
+	"github.com/driftmend/driftmend/checks/internal/holder"
+)
+
+// secretUse is what is known of whether a Service's pods serve a Secret.
+type secretUse int
+
+const (
+	mayServeIt secretUse = iota
+	servesIt
+	servesAnother
+)
+
+// servingOf takes the chain that the Secret holds, which may be none.
+func (o *observer) servingOf(ctx context.Context, s backend.Service, secret checks.Object, stored certs.List) secretUse {
+	seen := o.backends.Backend(ctx, s).Seen
+	if serves(seen, stored) {
+		return servesIt
+	}
+	var mounts []checks.Object
+	// A pod that cannot be read leaves the question open, which is the cautious answer.
+	if pod, err := o.backends.AnyPod(ctx, s); err == nil && pod != nil {
+		mounts = mounted(pod, checks.Secret)
+	}
+	hasOwnCertificate := len(seen) > 0 && !slices.ContainsFunc(seen, func(h backend.Handshake) bool { return !names(h.Chain, s.Host()) })
+	switch {
+	case hasOwnCertificate && len(stored) > 0 && !names(stored, s.Host()):
+		// A pod may serve two Secrets, on two ports.
+		return servesAnother
+	case slices.Contains(mounts, secret):
+		return servesIt
+	case len(mounts) > 0 && (hasOwnCertificate || !names(stored, s.Host())):
+		return servesAnother
+	}
+	return mayServeIt
+}
+
+func serves(seen backend.Handshakes, chain certs.List) bool {
+	return len(chain) > 0 && slices.ContainsFunc(seen, func(h backend.Handshake) bool { return h.Chain[0].Equal(chain[0]) })
+}
+
+func names(chain certs.List, host string) bool {
+	return len(chain) > 0 && chain[0].VerifyHostname(host) == nil
+}
+
+// dependents returns each bundle in the cluster that a new certificate in a Secret would concern: those
+// of hosts, which it will name, and those of any other address at which the stored one is served.
+func (o *observer) dependents(ctx context.Context, secret checks.Object, stored certs.List, hosts []string) ([]issuedEntry, error) {
+	holders, err := o.listAll(ctx, checks.HolderKinds()...)
+	var all []issuedEntry
+	for _, h := range holders {
+		for _, e := range h.Entries {
+			near := e.Service.Namespace == secret.Namespace || slices.Contains(hosts, e.Service.Host()) || names(stored, e.Service.Host())
+			if e.Inapplicable == "" && near || trustsByURL(e, stored) {
+				all = append(all, issuedEntry{Entry: e, holder: h.Object})
+			}
+		}
+	}
+	return slices.Concat(checks.InParallel(all, func(e issuedEntry) []issuedEntry {
+		if e.URL != "" {
+			return []issuedEntry{e}
+		}
+		e.backend = o.backends.Backend(ctx, e.Service)
+		if slices.Contains(hosts, e.Service.Host()) {
+			return []issuedEntry{e}
+		}
+		if use := o.servingOf(ctx, e.Service, secret, stored); use == servesIt || use == mayServeIt && names(stored, e.Service.Host()) && !e.backend.Missing() {
+			return []issuedEntry{e}
+		}
+		return nil
+	})...), err
+}
+
+// trustsByURL reports whether a webhook that is called by URL would accept the chain there.
+func trustsByURL(e holder.Entry, chain certs.List) bool {
+	address, err := url.Parse(e.URL)
+	return e.URL != "" && err == nil && len(chain) > 0 && certs.Parse(e.Bundle).Verifies(chain, address.Hostname(), time.Now())
+}
