@@ -32,7 +32,10 @@ func (b build) fix(config string) contender {
 func (b build) timed(config string, args ...string) contender {
 	return func(ctx context.Context) (result outcome, err error) {
 		var output bytes.Buffer
-		cmd := exec.CommandContext(ctx, b.path, slices.Concat(args, []string{"--config", "-", "--dial", "address"})...)
+		cmd := exec.CommandContext(ctx, b.path, slices.Concat(args, []string{"--dial", "address"})...)
+		if config != "" {
+			cmd.Args = append(cmd.Args, "--config", "-")
+		}
 		cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(config), &output, &output
 		if err := cmd.Start(); err != nil {
 			return result, err

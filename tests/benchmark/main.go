@@ -56,6 +56,8 @@ func main() {
 		os.Exit(2)
 	}
 
+	// These two measure today's code alone.
+	*withRelease = *withRelease && !slices.Contains(b.works, "watching") && !slices.Contains(b.works, "contexts")
 	// No controller runs, so that the two cores serve only the contender and the API server.
 	options := cluster.Options{Level: cluster.API, NoAudit: true, Programs: []string{driftmendPackage}}
 	if *withRelease {
@@ -136,7 +138,7 @@ func (b *bench) run(ctx context.Context) error {
 		return b.measureContexts(ctx)
 	}
 	if slices.Contains(b.works, "webhooks") {
-		if err := b.webhooks(ctx); err != nil {
+		if err := errors.Join(b.webhooks(ctx), b.audits(ctx)); err != nil {
 			return err
 		}
 	}

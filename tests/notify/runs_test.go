@@ -180,3 +180,29 @@ func TestBadSettings(t *testing.T) {
 	unset.Expect("ca-bundle", p.webhook, "fixed/InvalidBundle")
 	assert.Contains(t, unset.Stderr, "CHAT_URL is not set")
 }
+
+func TestAnUnlistedWebhookThatFailsClosedIsNeverQuiet(t *testing.T) {
+	t.Parallel()
+	s := scenario.New(t)
+	closed, open, c := newPolicy(s, "closed"), newPolicy(s, "open"), newChat(t)
+	s.Update(open.webhook, func() { open.webhook.Webhooks[0].FailurePolicy = new(admissionv1.Ignore) })
+	config := s.Config("revisions: {enabled: false}\n%s", toChat)
+	job := c.told(s.LeastPrivileged(config))
+
+	check := s.RunWith(job, config, "check").Exits(1)
+	check.Expect("ca-bundle", closed.webhook, "drifted/InvalidBundle")
+	check.Expect("ca-bundle", open.webhook, "warning/InvalidBundle")
+	s.RunWith(job, config, "check", "--hook").Exits(0)
+	for range 2 {
+		s.RunWith(job, config, "fix").Exits(0).RepairsNothing().Expect("ca-bundle", closed.webhook, "warning/InvalidBundle")
+	}
+	s.SetCABundle(closed.webhook, closed.leaf.Root().PEM())
+	s.RunWith(job, config, "fix").Exits(0)
+
+	assert.Equal(t, []string{"driftmend in east: 1 warning", resolved}, c.titles())
+	for name, want := range map[string]int{closed.webhook.Name: 1, open.webhook.Name: 0} {
+		events, err := s.Cluster.Kube.CoreV1().Events(metav1.NamespaceDefault).List(t.Context(), metav1.ListOptions{FieldSelector: "involvedObject.name=" + name})
+		require.NoError(t, err)
+		assert.Len(t, events.Items, want, name)
+	}
+}

@@ -137,3 +137,18 @@ func TestRestartStaleNeverRollsAStranger(t *testing.T) {
 
 	assert.Contains(t, fix.Exits(1).WritesNothing().Expect(caBundle, webhook, "drifted/StalePods").Message, "/stranger-")
 }
+
+func TestServedByWarnsWhenItCanOnlyPinALeaf(t *testing.T) {
+	t.Parallel()
+	s := scenario.NewWithPods(t)
+	s.Secret("tls", objects.TLSData(pki.NewCA("never-sent").Issue(s.Service("api").DNSNames())))
+	s.PodBackend("api", objects.Serving("tls"))
+	webhook := objects.ValidatingWebhook(s.Service("api"), placeholder)
+	s.Create(webhook)
+	config := s.Config("caBundles: [{target: %s, servedBy: $NS/deployment/api}]", target(webhook))
+
+	s.Run(config, "fix").Exits(0).Expect(caBundle, webhook, "fixed/InvalidBundle")
+
+	s.Run(config, "check").Exits(0).Expect(caBundle, webhook, "warning/PinnedCertificate")
+	s.Run(bySecret(s, webhook), "check").Exits(0)
+}

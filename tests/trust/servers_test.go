@@ -39,9 +39,9 @@ type endpoint struct {
 }
 
 // podEndpoint puts a hollow pod behind a Service of the same name, and serves its port.
-func podEndpoint(s *scenario.Scenario, name string, initial server) *endpoint {
+func podEndpoint(s *scenario.Scenario, name string, initial server, tweaks ...objects.Tweak) *endpoint {
 	s.Create(objects.Service(name))
-	e := &endpoint{s: s, address: net.JoinHostPort(s.Pod(s.Deploy(name, objects.Hollow())).Status.PodIP, strconv.Itoa(fixture.Port))}
+	e := &endpoint{s: s, address: net.JoinHostPort(s.Pod(s.Deploy(name, append(tweaks, objects.Hollow())...)).Status.PodIP, strconv.Itoa(fixture.Port))}
 	s.Cleanup(e.stop)
 	e.serve(initial)
 	s.WaitForEndpoints(name, 1)
