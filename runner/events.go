@@ -50,7 +50,7 @@ func (r *Runner) recordEvents(ctx context.Context, report Report) {
 
 // isFailure reports whether a finding is worth a warning Event.
 func isFailure(finding checks.Finding) bool {
-	return finding.Status == checks.Failed || finding.RefusesRequests()
+	return finding.Status == checks.Failed || finding.Status == checks.Warning && finding.RefusesRequests()
 }
 
 // createEvents logs warning if any Event cannot be created. One that exists already is no failure.

@@ -109,7 +109,9 @@ func describeLags(lags []lag, unread error) []checks.Finding {
 		return nil
 	}
 	if len(lags) == 0 {
-		return []checks.Finding{finding.With(checks.Skipped, finding.Unobserved(unread).Reason, "whether pods are older than their sources was not seen: "+unread.Error())}
+		finding = finding.Unobserved(unread)
+		finding.Status, finding.Message = checks.Skipped, "whether pods are older than their sources was not seen: "+finding.Message
+		return []checks.Finding{finding}
 	}
 	slices.SortFunc(lags, func(a, b lag) int { return cmp.Or(a.written.Compare(b.written), a.workload.Compare(b.workload)) })
 	var longest []string

@@ -39,7 +39,7 @@ func TestAGatewayThatPassesOnlyOneKindOfStream(t *testing.T) {
 
 		check := s.RunWith(gateway, config, "check", "--dial", "port-forward")
 
-		check.Expect(caBundle, webhook, "warning/UnknownAuthority")
+		check.Expect(caBundle, webhook, "drifted/UnknownAuthority")
 		check.Expect("sidecar", deployment, "ok/Healthy")
 	}
 }

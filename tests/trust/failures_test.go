@@ -164,7 +164,7 @@ func TestAFirewallKeepsTheControlPlaneFromAWebhook(t *testing.T) {
 	config := bySecret(s, webhook)
 
 	assert.Contains(t, s.Run("", "check", "-n", s.Namespace).Exits(1).Expect(caBundle, webhook, "drifted/WebhookUnreachable").Hint, "firewalls")
-	assert.Contains(t, s.Run(config, "check").Expect(caBundle, webhook, "warning/WebhookUnreachable").Hint, "firewalls")
+	assert.Contains(t, s.Run(config, "check", "--hook").Expect(caBundle, webhook, "warning/WebhookUnreachable").Hint, "firewalls")
 	gate := s.Start(config, "wait")
 	s.Eventually("wait says what it waits for", func() bool { return strings.Contains(gate.Stderr(), "the API server cannot reach the backend") })
 	require.Empty(t, gate.Stdout())

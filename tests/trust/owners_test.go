@@ -53,7 +53,7 @@ func TestCertManagerSecretMustConsent(t *testing.T) {
 	s.Create(webhook)
 	config := s.Config("compat: {certManager: true}")
 
-	s.Run(s.Config("audit: true"), "fix").Exits(0).WritesNothing().Expect(caBundle, webhook, "warning/EmptyBundle")
+	s.Run(s.Config("audit: true"), "fix").Exits(0).RepairsNothing().Expect(caBundle, webhook, "warning/EmptyBundle")
 	s.Run(config, "fix").Exits(1).RepairsNothing().Expect(caBundle, webhook, "failed/NoConsent")
 
 	secret := objects.Secret("tls", nil)

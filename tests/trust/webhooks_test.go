@@ -169,7 +169,7 @@ func TestOneServiceIsProbedOnceHoweverManyEntriesCallIt(t *testing.T) {
 
 	assert.Equal(t, map[string]int{"ok": 6}, check.Report.Summary)
 	assert.Len(t, check.Requests.Where(isProxy), 1)
-	assert.Len(t, check.Requests.Where(isPortForward), 1)
+	assert.Len(t, check.Requests.Where(isPortForward), 1+2, "one handshake, and one review for each path")
 }
 
 func TestAProbeVouchesOnlyForWhatItCalled(t *testing.T) {
