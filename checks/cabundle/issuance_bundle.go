@@ -59,7 +59,11 @@ func (i *issuance) judgeEntry(finding checks.Finding, e issuedEntry, ordinary fu
 		finding.Repairs = patch("add the new CA", 0)
 		return finding.WithHint("driftmend fix adds it")
 	case i.live.leaf == nil || !i.live.covers(e.Service.Host()):
-		return finding.With(checks.Drifted, i.live.due.reason, i.object.String()+": "+i.live.due.message).WithHint("see the finding about that Secret, which driftmend issues")
+		finding = finding.With(checks.Drifted, i.live.due.reason, i.object.String()+": "+i.live.due.message).WithHint("see the finding about that Secret, which driftmend issues")
+		if i.evaluate(e).callsFail() {
+			return e.Down(finding)
+		}
+		return finding
 	}
 
 	finding = ordinary()

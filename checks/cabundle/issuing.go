@@ -152,7 +152,14 @@ func (o *observer) hostsOf(ctx context.Context, i issuance, called []backend.Ser
 
 // findUnlisted notes the bundles that depend on the Secret, and that the config does not give to it.
 func (o *observer) findUnlisted(ctx context.Context, i *issuance, listed []holder.Holder) error {
-	dependents, err := o.dependents(ctx, i.object, i.storedChain(), i.hosts)
+	chain := i.storedChain()
+	for _, e := range i.entries {
+		if len(chain) == 0 && len(e.backend.Seen) > 0 {
+			// The Secret is gone, and its pods still serve what it held.
+			chain = e.backend.Seen[0].Chain
+		}
+	}
+	dependents, err := o.dependents(ctx, i.object, chain, i.hosts)
 	if apierrors.IsForbidden(err) {
 		i.unsearched, err = err, nil
 	}

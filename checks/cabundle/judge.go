@@ -202,8 +202,7 @@ func (j judged) describe(finding checks.Finding, e holder.Entry) checks.Finding 
 		finding.Hint = cmp.Or(j.backend.MissingRule(), finding.Hint)
 	}
 	finding.Advisory, finding.Outage = j.status == checks.Warning, j.backend.Unrouted != nil
-	// A bundle that only lacks the next CA still works, and so do stale pods that it verifies.
-	if len(j.bundle) == 0 || len(j.failing) > 0 || j.backend.Fault() != nil {
+	if j.callsFail() {
 		finding = e.Down(finding)
 	}
 	if j.status == checks.Drifted && j.backend.Fault() == nil && e.Owner.Manager != "" {

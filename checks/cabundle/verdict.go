@@ -29,6 +29,11 @@ func evaluate(raw []byte, b backend.Backend, now time.Time) evaluation {
 	return evaluation{raw: raw, bundle: bundle, backend: b, now: now, failing: b.Rejected(bundle, now)}
 }
 
+// callsFail is false for a bundle that only lacks the next CA, and for stale pods that it verifies.
+func (e evaluation) callsFail() bool {
+	return len(e.bundle) == 0 || len(e.failing) > 0 || e.backend.Fault() != nil
+}
+
 // verdict is the outcome of an evaluation.
 type verdict struct {
 	status checks.Status
