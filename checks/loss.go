@@ -25,7 +25,8 @@ const (
 // evictsOne is set if the restart is the eviction of one pod.
 func (w *Workload) Loss(readers []string, evictsOne bool) Loss {
 	rolls := w.RestartBy == ByLabel && !evictsOne
-	guarded := slices.ContainsFunc(w.guarded, func(name string) bool { return len(readers) == 0 || slices.Contains(readers, name) })
+	guarded := slices.ContainsFunc(w.probed, func(name string) bool { return len(readers) == 0 || slices.Contains(readers, name) }) ||
+		len(readers) > 0 && !slices.ContainsFunc(readers, func(name string) bool { return !slices.Contains(w.runToEnd, name) })
 	switch {
 	case rolls && w.keepsOld && guarded:
 		return LosesNothing
@@ -37,12 +38,15 @@ func (w *Workload) Loss(readers []string, evictsOne bool) Loss {
 	return MayLoseAllPods
 }
 
-// guardedContainers returns those that have a probe to pass, or that must run to their end.
-func guardedContainers(spec *corev1.PodSpec) (names []string) {
+// guardedContainers returns those that have a probe to pass, and those that must run to their end.
+func guardedContainers(spec *corev1.PodSpec) (probed, runToEnd []string) {
 	for i, c := range slices.Concat(spec.InitContainers, spec.Containers) {
-		if c.ReadinessProbe != nil || c.StartupProbe != nil || i < len(spec.InitContainers) && c.RestartPolicy == nil {
-			names = append(names, c.Name)
+		switch {
+		case c.ReadinessProbe != nil || c.StartupProbe != nil:
+			probed = append(probed, c.Name)
+		case i < len(spec.InitContainers) && c.RestartPolicy == nil:
+			runToEnd = append(runToEnd, c.Name)
 		}
 	}
-	return names
+	return probed, runToEnd
 }

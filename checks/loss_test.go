@@ -43,3 +43,15 @@ func TestWhatABadValueWouldCost(t *testing.T) {
 		assert.Equal(t, test.want, NewWorkload(test.object).Loss([]string{test.reader}, false), name)
 	}
 }
+
+func TestAnInitContainerGuardsOnlyWhatItAloneReads(t *testing.T) {
+	workload := NewWorkload(&appsv1.Deployment{Spec: appsv1.DeploymentSpec{
+		Replicas: new(int32(1)),
+		Strategy: appsv1.DeploymentStrategy{RollingUpdate: &appsv1.RollingUpdateDeployment{MaxSurge: new(intstr.FromInt(1)), MaxUnavailable: new(intstr.FromInt(0))}},
+		Template: corev1.PodTemplateSpec{Spec: corev1.PodSpec{InitContainers: []corev1.Container{{Name: "migrate"}}, Containers: []corev1.Container{{Name: "app"}}}},
+	}})
+
+	assert.Equal(t, LosesNothing, workload.Loss([]string{"migrate"}, false))
+	assert.Equal(t, GoesDown, workload.Loss([]string{"app", "migrate"}, false))
+	assert.Equal(t, GoesDown, workload.Loss(nil, false))
+}

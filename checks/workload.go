@@ -63,8 +63,8 @@ type Workload struct {
 	update workloadkind.Update
 	// keepsOld and allAtOnce are as in workloadkind.Fields.
 	keepsOld, allAtOnce bool
-	// guarded names the containers that must work for a new pod to turn ready.
-	guarded []string
+	// probed and runToEnd name the containers that must work for a new pod to turn ready.
+	probed, runToEnd []string
 	// sources names the Secrets and ConfigMaps that its template refers to.
 	sources []podinfo.Source
 	// reportsPods is set if its status counts at least one pod.
@@ -78,6 +78,7 @@ func NewWorkload(object runtime.Object) *Workload { return newWorkload(workloadk
 
 func newWorkload(row workloadkind.Row, fields workloadkind.Fields) *Workload {
 	meta := fields.Meta
+	probed, runToEnd := guardedContainers(&fields.Template.Spec)
 	w := &Workload{
 		Object:             Object{Kind: Kind(row.Kind), Namespace: meta.Namespace, Name: meta.Name},
 		UID:                meta.UID,
@@ -101,10 +102,10 @@ func newWorkload(row workloadkind.Row, fields workloadkind.Fields) *Workload {
 		update:             fields.Update,
 		keepsOld:           fields.KeepsOld,
 		allAtOnce:          fields.AllAtOnce,
-		guarded:            guardedContainers(&fields.Template.Spec),
-		sources:            podinfo.Sources(&fields.Template.Spec),
-		reportsPods:        fields.Reported > 0,
-		neverObserved:      fields.ObservedGeneration == 0,
+		probed:             probed, runToEnd: runToEnd,
+		sources:       podinfo.Sources(&fields.Template.Spec),
+		reportsPods:   fields.Reported > 0,
+		neverObserved: fields.ObservedGeneration == 0,
 	}
 	// Until the controller has seen the current spec, its conditions are about an earlier one.
 	if w.Observed {

@@ -134,6 +134,8 @@ func (d dependency) describe(keys sets.Set[string]) string {
 	switch {
 	case !d.exists:
 		return what + " was deleted"
+	case wasLastPutBack(d.record):
+		return what + " was changed and put back between two runs"
 	case len(keys) == 1:
 		what = "key " + sets.List(keys)[0] + " of " + what
 	case len(keys) > 1:

@@ -54,3 +54,17 @@ func wasPutBack(old checks.SourceRecord, present checks.Snapshot, content source
 	return content.Exists && !firstApply && content.DataTime.After(old.DataTime) && content.Immutable == old.Immutable &&
 		bytes.Equal(old.Snapshot.Data, present.Data) && bytes.Equal(old.Snapshot.Metadata, present.Metadata)
 }
+
+// wasLastPutBack reports whether a source's last change left every tracked key as it was.
+func wasLastPutBack(record checks.SourceRecord) bool {
+	changed := false
+	for _, key := range record.Keys {
+		if markFor(key, false).Serial != record.Latest.Serial {
+			continue
+		}
+		if changed = true; len(key.Past) == 0 || !bytes.Equal(key.Past[len(key.Past)-1].Digest, presentDigest(key)) {
+			return false
+		}
+	}
+	return changed
+}

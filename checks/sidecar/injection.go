@@ -20,6 +20,7 @@ import (
 type injection struct {
 	// obstacle is empty if it would.
 	obstacle, cure string
+	injectorDown   bool
 	dependsOn      []checks.Object
 	err            error
 }
@@ -30,6 +31,18 @@ type injectionKey struct {
 }
 
 func (o *observer) injectionOf(ctx context.Context, s subject) injection {
+	next := o.injectionByWebhooks(ctx, s)
+	if next.obstacle == "" || next.injectorDown {
+		return next
+	}
+	// A policy inside the API server can inject too, which only a pod that it has changed shows.
+	if injected, err := o.youngestHasSidecar(ctx, s); err != nil || injected {
+		return injection{err: err}
+	}
+	return next
+}
+
+func (o *observer) injectionByWebhooks(ctx context.Context, s subject) injection {
 	return o.injections.Value(injectionKey{s.object, s.entry}, func() injection {
 		if _, declared := sidecarIn(s.workload.Template.Spec(), s.Container); declared {
 			return injection{}
@@ -44,14 +57,14 @@ func (o *observer) askInjectors(ctx context.Context, s subject) (next injection)
 		err = o.env.Cluster.List(ctx, checks.Query{Kind: checks.MutatingWebhooks}, func(item runtime.Object) { all = append(all, holder.New(item)) })
 		return all, err
 	})
-	namespaceLabels, namespaceErr := holder.NamespaceLabels(ctx, o.env.Cluster, s.object.Namespace)
+	namespace, namespaceErr := o.env.Workloads.Namespaces().Get(ctx, s.object.Namespace)
 	if next.err = cmp.Or(err, namespaceErr); next.err != nil {
 		return next
 	}
 	pod := holder.Creation{Resource: corev1.Resource("pods"), Namespace: s.object.Namespace, Labels: s.workload.Template.Labels}
 	for _, h := range holders {
 		for _, e := range h.Entries {
-			if !e.Matches(pod) || !e.SelectsNamespace(namespaceLabels) {
+			if !e.Matches(pod) || !e.SelectsNamespace(namespace.Labels) {
 				continue
 			}
 			if next.dependsOn = append(next.dependsOn, h.Object); e.Inapplicable != "" {
@@ -62,6 +75,7 @@ func (o *observer) askInjectors(ctx context.Context, s subject) (next injection)
 			if fault := cmp.Or(b.Fault(), b.Distrust(e.Bundle, time.Now())); fault != nil {
 				next.obstacle = fmt.Sprintf("a new one may not get the sidecar while the webhook %s of %s is down: %s", e.Part, h.Object, fault.Message)
 				next.cure = cmp.Or(fault.Hint, "restore its caBundle") + "; the repair then goes on by itself"
+				next.injectorDown = true
 				return next
 			}
 			if len(b.Unreachable) > 0 && b.MissingRule() != "" {
@@ -71,10 +85,6 @@ func (o *observer) askInjectors(ctx context.Context, s subject) (next injection)
 	}
 	if len(next.dependsOn) > 0 {
 		return next
-	}
-	// A policy inside the API server can inject too, which only a pod that it has changed shows.
-	if injected, err := o.youngestHasSidecar(ctx, s); err != nil || injected {
-		return injection{err: err}
 	}
 	return injection{
 		obstacle: "a new one would not get the sidecar: its template lacks it, and no mutating webhook is called for its pods",

@@ -86,6 +86,23 @@ func (o *observer) withRepairs(ctx context.Context, finding checks.Finding, s su
 	return finding.WithHint("driftmend fix tries: " + strings.Join(names, ", then "))
 }
 
+// withNextPod keeps other checks from restarting a workload whose new pods could be worse than one that needs no repair yet.
+func (o *observer) withNextPod(ctx context.Context, finding checks.Finding, s subject) checks.Finding {
+	reloads := slices.ContainsFunc(s.Repair, func(step Step) bool { return step.HTTP != nil || step.Exec != nil })
+	switch {
+	case s.workload == nil:
+	case finding.Reason == ReasonVolumeLagging && reloads:
+		// A new pod would start with a config that no reload has tried.
+		finding.Unstartable = ReasonVolumeLagging
+	case finding.Status.Healthy() && slices.ContainsFunc(s.Repair, Step.disruptive):
+		if next := o.injectionByWebhooks(ctx, s); next.injectorDown {
+			finding.DependsOn, finding.Unstartable = slices.Concat(finding.DependsOn, next.dependsOn), ReasonMissing
+			finding.Message = prose.Clauses(finding.Message, "no pod is replaced, since "+next.obstacle)
+		}
+	}
+	return finding
+}
+
 // describeOwner is for a pod that no workload owns.
 func describeOwner(pod *corev1.Pod) string {
 	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {

@@ -125,7 +125,7 @@ func (o *observer) observe(ctx context.Context, s subject) []checks.Finding {
 		}
 		o.pods.do(func() {
 			if verdict, selected := o.observePod(ctx, podFinding, s, pod); selected {
-				findings = append(findings, s.guard(verdict))
+				findings = append(findings, s.guard(o.withNextPod(ctx, verdict, s)))
 			}
 		})
 		return findings

@@ -58,3 +58,19 @@ func TestLimitsThatCannotBeReadAreReported(t *testing.T) {
 	refused := s.RunWith(scenario.RunOptions{User: cluster.User{Name: s.Namespace}}, "", "fix", "--installed", s.StateNamespace).Exits(3).WritesNothing()
 	assert.Contains(t, refused.Stderr, `grant {apiGroups: ["batch"], resources: [cronjobs], verbs: [list]} in namespace `+s.StateNamespace)
 }
+
+func TestALaptopKeepsToTheSharedSourcesOfAnInstallation(t *testing.T) {
+	t.Parallel()
+	s := scenario.New(t)
+	other := s.In(s.Namespace + "-2")
+	deployReader(s)
+	deployReader(other)
+	install(t, s, root, s.StateNamespace, "driftmend", s.Config("restarts: {sharedSources: [secret/db]}"))
+	both := []string{"fix", "--no-wait", "-n", s.Namespace, "-n", other.Namespace}
+	s.Run("restarts: {settle: 0s}", both...).Exits(0)
+	rotate(s)
+	rotate(other)
+	s.NextSecond()
+
+	assert.Len(t, s.Run("restarts: {settle: 0s}", both...).Exits(0).Landed(), 1)
+}

@@ -248,3 +248,27 @@ func TestAPodsPredecessorHoldsTheOnlyNode(t *testing.T) {
 	s.WaitRolledOut(web)
 	heals(s, config)
 }
+
+func TestAValueThatAPodIsAlreadyCrashingOnTakesNoOtherWorkloadDown(t *testing.T) {
+	t.Parallel()
+	s := scenario.NewWithPods(t)
+	config, shared := configFor("", s), reading(s, "shared")
+	db := objects.StatefulSet("db", shared, picky)
+	s.Create(db)
+	web := s.Deploy("web", shared, picky)
+	s.WaitRolledOut(db)
+	baseline(s, config)
+	set(s, "shared", "bad")
+	s.NextSecond()
+	s.Delete(s.Pod(web))
+	s.Eventually("the new pod has crashed twice", func() bool {
+		pods := s.Pods(web)
+		return len(pods) == 1 && len(pods[0].Status.ContainerStatuses) == 1 && pods[0].Status.ContainerStatuses[0].RestartCount >= 2
+	})
+
+	spared := s.Run(config, "fix").Exits(1).RepairsNothing().Expect(revision, db, "failed/SourceSuspect")
+
+	assert.Contains(t, spared.Message, "/web has got that value by itself")
+	set(s, "shared", "corrected")
+	s.Run(config, "fix").Exits(0).Expect(revision, db, "fixed/SourceChanged")
+}

@@ -108,3 +108,22 @@ func TestNoPodIsReplacedIfNothingWouldInject(t *testing.T) {
 
 	assert.Contains(t, finding.Hint, "have the injector select the pods")
 }
+
+func TestARotationWaitsWhileNewPodsWouldLoseTheirSidecar(t *testing.T) {
+	t.Parallel()
+	s := scenario.NewWithPods(t)
+	mesh := brokenInjector(s, backend.InjectPath)
+	mesh.mend(t, s)
+	s.Secret("db", objects.Data{"PASSWORD": "old"})
+	web, config := s.Deploy("web", objects.EnvFromSecret("db"), objects.Annotated("driftmend.io/revisions", "true")), configOf(s, injected)
+	s.Run(config, "fix").Exits(0)
+	s.NextSecond()
+	s.SetCABundle(mesh.MutatingWebhookConfiguration, pki.NewCA("another-ca").PEM())
+	s.UpdateSecret("db", objects.Data{"PASSWORD": "new"})
+
+	s.Run(config, "fix", "--now").Exits(0).RepairsNothing().Expect("revision", web, "pending/SidecarMissing")
+
+	mesh.mend(t, s)
+	s.Run(config, "fix", "--now").Exits(0).Expect("revision", web, "fixed/SourceChanged")
+	assert.True(t, hasSidecar(s.Pod(web)))
+}

@@ -41,3 +41,18 @@ func TestASidecarThatIsToldToExitTwiceIsNotCrashing(t *testing.T) {
 
 	assert.EqualValues(t, 2, s.ContainerStatus(pod, "proxy").RestartCount)
 }
+
+func TestAnEmergencyRotationTriesTheReloadFirst(t *testing.T) {
+	t.Parallel()
+	s := scenario.NewWithPods(t)
+	s.Secret("db", objects.Data{"PASSWORD": "old"})
+	web := staleProxy(s, objects.EnvFromSecret("db"), objects.Annotated("driftmend.io/revisions", "true"), proxy("-fail-reload"))
+	config := ladderOf(s, reload, roll)
+	s.Run(config, "fix").Exits(1)
+	s.NextSecond()
+	s.UpdateSecret("db", objects.Data{"PASSWORD": "new"})
+
+	fix := s.Run(config, "fix", "--source", "secret/db", "--now").Exits(1).RepairsNothing()
+
+	fix.Expect("revision", web, "pending/ConfigRefused")
+}

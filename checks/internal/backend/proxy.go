@@ -22,6 +22,7 @@ type View struct {
 	Err      error
 	Fault    *Fault
 	Evidence string
+	hungUp   bool
 }
 
 // View sends one GET through the API server's service proxy. A handshake from
@@ -46,13 +47,18 @@ func (o *Observer) View(ctx context.Context, s Service) View {
 
 // compared takes it as evidence if the API server met another server than we did.
 func (o *Observer) compared(ctx context.Context, view View, b Backend) View {
-	if view.Fault == nil || !b.Complete() || slices.ContainsFunc(b.Seen, func(h Handshake) bool { return h.NeedsClientCertificate }) {
+	if view.Fault == nil && !view.hungUp || !b.Complete() || slices.ContainsFunc(b.Seen, func(h Handshake) bool { return h.NeedsClientCertificate }) {
 		return view
 	}
-	switch first := b.Seen[0]; view.Fault.Reason {
-	case ReasonClientCertificate:
+	switch first := b.Seen[0]; {
+	case view.hungUp:
+		// Under TLS 1.3, being turned away for want of a certificate often shows only as that.
+		if pod, err := o.AnyPod(ctx, b.Service); err == nil && pod != nil && bypassAnnotations[proxyIn(pod)] != "" {
+			return View{Evidence: view.Evidence, Fault: o.Interception(ctx, first.Endpoint, "it hangs up on the API server, and not on a handshake by "+first.Route)}
+		}
+	case view.Fault.Reason == ReasonClientCertificate:
 		view.Fault = o.Interception(ctx, first.Endpoint, "the API server is asked for a client certificate, and a handshake by "+first.Route+" is not")
-	case ReasonNotTLS:
+	case view.Fault.Reason == ReasonNotTLS:
 		view.Fault = o.Interception(ctx, first.Endpoint, "the API server is answered in plain text, and a handshake by "+first.Route+" with TLS")
 	}
 	return view
@@ -94,7 +100,9 @@ func explainProxy(reply checks.Reply) View {
 		return reached
 	}
 	// A server may hang up on a GET and still answer admission reviews.
-	return noView(errors.New("the service proxy says: " + words))
+	view := noView(errors.New("the service proxy says: " + words))
+	view.hungUp = diagnosis.Of(words).Layer == diagnosis.Hangup
+	return view
 }
 
 // isProxysOwn reports whether the proxy gave up before it dialled, as it does for

@@ -68,7 +68,7 @@ var table = []row{
 	when(Network, Unreachable.Cause, Unreachable.Cure,
 		"i/o timeout", "no route to host", "deadline exceeded", "handshake timeout", "Client.Timeout", "timed out"),
 	when(Hangup, "the backend closes the connection without an answer",
-		"read the pod's log. If a mesh's proxy stands before it, exempt this port from mutual TLS", "EOF", "connection reset", "broken pipe"),
+		"read the pod's log. If a mesh's proxy stands before it, exempt this port from mutual TLS", "EOF", "connection reset", "broken pipe", "client conn could not be established"),
 
 	when(Protocol, "the server has no handler at the webhook's path", "correct clientConfig.service.path", "could not find the requested resource"),
 	when(Protocol, "the answer is not an admission review", "check clientConfig.service.path and admissionReviewVersions, and read the pod's log",

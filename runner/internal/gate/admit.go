@@ -11,7 +11,7 @@ import (
 // admit begins each request, or gives it the decision of the first rule that objects.
 func (p *planner) admit() {
 	requests := slices.DeleteFunc(p.bestCanariesFirst(), func(request Request) bool {
-		return !p.passes(request, p.observed, p.halted, p.copyHasNotFailed, p.allowedByTeam, p.afterOwnTrial, p.rollable, p.unreverted, p.askedFor)
+		return !p.passes(request, p.observed, p.halted, p.copyHasNotFailed, p.allowedByTeam, p.afterOwnTrial, p.rollable, p.nobodyCrashesOnIt, p.unreverted, p.askedFor)
 	})
 	if p.Hold == nil {
 		p.schedule(requests, p.passes, p.begin)
@@ -30,7 +30,7 @@ func (p *planner) admit() {
 func (p *planner) schedule(requests []Request, passes func(Request, ...rule) bool, begin func(Request)) {
 	var eligible []Request
 	for _, request := range requests {
-		if passes(request, p.underHourlyCap, p.inWindow, p.settled, p.afterThisSecond, p.afterTrustRepairs, p.afterPredecessors, p.withinNamespaceBudget, p.inWave) {
+		if passes(request, p.underHourlyCap, p.inWindow, p.settled, p.afterThisSecond, p.afterTrustRepairs, p.afterReload, p.afterPredecessors, p.withinNamespaceBudget, p.inWave) {
 			eligible = append(eligible, request)
 		}
 	}

@@ -30,6 +30,7 @@ const (
 	ReasonIneffective         checks.Reason = "RestartIneffective"
 	ReasonHalted              checks.Reason = "Halted"
 	ReasonUpdateAborted       checks.Reason = "UpdateAborted"
+	ReasonSourceSuspect       checks.Reason = "SourceSuspect"
 	ReasonReverted            checks.Reason = "Reverted"
 )
 
@@ -45,6 +46,8 @@ type planner struct {
 	retrying sets.Set[checks.Object]
 	// capped holds when the hourly cap will let each restart begin that it holds back.
 	capped map[checks.Object]time.Time
+	// ailing is as ailingUsers returns it.
+	ailing map[checks.Object][]checks.Object
 	stops
 	slots
 	trials
@@ -54,7 +57,7 @@ type planner struct {
 // Decide follows earlier attempts, and admits requests.
 func Decide(policy Policy, input Input) Plan {
 	p := &planner{
-		Policy: policy.within(input.Installed), Input: input,
+		Policy: policy.within(input.Installed), Input: input, ailing: ailingUsers(input.Workloads),
 		plan: Plan{
 			Histories: map[checks.Object]ledger.History{}, Decisions: map[checks.Object]Decision{},
 			Writes: map[checks.Object]WriteState{}, Evict: map[checks.Object]*checks.Replica{},

@@ -123,6 +123,8 @@ type RestartFindings struct {
 	Unhealthy    []UnhealthyFinding
 	// Unstartable, if set, is why new pods could not start, or would be worse than the old.
 	Unstartable checks.Reason
+	// Reloading is set while a step that may be refused has yet to be tried on one of its sidecars.
+	Reloading bool
 	// UnwellWith is as in checks.Finding.
 	UnwellWith []checks.Object
 	// Behind holds the sources of which its pods have old values. One with no Source

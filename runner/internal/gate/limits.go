@@ -18,10 +18,11 @@ type Limits struct {
 	Scope checks.Scope
 }
 
-// within returns the policy with the lowest of its own budgets and those of installations.
+// within returns the policy with the lowest of its own budgets and those of installations, and the shared sources of all.
 func (p Policy) within(installed []Limits) Policy {
 	lowest := func(a, b int) int { return cmp.Or(min(a, b), a, b) }
 	for _, limits := range installed {
+		p.SharedSources = slices.Concat(p.SharedSources, limits.Policy.SharedSources)
 		p.MaxConcurrent = lowest(p.MaxConcurrent, limits.Policy.MaxConcurrent)
 		p.MaxPerRun = lowest(p.MaxPerRun, limits.Policy.MaxPerRun)
 		p.MaxPerWorkloadPerHour = lowest(p.MaxPerWorkloadPerHour, limits.Policy.MaxPerWorkloadPerHour)

@@ -69,7 +69,9 @@ func (p *planner) halted(request Request) Decision {
 		case recovers && h.workload.Namespace != workload.Namespace:
 		default:
 			decision := p.stopped(checks.Failed, haltStop(h, []ledger.Cause{cause}), teamCure(h, workload.Namespace))
-			if h.attempt.Failure.Reason == ReasonRolloutFailed && hasVersion(h.attempt.Causes, cause) {
+			if h.attempt.Failure.Reason == ReasonRolloutFailed && slices.ContainsFunc(h.attempt.Causes, func(failed ledger.Cause) bool {
+				return sameVersion(failed, cause) || matches(failed.Fingerprint, request, cause)
+			}) {
 				decision.Message, decision.Evidence = decision.Message+"; "+p.exposure(request), p.mountedFiles(request, cause)
 			}
 			return decision

@@ -14,7 +14,24 @@ import (
 func (t *Tracker) NarrowTo(target gate.Target) { t.only = target }
 
 func (t *Tracker) attendsTo(f *trackedFinding) bool {
-	return (t.only.Workload.Name == "" || f.bearsOn(t.only.Workload)) && (t.only.Source.Name == "" || f.mayRestOn(t.only))
+	return (t.only.Workload.Name == "" || f.bearsOn(t.only.Workload)) && (t.only.Source.Name == "" || f.mayRestOn(t.only) || t.clearsTheWay(f))
+}
+
+// clearsTheWay reports whether a finding is about a sidecar that must be reloaded before a user of the target's source is restarted.
+func (t *Tracker) clearsTheWay(f *trackedFinding) bool {
+	if !slices.ContainsFunc(f.finding.Repairs, mayBeRefused) && f.repairState == nil {
+		return false
+	}
+	for check := range t.checks {
+		if s := t.subjects[Subject{check, f.finding.Object}]; s != nil {
+			for _, other := range s.findings {
+				if RestsOn(other.finding, t.only) {
+					return true
+				}
+			}
+		}
+	}
+	return false
 }
 
 // Attended returns a test of whether a workload has a finding within the target.

@@ -121,6 +121,7 @@ func (t *Tracker) addToRestartFindings(merged *gate.RestartFindings, workload ch
 	}
 	repair, at := m.nextRepair(t.limits, m.observed.Began)
 	restart, isRestart := repair.Action.(checks.Restart)
+	merged.Reloading = merged.Reloading || aboutWorkload && at != exhausted && mayBeRefused(repair) && !m.insists()
 	unhealthy := gate.UnhealthyFinding{Check: m.finding.Check, Restart: isRestart && at == due}
 	if aboutWorkload {
 		unhealthy.Pod = m.finding.Part

@@ -112,7 +112,19 @@ func (f *trackedFinding) refused() bool {
 
 // heldByRefusal reports whether no pod may be replaced, for whichever check, since one has refused its config.
 func (f *trackedFinding) heldByRefusal() bool {
-	return f.refused() && !slices.ContainsFunc(f.finding.Repairs, func(repair checks.Repair) bool { return repair.AfterRefusal })
+	return f.refused() && !f.insists()
+}
+
+func (f *trackedFinding) insists() bool {
+	return slices.ContainsFunc(f.finding.Repairs, func(repair checks.Repair) bool { return repair.AfterRefusal })
+}
+
+func mayBeRefused(repair checks.Repair) bool {
+	switch repair.Action.(type) {
+	case checks.Exec, checks.Call:
+		return true
+	}
+	return false
 }
 
 // retryAt returns when a step that failed may be tried again, or zero for never.

@@ -18,6 +18,8 @@ import (
 type Tracker struct {
 	limits   Limits
 	subjects map[Subject]*subject
+	// checks names those that have subjects.
+	checks sets.Set[string]
 	// serial counts observations. It orders them against writes, as times could tie.
 	serial int
 	// changes holds, for what was written or may have changed, the serial of the
@@ -120,7 +122,7 @@ type versions struct {
 // NewTracker returns one with no findings.
 func NewTracker(limits Limits) *Tracker {
 	return &Tracker{
-		limits: limits, subjects: map[Subject]*subject{}, changes: map[checks.Object]int{}, versions: map[gate.SourceKey]*versions{},
+		limits: limits, subjects: map[Subject]*subject{}, checks: sets.New[string](), changes: map[checks.Object]int{}, versions: map[gate.SourceKey]*versions{},
 		writing: map[orderKey]Stage{}, touched: map[checks.Object]time.Time{}, blockedByPDB: sets.New[checks.Object](),
 	}
 }
@@ -153,6 +155,7 @@ func (t *Tracker) Post(o *Observation, findings []checks.Finding, now time.Time)
 	for key, findings := range byObject {
 		if t.subjects[key] == nil {
 			t.subjects[key] = &subject{observed: &Observation{}}
+			t.checks.Insert(key.Check)
 		}
 		if s := t.subjects[key]; s.accepts(o) {
 			t.replace(key, o, findings, unseenBecause(findings), now)

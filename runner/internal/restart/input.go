@@ -148,6 +148,15 @@ func (c *Coordinator) choose(book *ledger.Ledger, in Input) (chosen map[checks.O
 			}
 		}
 	}
+	// A pod that ails on a source matters if that is halted, or is about to be given to others.
+	wanted := sets.New[checks.Object]()
+	for _, w := range in.Workloads {
+		if w.Request != nil {
+			for _, cause := range w.Request.Causes {
+				wanted.Insert(cause.Source)
+			}
+		}
+	}
 	for object, history := range book.Histories {
 		w, hasFindings := in.Workloads[object]
 		if !c.follows(history) || !hasFindings && (!c.Scope.Searches(object.Namespace) || !c.Scope.Wants(object)) {
@@ -184,7 +193,7 @@ func (c *Coordinator) choose(book *ledger.Ledger, in Input) (chosen map[checks.O
 			unchanged[object] = true
 			delete(chosen, object)
 		case w.Request != nil, !book.Histories[object].Last().CappedUntil.IsZero(),
-			slices.ContainsFunc(w.UnwellWith, func(source checks.Object) bool { return halted.Has(c.Policy.Reach(source)) }):
+			slices.ContainsFunc(w.UnwellWith, func(source checks.Object) bool { return halted.Has(c.Policy.Reach(source)) || wanted.Has(source) }):
 			chosen[object] = w
 		}
 	}

@@ -1,0 +1,60 @@
+package gate
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/driftmend/driftmend/checks"
+)
+
+// ailingUsers returns, by source, the workloads with a pod that has read its last change and is not well.
+func ailingUsers(all map[checks.Object]WorkloadState) map[checks.Object][]checks.Object {
+	users := map[checks.Object][]checks.Object{}
+	for workload, state := range all {
+		for _, source := range state.UnwellWith {
+			if state.Err == nil {
+				users[source] = append(users[source], workload)
+			}
+		}
+	}
+	return users
+}
+
+// nobodyCrashesOnIt keeps an untried value from a workload that it could hurt, while a pod that was
+// made after the change, as by a drain, is crashing on it. That halts nothing, since the pod may have
+// a fault of its own. A workload that would lose nothing still tries the value, and settles the matter.
+func (p *planner) nobodyCrashesOnIt(request Request) Decision {
+	workload := request.Workload.Object
+	if stake := stakeOf(request); !p.Canary || stake.loss == checks.LosesNothing || stake.volunteers == checks.Yes || p.retrying.Has(workload) {
+		return Decision{}
+	}
+	for _, cause := range request.Causes {
+		if p.isProven(request, cause) {
+			continue
+		}
+		for _, user := range slices.SortedFunc(slices.Values(p.ailing[cause.Source]), checks.Object.Compare) {
+			crash := crashIn(where(p.Workloads[user].Live(), func(pod *checks.Replica) bool { return pod.Created.After(cause.Changed) }))
+			// What becomes of our own restarts is for their attempts to say.
+			if last := p.history(user).Last(); crash == "" || hasVersion(last.Causes, cause) || last.State.Open() || p.retrying.Has(user) {
+				continue
+			}
+			return Decision{
+				Status: checks.Failed, Reason: ReasonSourceSuspect,
+				Message: fmt.Sprintf("it is not restarted, since %s has got that value by itself, and %s", user, crash),
+				Hint: fmt.Sprintf("correct %s. If the cause lies elsewhere, mend that pod, or have this workload try the value: kubectl -n %s annotate %s %s %s=true",
+					cause.Source, workload.Namespace, workload.Kind.Lower(), workload.Name, checks.CanaryAnnotation),
+			}
+		}
+	}
+	return Decision{}
+}
+
+// afterReload has a sidecar try its new config in place first, since only that shows whether it would refuse it.
+func (p *planner) afterReload(request Request) Decision {
+	if !p.Workloads[request.Workload.Object].Reloading {
+		return Decision{}
+	}
+	decision := pending(ReasonVerifying, "it waits until its sidecar has been given its new config, which a new pod would start with")
+	decision.Wait = Briefly
+	return decision
+}
