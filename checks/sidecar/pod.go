@@ -150,7 +150,11 @@ func (s subject) locate(finding checks.Finding, pod *corev1.Pod, now time.Time) 
 		finding.Evidence = "it has restarted " + prose.Count(int(status.RestartCount), "time")
 		verdict = finding.With(checks.Drifted, ReasonCrashLooping, "the sidecar "+s.Container+" keeps crashing, which no push or eviction cures").
 			WithHint(fmt.Sprintf("see kubectl logs --previous -n %s %s -c %s", pod.Namespace, pod.Name, s.Container))
-		if status.State.Running != nil {
+		switch {
+		case status.RestartCount < 2 || status.RestartCount == 2 && status.State.Running != nil:
+			// It may only have been stopped twice: kapp-controller's sidecar exits nonzero on SIGTERM.
+			verdict.Await = secondBackoff + 2*shortLife
+		case status.State.Running != nil:
 			// It is running now and may stay up this time, so keep looking for a while.
 			verdict.Await = shortLife
 		}
@@ -172,6 +176,9 @@ func (s subject) locate(finding checks.Finding, pod *corev1.Pod, now time.Time) 
 	}
 	return instance{pod: pod, started: status.State.Running.StartedAt.Time, mounts: mountsOf(s.content.Object, &pod.Spec, container)}, finding, true
 }
+
+// secondBackoff is how long the kubelet keeps a container down after its second exit.
+const secondBackoff = 10 * time.Second
 
 // crashing reports a crash loop, also in the moment that the container is up between crashes.
 func crashing(status corev1.ContainerStatus, now time.Time) bool {

@@ -3,6 +3,7 @@ package gate
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/driftmend/driftmend/checks"
 )
@@ -33,20 +34,28 @@ func (p *planner) nobodyCrashesOnIt(request Request) Decision {
 			continue
 		}
 		for _, user := range slices.SortedFunc(slices.Values(p.ailing[cause.Source]), checks.Object.Compare) {
-			crash := crashIn(where(p.Workloads[user].Live(), func(pod *checks.Replica) bool { return pod.Created.After(cause.Changed) }))
+			crashing := where(p.Workloads[user].Live(), func(pod *checks.Replica) bool { return pod.Created.After(cause.Changed) && p.isCrashing(pod) })
 			// What becomes of our own restarts is for their attempts to say.
-			if last := p.history(user).Last(); crash == "" || hasVersion(last.Causes, cause) || last.State.Open() || p.retrying.Has(user) {
+			if last := p.history(user).Last(); len(crashing) == 0 || hasVersion(last.Causes, cause) || last.State.Open() || p.retrying.Has(user) {
 				continue
 			}
 			return Decision{
 				Status: checks.Failed, Reason: ReasonSourceSuspect,
-				Message: fmt.Sprintf("it is not restarted, since %s has got that value by itself, and %s", user, crash),
+				Message: fmt.Sprintf("it is not restarted, since %s has got that value by itself, and its new pod %s is crashing", user, crashing[0].Name),
 				Hint: fmt.Sprintf("correct %s. If the cause lies elsewhere, mend that pod, or have this workload try the value: kubectl -n %s annotate %s %s %s=true",
 					cause.Source, workload.Namespace, workload.Kind.Lower(), workload.Name, checks.CanaryAnnotation),
 			}
 		}
 	}
 	return Decision{}
+}
+
+// isCrashing also holds in the moments in which a container is up between two crashes.
+func (p *planner) isCrashing(pod *checks.Replica) bool {
+	const upFor = 15 * time.Second
+	return slices.ContainsFunc(pod.Containers, func(c checks.Container) bool {
+		return c.CrashLooping || c.Refused || !c.Crashed.IsZero() && (!pod.Ready || p.Now.Sub(c.Started) < upFor)
+	})
 }
 
 // afterReload has a sidecar try its new config in place first, since only that shows whether it would refuse it.
