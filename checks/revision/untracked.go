@@ -41,7 +41,8 @@ func countUntracked(ctx context.Context, env checks.Env, judged *sync.Map) []che
 	for _, r := range checks.InParallel(slices.SortedFunc(maps.Keys(starts), checks.Object.Compare), func(object checks.Object) (r reading) {
 		read, err := source.Read(ctx, env.Cluster, object)
 		for workload, started := range starts[object] {
-			if read.DataTime.After(started) {
+			// Servers commonly reload a certificate, and some, like Gatekeeper, write their own once they run.
+			if _, isCertificate := read.Data[corev1.TLSCertKey]; read.DataTime.After(started) && !isCertificate {
 				r.lags = append(r.lags, lag{workload, object, read.DataTime})
 			}
 		}

@@ -111,13 +111,14 @@ func TestTheFirstRunCountsPodsOlderThanTheirSourcesAndSaysWhatItProved(t *testin
 	s.Create(objects.ValidatingWebhook(b.service, b.ca.PEM()))
 	s.Secret("db", objects.Data{"password": "old"})
 	s.Secret("other", objects.Data{"password": "same"})
-	s.Deploy("current", objects.Hollow(), objects.EnvFromSecret("other"))
+	s.Deploy("current", objects.Hollow(), objects.EnvFromSecret("other"), objects.MountSecret("tls", "/tls"))
 	var behind []*appsv1.Deployment
 	for _, name := range []string{"a", "b", "c", "d"} {
 		behind = append(behind, s.Deploy(name, objects.Hollow(), objects.EnvFromSecret("db")))
 	}
 	s.NextSecond()
 	s.UpdateSecret("db", objects.Data{"password": "new"})
+	s.UpdateSecret("tls", objects.TLSData(b.ca.Issue(b.service.DNSNames())))
 	look := func(config string) string {
 		return s.Run(config, "check", "-n", s.Namespace, "-o", "table", "--fail-on", "warning").Exits(0).WritesNothing().Stdout
 	}
