@@ -106,6 +106,9 @@ type Served struct {
 	NeedsClientCertificate bool
 }
 
+// ByPortForward is the route that reaches a pod's loopback, and so passes by whatever stands at its address.
+const ByPortForward = "port-forward"
+
 // HandshakeError is a handshake that failed at the endpoint, and not on the way to it.
 type HandshakeError struct {
 	Route   string

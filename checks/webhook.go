@@ -16,9 +16,9 @@ type WebhookChange struct {
 	NamespaceSelector *metav1.LabelSelector         `json:"namespaceSelector,omitempty"`
 }
 
-// Command returns the kubectl command that makes the change. Its patch merges by the webhook's name.
-func (c WebhookChange) Command(configuration Object) string {
-	patch, err := json.Marshal(map[string][]WebhookChange{"webhooks": {c}})
+// PatchCommand returns the kubectl command that makes changes in one configuration. Its patch merges by the webhooks' names.
+func PatchCommand(configuration Object, changes ...WebhookChange) string {
+	patch, err := json.Marshal(map[string][]WebhookChange{"webhooks": changes})
 	if err != nil {
 		panic(err) // It holds nothing but strings.
 	}

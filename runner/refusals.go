@@ -2,8 +2,10 @@ package runner
 
 import (
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
+	"strings"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 
@@ -33,21 +35,35 @@ func adviseOnRefusals(findings []checks.Finding) {
 			continue
 		}
 		webhook := broken[n]
-		if !slices.Contains(webhook.DependsOn, finding.Object) && webhook.Object != finding.Object && !sharesSource(webhook, finding) {
+		if !slices.Contains(webhook.DependsOn, finding.Object) && webhook.Object != finding.Object && !share(checks.Secret, webhook, finding) {
 			findings[i].Hint = repair.Clauses("first mend "+webhook.Object.String()+", whose broken webhook refuses this", finding.Hint)
 			continue
 		}
-		set := func(policy admissionv1.FailurePolicyType) string {
-			return checks.WebhookChange{Name: webhook.Part, FailurePolicy: policy}.Command(webhook.Object)
-		}
+		// Any other webhook that is down for the same cause may be the next to refuse.
+		alike := slices.DeleteFunc(slices.Clone(broken), func(f checks.Finding) bool {
+			return !share(checks.Secret, f, webhook) && !share(checks.Service, f, webhook)
+		})
 		findings[i].Hint = fmt.Sprintf("the webhook refuses its own cure. Have it fail open, which suspends its policy: %s ; run driftmend fix again; and undo that: %s",
-			set(admissionv1.Ignore), set(admissionv1.Fail))
+			setFailurePolicy(alike, admissionv1.Ignore), setFailurePolicy(alike, admissionv1.Fail))
 	}
 }
 
-// sharesSource reports whether two findings rest on one Secret.
-func sharesSource(a, b checks.Finding) bool {
-	return slices.ContainsFunc(a.DependsOn, func(object checks.Object) bool {
-		return object.Kind == checks.Secret && slices.Contains(b.DependsOn, object)
-	})
+// setFailurePolicy returns one command for each configuration that the webhooks are in.
+func setFailurePolicy(webhooks []checks.Finding, policy admissionv1.FailurePolicyType) string {
+	changes := map[checks.Object][]checks.WebhookChange{}
+	for _, f := range webhooks {
+		if change := (checks.WebhookChange{Name: f.Part, FailurePolicy: policy}); !slices.Contains(changes[f.Object], change) {
+			changes[f.Object] = append(changes[f.Object], change)
+		}
+	}
+	var commands []string
+	for _, configuration := range slices.SortedFunc(maps.Keys(changes), checks.Object.Compare) {
+		commands = append(commands, checks.PatchCommand(configuration, changes[configuration]...))
+	}
+	return strings.Join(commands, " && ")
+}
+
+// share reports whether two findings rest on one object of a kind.
+func share(kind checks.Kind, a, b checks.Finding) bool {
+	return slices.ContainsFunc(a.DependsOn, func(object checks.Object) bool { return object.Kind == kind && slices.Contains(b.DependsOn, object) })
 }

@@ -22,6 +22,10 @@ func (o *observer) advise(ctx context.Context, finding checks.Finding, h holder.
 	case !bundleAtFault && !slices.Contains([]checks.Reason{ReasonCAExpired, ReasonServedInvalid, ReasonExpiresSoon}, finding.Reason):
 		return finding.Hint
 	case h.Writer != nil && finding.Reason == ReasonCAExpired:
+		// The CA may have been renewed with the same key, and only the bundle been left behind.
+		if suggestion := o.suggest(ctx, h, e); suggestion.CertManager {
+			return suggestion.hint()
+		}
 		return h.Writer.Renewal
 	case h.Writer != nil && slices.ContainsFunc(v.failing, func(s backend.Handshake) bool { return v.now.After(s.Chain[0].NotAfter) }):
 		return "restart the pods, which may have missed a renewal; if that does not help, " + h.Writer.Renewal
@@ -32,7 +36,7 @@ func (o *observer) advise(ctx context.Context, finding checks.Finding, h holder.
 	switch b := suggestion.Bundle; {
 	case b.Issue != nil:
 		return fmt.Sprintf("to let fix renew it, add to caBundles: %s (%s)", o.issueEntries(ctx, b, e.Service), suggestion.Basis)
-	case !bundleAtFault && !b.RestartStale:
+	case !bundleAtFault && !b.RestartStale && (finding.Reason != ReasonCAExpired || b.Secret == nil):
 		return finding.Hint
 	case len(suggestion.Source()) == 0 && !asksForInjection(h.Annotations) && v.replicasDiffer():
 		return fmt.Sprintf("the replicas have different CAs. If each makes its own, a restart only moves the fault: "+
@@ -70,7 +74,7 @@ func (o *observer) adviseOnExpiredSource(ctx context.Context, h holder.Holder, e
 func (o *observer) issueEntries(ctx context.Context, b Bundle, s backend.Service) string {
 	secret, err := o.source(ctx, b.source())
 	stored, _ := parseKeys(secret.Data).leafFor(s.Host())
-	dependents, listErr := o.dependents(ctx, b.source(), stored, []string{s.Host()})
+	dependents, listErr := o.dependents(ctx, b.source(), stored, []string{s.Host()}, []backend.Service{s})
 	b.Issue = new(*b.Issue)
 	var others []string
 	for _, d := range dependents {

@@ -17,7 +17,7 @@ import (
 func (o *observer) confirm(ctx context.Context, finding checks.Finding, e holder.Entry, b backend.Backend, askPath bool) checks.Finding {
 	switch {
 	case finding.Reason == ReasonNoEndpoints:
-		return o.explainDeadlock(ctx, finding, e)
+		return o.explainDeadlock(ctx, finding, e, b)
 	case !finding.Status.Healthy(), b.Unrouted != nil:
 		return finding
 	case e.API != nil:

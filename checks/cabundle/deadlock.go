@@ -70,15 +70,20 @@ func (o *observer) warnOfDeadlock(ctx context.Context, finding checks.Finding, e
 	return finding
 }
 
-// explainDeadlock tells of a webhook with no ready pod whether it is what keeps new ones from being created.
-func (o *observer) explainDeadlock(ctx context.Context, finding checks.Finding, e holder.Entry) checks.Finding {
-	if !o.Audit || !mayLockOut(e) || len(e.Webhook.MatchConditions) > 0 {
+// explainDeadlock tells of a webhook that has no pod at all whether it is what keeps new ones from being created.
+func (o *observer) explainDeadlock(ctx context.Context, finding checks.Finding, e holder.Entry, b backend.Backend) checks.Finding {
+	if !o.Audit || !mayLockOut(e) || len(b.Unready) > 0 {
 		return finding
 	}
 	search := deadlockSearch{observer: o}
-	if found := search.ownPods(ctx, e); len(found) > 0 {
+	switch found, selector := search.ownPods(ctx, e), e.Webhook.ObjectSelector; {
+	case len(found) == 0:
+	case len(e.Webhook.MatchConditions) > 0 || selector != nil && selector.Size() > 0:
+		// With no pod to go by, its labels are known only as far as the Service selects them.
+		finding.Hint += ". If the Events of their workload say that a webhook refuses them, that is a deadlock: " + exemption(finding.Object, e, found)
+	default:
 		finding.Message = prose.Clauses(finding.Message, describeLockouts(found))
-		finding.Hint = exemption(finding.Object, e, found) + "; then " + finding.Hint
+		finding.Hint = exemption(finding.Object, e, found) + " ; then " + finding.Hint
 	}
 	return finding
 }
@@ -214,5 +219,5 @@ func exemption(configuration checks.Object, e holder.Entry, found []lockout) str
 	selector.MatchExpressions = append(selector.MatchExpressions,
 		metav1.LabelSelectorRequirement{Key: corev1.LabelMetadataName, Operator: metav1.LabelSelectorOpNotIn, Values: namespaces})
 	return fmt.Sprintf("exempt %s, here and in the chart or manifest that the webhook comes from: %s",
-		prose.List(namespaces), checks.WebhookChange{Name: e.Part, NamespaceSelector: selector}.Command(configuration))
+		prose.List(namespaces), checks.PatchCommand(configuration, checks.WebhookChange{Name: e.Part, NamespaceSelector: selector}))
 }

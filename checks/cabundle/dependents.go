@@ -32,9 +32,16 @@ func (o *observer) servingOf(ctx context.Context, s backend.Service, secret chec
 	if pod, err := o.backends.AnyPod(ctx, s); err == nil && pod != nil {
 		mounts = mounted(pod, checks.Secret)
 	}
+	fromAnother := slices.ContainsFunc(mounts, func(other checks.Object) bool {
+		if other == secret || len(seen) == 0 || !slices.Contains(mounts, secret) {
+			return false
+		}
+		read, err := o.source(ctx, other)
+		return err == nil && parseKeys(read.Data).all().Has(seen[0].Chain[0])
+	})
 	hasOwnCertificate := len(seen) > 0 && !slices.ContainsFunc(seen, func(h backend.Handshake) bool { return !names(h.Chain, s.Host()) })
 	switch {
-	case hasOwnCertificate && len(stored) > 0 && !names(stored, s.Host()):
+	case fromAnother, hasOwnCertificate && len(stored) > 0 && !names(stored, s.Host()):
 		// A pod may serve two Secrets, on two ports.
 		return servesAnother
 	case slices.Contains(mounts, secret):
@@ -55,7 +62,8 @@ func names(chain certs.List, host string) bool {
 
 // dependents returns each bundle in the cluster that a new certificate in a Secret would concern: those
 // of hosts, which it will name, and those of any other address at which the stored one is served.
-func (o *observer) dependents(ctx context.Context, secret checks.Object, stored certs.List, hosts []string) ([]issuedEntry, error) {
+// ours holds the ports that are known to serve it. Another port of such a Service may have a Secret of its own.
+func (o *observer) dependents(ctx context.Context, secret checks.Object, stored certs.List, hosts []string, ours []backend.Service) ([]issuedEntry, error) {
 	holders, err := o.listAll(ctx, checks.HolderKinds()...)
 	var all []issuedEntry
 	for _, h := range holders {
@@ -71,10 +79,11 @@ func (o *observer) dependents(ctx context.Context, secret checks.Object, stored 
 			return []issuedEntry{e}
 		}
 		e.backend = o.backends.Backend(ctx, e.Service)
-		if slices.Contains(hosts, e.Service.Host()) {
+		otherPort := !slices.Contains(ours, e.Service) && slices.ContainsFunc(ours, func(s backend.Service) bool { return s.Object == e.Service.Object })
+		if slices.Contains(hosts, e.Service.Host()) && !otherPort {
 			return []issuedEntry{e}
 		}
-		if use := o.servingOf(ctx, e.Service, secret, stored); use == servesIt || use == mayServeIt && names(stored, e.Service.Host()) && !e.backend.Missing() {
+		if use := o.servingOf(ctx, e.Service, secret, stored); use == servesIt || use == mayServeIt && (otherPort || names(stored, e.Service.Host())) && !e.backend.Missing() {
 			return []issuedEntry{e}
 		}
 		return nil

@@ -94,7 +94,7 @@ func (o *observer) issueEntry(ctx context.Context, object checks.Object, s backe
 	secret, err := o.source(ctx, object)
 	_, key := parseKeys(secret.Data).leafFor(s.Host())
 	for name, layout := range layouts {
-		if err == nil && key == layout.Cert && !secret.Immutable && keeperOf(secret.Annotations, secret.Owners) == "" && object.Namespace == s.Namespace {
+		if err == nil && key == layout.Cert && strayPrivateKey(secret.Data, layout.CertificateKeys) == "" && !secret.Immutable && keeperOf(secret.Annotations, secret.Owners) == "" && object.Namespace == s.Namespace {
 			return Bundle{Secret: new(checks.SecretRef(object)), RestartStale: true, Issue: &Issue{Adopt: true, Keys: name, Services: []string{s.Name}}}, true
 		}
 	}

@@ -69,8 +69,9 @@ type issuedEntry struct {
 // unlistedEntry is a bundle that depends on the Secret, and would not be given its next CA.
 type unlistedEntry struct {
 	issuedEntry
-	// holderListed is set if the config names the holder, and not this Service.
-	holderListed bool
+	// holderListed is set if the config gives the holder to this Secret, and not this Service.
+	// hasOtherSource is set if it gives it to another, beside which the Service must be named.
+	holderListed, hasOtherSource bool
 }
 
 // withCertificates fills in live and staged.
@@ -190,7 +191,7 @@ func (i *issuance) obstacle() (why, cure string) {
 			continue
 		}
 		holders = append(holders, e.holder.String())
-		if !slices.Contains(i.hosts, e.Service.Host()) {
+		if e.holderListed || e.hasOtherSource {
 			services = append(services, e.Service.Name)
 		}
 		if !e.holderListed {

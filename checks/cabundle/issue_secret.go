@@ -72,7 +72,27 @@ func (i Issue) refusal(secret *corev1.Secret) *sourceFault {
 		return &sourceFault{checks.ReasonSourceInvalid, fmt.Sprintf("its certificate is in %s, and pods would not load one that is issued into %s", key, i.keys().Cert),
 			"set issue.keys to what the pods read: tls for tls.crt and tls.key, or certgen for cert and key"}
 	}
+	if stray := strayPrivateKey(secret.Data, i.keys()); stray != "" {
+		return &sourceFault{checks.ReasonSourceInvalid, fmt.Sprintf("its private key is in %s, and pods would not load one that is issued into %s", stray, i.keys().Key),
+			"copy it to " + i.keys().Key + ", and have the pods read it there"}
+	}
 	return nil
+}
+
+// strayPrivateKey names the key that holds the certificate's private key, if the one that should does not.
+func strayPrivateKey(data map[string][]byte, keys checks.CertificateKeys) string {
+	holdsIt := func(key string) bool {
+		_, err := tls.X509KeyPair(data[keys.Cert], data[key])
+		return err == nil && key != stagedKeys.Key
+	}
+	if holdsIt(keys.Key) {
+		return ""
+	}
+	all := slices.Sorted(maps.Keys(data))
+	if i := slices.IndexFunc(all, holdsIt); i >= 0 {
+		return all[i]
+	}
+	return ""
 }
 
 // storedCertificate is what one set of a Secret's keys holds.

@@ -153,13 +153,14 @@ func (o *observer) hostsOf(ctx context.Context, i issuance, called []backend.Ser
 // findUnlisted notes the bundles that depend on the Secret, and that the config does not give to it.
 func (o *observer) findUnlisted(ctx context.Context, i *issuance, listed []holder.Holder) error {
 	chain := i.storedChain()
+	var ours []backend.Service
 	for _, e := range i.entries {
-		if len(chain) == 0 && len(e.backend.Seen) > 0 {
+		if ours = append(ours, e.Service); len(chain) == 0 && len(e.backend.Seen) > 0 {
 			// The Secret is gone, and its pods still serve what it held.
 			chain = e.backend.Seen[0].Chain
 		}
 	}
-	dependents, err := o.dependents(ctx, i.object, chain, i.hosts)
+	dependents, err := o.dependents(ctx, i.object, chain, i.hosts, ours)
 	if apierrors.IsForbidden(err) {
 		i.unsearched, err = err, nil
 	}
@@ -170,7 +171,7 @@ func (o *observer) findUnlisted(ctx context.Context, i *issuance, listed []holde
 		case d.URL != "":
 			i.unwritable = append(i.unwritable, d.holder.String()+" trusts it for a URL, which a new certificate would not name")
 		default:
-			i.unlisted = append(i.unlisted, unlistedEntry{d, isListed})
+			i.unlisted = append(i.unlisted, unlistedEntry{d, isListed, slices.ContainsFunc(o.Bundles, func(b Bundle) bool { return checks.Object(b.Target) == d.holder && b.source() != i.object })})
 		}
 	}
 	return err

@@ -1,6 +1,9 @@
 package trust
 
 import (
+	"crypto/rand"
+	"crypto/x509"
+	"encoding/pem"
 	"regexp"
 	"slices"
 	"strings"
@@ -13,6 +16,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	fixture "github.com/driftmend/driftmend/tests/fixture/backend"
 	"github.com/driftmend/driftmend/tests/internal/objects"
 	"github.com/driftmend/driftmend/tests/internal/pki"
 	"github.com/driftmend/driftmend/tests/internal/scenario"
@@ -184,23 +188,64 @@ func TestAWebhookThatRefusesItsOwnCure(t *testing.T) {
 			webhook := objects.ValidatingWebhook(service, ca.PEM())
 			rule := &webhook.Webhooks[0].Rules[0]
 			rule.Operations, rule.Resources = []admissionv1.OperationType{admissionv1.Create, admissionv1.Update}, []string{"configmaps", guarded}
-			s.Create(webhook)
+			second := objects.MutatingWebhook(service, fixture.ValidatePath, ca.PEM())
+			second.Webhooks[0].Rules, second.Webhooks[0].ObjectSelector = webhook.Webhooks[0].Rules, nil
+			s.Create(webhook, second)
 			s.Eventually("the webhook refuses", func() bool { return !admits(t, s) })
-			config := issuing(s, "restartStale: true, issue: {adopt: true}", webhook)
+			config := issuing(s, "restartStale: true, issue: {adopt: true}", webhook, second)
 
 			refused := s.Run(config, "fix", "--timeout=25s")
 
 			i := slices.IndexFunc(refused.Report.Findings, func(f scenario.Finding) bool { return strings.Contains(f.Hint, "refuses its own cure") })
 			require.GreaterOrEqual(t, i, 0)
 			patches := patchesIn(t, s, refused.Report.Findings[i].Hint)
-			require.Len(t, patches, 2)
+			require.Len(t, patches, 4)
 			patches[0]()
+			patches[1]()
 			s.Eventually("the webhook fails open", func() bool { return admits(t, s) })
 			s.Run(config, "fix").Exits(0)
-			patches[1]()
+			patches[2]()
+			patches[3]()
 			s.Run(config, "check").Exits(0).Expect(caBundle, webhook, "ok/Healthy")
 			s.Get(webhook)
 			assert.Equal(t, admissionv1.Fail, *webhook.Webhooks[0].FailurePolicy)
 		})
 	}
+}
+
+func TestAnExpiredCopyOfARenewedCANeedsOnlyTheBundleWritten(t *testing.T) {
+	t.Parallel()
+	s := scenario.NewWithPods(t)
+	service, ca := s.Service("api"), pki.NewCA("ca")
+	s.Secret("tls", objects.TLSData(ca.Issue(service.DNSNames())))
+	s.PodBackend("api", objects.Serving("tls"))
+	old := *ca.X509
+	old.NotBefore, old.NotAfter = time.Now().AddDate(-1, 0, 0), time.Now().Add(-time.Hour)
+	signed, err := x509.CreateCertificate(rand.Reader, &old, &old, old.PublicKey, ca.TLS().PrivateKey)
+	require.NoError(t, err)
+	webhook := objects.ValidatingWebhook(service, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: signed}))
+	s.Create(webhook)
+
+	hint := s.Run("", "check", "-n", s.Namespace).Exits(1).Expect(caBundle, webhook, "drifted/CAExpired").Hint
+
+	assert.Len(t, s.Run(entriesIn(t, s, hint), "fix").Exits(0).Landed(), 1)
+}
+
+func TestASecretWithItsPrivateKeyUnderAnotherNameIsNotIssued(t *testing.T) {
+	t.Parallel()
+	s := scenario.NewWithPods(t)
+	service, ca := s.Service("api"), pki.NewCA("ca")
+	data := objects.TLSData(ca.Issue(service.DNSNames()))
+	s.Secret("tls", data)
+	s.PodBackend("api", objects.Serving("tls"))
+	data["key.pem"] = data["tls.key"]
+	delete(data, "tls.key")
+	s.Delete(tlsSecret(s))
+	s.As("helm").Secret("tls", data)
+	webhook := objects.ValidatingWebhook(service, ca.PEM())
+	s.Create(webhook)
+
+	assert.NotContains(t, s.Run("", "init", "-n", s.Namespace).Exits(0).Stdout, "issue:")
+	refused := s.Run(issuing(s, "issue: {adopt: true}", webhook), "fix").Exits(1).RepairsNothing().Expect(caBundle, tlsSecret(s), "failed/SourceInvalid")
+	assert.Contains(t, refused.Message, "its private key is in key.pem")
 }

@@ -145,7 +145,7 @@ func TestAServiceIsDialledOnceHoweverManyBundlesPointAtIt(t *testing.T) {
 
 	assert.Equal(t, 3, laptop.Report.Summary["ok"])
 	assert.Contains(t, laptop.Finding(caBundle, crd).Evidence, "handshake with 2 endpoints by port-forward")
-	assert.Len(t, laptop.Requests.Where(isPortForward), 2+2, "one handshake for each pod, and one review for each path")
+	assert.Len(t, laptop.Requests.Where(isPortForward), 2*(1+2), "for each pod, one handshake and one review for each path")
 	assert.Contains(t, inCluster.Finding(caBundle, crd).Evidence, "handshake with 2 endpoints by address")
 	assert.Empty(t, inCluster.Requests.Where(isPortForward))
 }

@@ -2,9 +2,11 @@ package trust
 
 import (
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -101,4 +103,43 @@ func TestAServiceThatServesAnotherSecretIsLeftOut(t *testing.T) {
 	s.Get(webhook)
 	assert.Equal(t, secret.Data["ca.crt"], webhook.Webhooks[0].ClientConfig.CABundle)
 	assertBundle(t, webhook.Webhooks[1].ClientConfig.CABundle, other)
+}
+
+func TestTheEntryForAHolderThatHasAnotherSourceComesWithItsService(t *testing.T) {
+	t.Parallel()
+	s := scenario.New(t)
+	b := newDueBackend(s)
+	webhook, api := newHolders(s, b)
+	s.ConfigMap("root", objects.Data{"ca.crt": string(b.ca.PEM())})
+	const entries = "caBundles: [{target: %s, secret: $NS/tls, issue: {adopt: true, %s}}, {target: %s, ca: $NS/configmap/root}, %s]"
+
+	hint := s.Run(s.Config(entries, target(webhook), "", target(api), ""), "fix").Exits(1).Expect(caBundle, tlsSecret(s), "failed/IssuingBlocked").Hint
+
+	entry := "{target: " + target(api) + ", secret: " + s.Namespace + "/tls}"
+	assert.Equal(t, "add to caBundles: "+entry+"; add to issue.services: api", hint)
+	defer reloadAtOnce(t, s, b, "tls.crt", "tls.key", webhook, api)()
+	s.Run(s.Config(entries, target(webhook), "services: [api]", target(api), entry), "fix").Exits(0)
+}
+
+func TestAnotherPortOfTheServiceMayHaveItsOwnSecret(t *testing.T) {
+	t.Parallel()
+	s := scenario.New(t)
+	service, ca := s.Service("api"), pki.NewCA("old-ca")
+	ours, theirs := ca.Issue(service.DNSNames(), dueForRenewal()), pki.NewCA("other-ca").Issue(service.DNSNames())
+	secret := s.Secret("tls", objects.TLSData(ours))
+	s.Secret("other", objects.TLSData(theirs))
+	pod := podEndpoint(s, "api", serveTLS(ours), objects.MountSecret("tls", "/tls"), objects.MountSecret("other", "/other"))
+	second := &endpoint{s: s, address: strings.Replace(pod.address, ":8443", ":9443", 1)}
+	s.Cleanup(second.stop)
+	second.serve(serveTLS(theirs))
+	definition := objects.Service("api")
+	s.Update(definition, func() {
+		definition.Spec.Ports = append(definition.Spec.Ports, corev1.ServicePort{Name: "second", Port: 9443})
+	})
+	webhook, crd := objects.ValidatingWebhook(service, ca.PEM()), objects.ConvertingCRD(service, theirs.Root().PEM())
+	crd.Spec.Conversion.Webhook.ClientConfig.Service.Port = new(int32(9443))
+	s.Create(webhook, crd)
+	s.Eventually("both ports have their endpoint", func() bool { return s.Run("", "check", "-n", s.Namespace).ExitCode == 0 })
+
+	s.Run(issuing(s, "issue: {adopt: true}", webhook), "check").Exits(1).Expect(caBundle, secret, "drifted/RenewalDue")
 }

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strconv"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
@@ -44,6 +46,12 @@ var bypassAnnotations = map[string]string{
 	"linkerd-proxy":    "config.linkerd.io/skip-inbound-ports",
 	"kuma-sidecar":     "traffic.kuma.io/exclude-inbound-ports",
 	"consul-dataplane": "consul.hashicorp.com/transparent-proxy-exclude-inbound-ports",
+}
+
+// meshHolds reports whether a pod has the sidecar of a known mesh, which has not been told to leave a port alone.
+func meshHolds(pod *corev1.Pod, port int32) bool {
+	annotation := bypassAnnotations[proxyIn(pod)]
+	return annotation != "" && !slices.Contains(strings.Split(strings.ReplaceAll(pod.Annotations[annotation], " ", ""), ","), strconv.Itoa(int(port)))
 }
 
 var proxyName = regexp.MustCompile(`proxy|envoy|sidecar|mesh`)

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"slices"
 	"strings"
 
 	"github.com/driftmend/driftmend/checks"
@@ -19,11 +18,11 @@ type route struct {
 }
 
 // Path finds out whether the server has a handler at a path, by sending it the request that
-// review returns. Only a 404 says that it has none. Of several replicas, one is asked.
+// review returns. Only a 404 says that it has none.
 func (o *Observer) Path(ctx context.Context, b Backend, path string, review func() ([]byte, error)) View {
 	return o.paths.Value(route{b.Service, path}, func() View {
 		prober, able := o.cluster.(checks.WebhookProber)
-		asked := oneOfEachTemplate(b.Seen.Where(func(h Handshake) bool { return !h.NeedsClientCertificate }))
+		asked := endsOfEachController(b.Seen.Where(func(h Handshake) bool { return !h.NeedsClientCertificate }))
 		if !able || len(asked) == 0 {
 			return View{}
 		}
@@ -55,8 +54,14 @@ func pathUnseen(path string, err error) View {
 	return View{Err: err, Evidence: fmt.Sprintf("whether it knows the path %s was not seen: %s", prose.Quote(path), prose.Quote(err.Error()))}
 }
 
-// oneOfEachTemplate goes by the pods' names, which differ only in their last part among replicas.
-func oneOfEachTemplate(sorted Handshakes) Handshakes {
-	stem := func(h Handshake) string { return h.Pod.Name[:strings.LastIndex(h.Pod.Name, "-")+1] }
-	return slices.CompactFunc(sorted, func(a, b Handshake) bool { return stem(a) == stem(b) })
+// endsOfEachController returns the first and the last of the pods whose names differ only in their last part.
+// A ReplicaSet's are all alike, and a StatefulSet is updated from one end.
+func endsOfEachController(sorted Handshakes) (ends Handshakes) {
+	stem := func(i int) string { return sorted[i].Pod.Name[:strings.LastIndex(sorted[i].Pod.Name, "-")+1] }
+	for i, h := range sorted {
+		if i == 0 || i == len(sorted)-1 || stem(i) != stem(i-1) || stem(i) != stem(i+1) {
+			ends = append(ends, h)
+		}
+	}
+	return ends
 }

@@ -53,7 +53,8 @@ func (o *Observer) compared(ctx context.Context, view View, b Backend) View {
 	switch first := b.Seen[0]; {
 	case view.hungUp:
 		// Under TLS 1.3, being turned away for want of a certificate often shows only as that.
-		if pod, err := o.AnyPod(ctx, b.Service); err == nil && pod != nil && bypassAnnotations[proxyIn(pod)] != "" {
+		// A server may hang up on a GET too, so this takes a mesh that holds the port, and a route of ours that passes it by.
+		if pod, err := o.AnyPod(ctx, b.Service); err == nil && pod != nil && first.Route == checks.ByPortForward && meshHolds(pod, first.Port) {
 			return View{Evidence: view.Evidence, Fault: o.Interception(ctx, first.Endpoint, "it hangs up on the API server, and not on a handshake by "+first.Route)}
 		}
 	case view.Fault.Reason == ReasonClientCertificate:

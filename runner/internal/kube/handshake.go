@@ -22,7 +22,7 @@ type Route string
 // The routes.
 const (
 	ByAddress     Route = "address"
-	ByPortForward Route = "port-forward"
+	ByPortForward Route = checks.ByPortForward
 )
 
 const (
