@@ -46,7 +46,9 @@ func TestAFailedCallIsNeverADenial(t *testing.T) {
 		body, err := json.Marshal(metav1.Status{Message: test.message})
 		require.NoError(t, err)
 
-		finding, called := Probe{Expect: test.expect}.judge(checks.Finding{}, []holder.Entry{{Part: "ours.example.com", Webhook: webhook}}, checks.Reply{Code: test.code, Body: body})
+		webhook.Name = "ours.example.com"
+		entries := holder.New(&admissionv1.ValidatingWebhookConfiguration{Webhooks: []admissionv1.ValidatingWebhook{*webhook}}).Entries
+		finding, called := Probe{Expect: test.expect}.judge(checks.Finding{}, entries, checks.Reply{Code: test.code, Body: body})
 
 		assert.Equal(t, test.want, finding.Reason, name)
 		assert.Equal(t, test.proves, len(called) > 0, name)

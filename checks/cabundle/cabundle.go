@@ -132,7 +132,7 @@ type observer struct {
 	verdicts    memo.Cache[evaluationKey, judged]
 	guesses     memo.Cache[guessKey, guess]
 	lists       memo.Cache[checks.Kind, []holder.Holder]
-	guards      memo.Cache[struct{}, []holder.Entry]
+	guards      memo.Cache[string, []holder.Entry]
 	guardsOf    memo.Cache[backend.Service, []holder.Entry]
 	namespaces  memo.Cache[string, labels.Set]
 	// sawBackend is set once an audited endpoint has answered a handshake, and

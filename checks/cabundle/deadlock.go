@@ -126,11 +126,12 @@ func hasRuleForPods(e holder.Entry) bool {
 
 // guardsOfPods returns the webhooks in scope without which the pods of a Service cannot be created.
 func (s *deadlockSearch) guardsOfPods(ctx context.Context, service backend.Service) []holder.Entry {
-	all, err := s.guards.Get(struct{}{}, func() (guards []holder.Entry, err error) {
+	inNamespace, err := s.guards.Get(service.Namespace, func() (guards []holder.Entry, err error) {
 		holders, err := s.listAll(ctx, checks.MutatingWebhooks, checks.ValidatingWebhooks)
 		for _, h := range holders {
 			for _, e := range h.Entries {
-				if mayLockOut(e) && hasRuleForPods(e) && len(e.Webhook.MatchConditions) == 0 && s.env.Scope.Searches(e.Service.Namespace) {
+				if mayLockOut(e) && len(e.Webhook.MatchConditions) == 0 && s.env.Scope.Searches(e.Service.Namespace) &&
+					s.guardsIn(ctx, e, admissionv1.Create, pods, service.Namespace) {
 					guards = append(guards, e)
 				}
 			}
@@ -139,14 +140,15 @@ func (s *deadlockSearch) guardsOfPods(ctx context.Context, service backend.Servi
 	})
 	s.doubt(err)
 	return s.guardsOf.Value(service, func() []holder.Entry {
-		return slices.DeleteFunc(slices.Clone(all), func(e holder.Entry) bool { return !s.guardsPodsOf(ctx, e, service) })
+		return slices.DeleteFunc(slices.Clone(inNamespace), func(e holder.Entry) bool { return !s.selectsPodsOf(ctx, e, service) })
 	})
 }
 
 func (s *deadlockSearch) guardsPodsOf(ctx context.Context, e holder.Entry, service backend.Service) bool {
-	if !s.guardsIn(ctx, e, admissionv1.Create, pods, service.Namespace) {
-		return false
-	}
+	return s.guardsIn(ctx, e, admissionv1.Create, pods, service.Namespace) && s.selectsPodsOf(ctx, e, service)
+}
+
+func (s *deadlockSearch) selectsPodsOf(ctx context.Context, e holder.Entry, service backend.Service) bool {
 	podLabels, err := s.backends.PodLabels(ctx, service)
 	s.doubt(err)
 	return len(podLabels) > 0 && e.SelectsObject(podLabels)

@@ -14,6 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	apiregistrationv1 "k8s.io/kube-aggregator/pkg/apis/apiregistration/v1"
@@ -59,6 +60,8 @@ type Entry struct {
 	// API is set for an aggregated API, and Webhook for an admission webhook.
 	API     *apiregistrationv1.APIService
 	Webhook *admissionv1.ValidatingWebhook
+	// namespaces and objects return the Webhook's selectors, which are parsed once.
+	namespaces, objects func() labels.Selector
 	// Group and StoredVersion are set for a conversion webhook, which is called for every other version.
 	Group, StoredVersion string
 }
@@ -163,6 +166,7 @@ func webhookEntry(index int, webhook admissionv1.ValidatingWebhook) Entry {
 	e := Entry{
 		Part: webhook.Name, Path: fmt.Sprintf("/webhooks/%d/clientConfig/caBundle", index),
 		Bundle: webhook.ClientConfig.CABundle, Inapplicable: byURL, URL: ptr.Deref(webhook.ClientConfig.URL, ""), Webhook: &webhook,
+		namespaces: parsedOnce(webhook.NamespaceSelector), objects: parsedOnce(webhook.ObjectSelector),
 		Outage: "it fails closed, so every request that it matches is refused",
 	}
 	if !e.FailsClosed() {

@@ -3,6 +3,7 @@ package holder
 import (
 	"context"
 	"slices"
+	"sync"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -48,22 +49,18 @@ func (e Entry) HasRuleFor(operation admissionv1.OperationType, c Creation) bool 
 
 // SelectsObject reports whether a webhook's objectSelector takes in an object with these labels.
 func (e Entry) SelectsObject(object labels.Set) bool {
-	return selects(e.Webhook.ObjectSelector, object)
+	return e.objects().Matches(object)
 }
 
 // SelectsNamespace reports whether a webhook's namespaceSelector takes in a
 // namespace with these labels.
 func (e Entry) SelectsNamespace(namespace labels.Set) bool {
-	return selects(e.Webhook.NamespaceSelector, namespace)
+	return e.namespaces().Matches(namespace)
 }
 
 // SelectsNamespacesByName reports whether a webhook's namespaceSelector asks for no label but the name.
 func (e Entry) SelectsNamespacesByName() bool {
-	parsed, err := metav1.LabelSelectorAsSelector(e.Webhook.NamespaceSelector)
-	if err != nil {
-		return true
-	}
-	requirements, _ := parsed.Requirements()
+	requirements, _ := e.namespaces().Requirements()
 	return !slices.ContainsFunc(requirements, func(r labels.Requirement) bool { return r.Key() != corev1.LabelMetadataName })
 }
 
@@ -81,12 +78,13 @@ func hasAny[T comparable](list []T, wanted ...T) bool {
 	return slices.ContainsFunc(list, func(item T) bool { return slices.Contains(wanted, item) })
 }
 
-// selects takes a selector that does not parse to match: the API server then
+// parsedOnce takes a selector that does not parse to match: the API server then
 // fails the request, which blocks it just as well.
-func selects(selector *metav1.LabelSelector, set labels.Set) bool {
-	if selector == nil || len(selector.MatchLabels)+len(selector.MatchExpressions) == 0 {
-		return true
-	}
-	parsed, err := metav1.LabelSelectorAsSelector(selector)
-	return err != nil || parsed.Matches(set)
+func parsedOnce(selector *metav1.LabelSelector) func() labels.Selector {
+	return sync.OnceValue(func() labels.Selector {
+		if parsed, err := metav1.LabelSelectorAsSelector(selector); selector != nil && err == nil {
+			return parsed
+		}
+		return labels.Everything()
+	})
 }

@@ -29,7 +29,11 @@ func (c *Client) Review(ctx context.Context, review checks.Review) (code int, er
 		request.Close = true
 		request.Header.Set("Content-Type", runtime.ContentTypeJSON)
 		request.Header.Set("User-Agent", c.config.UserAgent)
-		client := tls.Client(conn, &tls.Config{ServerName: review.Host, InsecureSkipVerify: true}) //nolint:gosec // The review holds nothing secret.
+		client := tls.Client(conn, &tls.Config{
+			ServerName: review.Host, InsecureSkipVerify: true, //nolint:gosec // The review holds nothing secret.
+			// For the same reason it does without the post-quantum key exchange, which is most of a handshake's work.
+			CurvePreferences: []tls.CurveID{tls.X25519, tls.CurveP256, tls.CurveP384},
+		})
 		defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
 		if err := request.Write(client); err != nil {
 			return err
