@@ -812,6 +812,14 @@ needs:
     when: audit
   - is: "on"
     subjects:
+    - key: $unconfined
+      lines:
+      - read get namespaces *
+      - watch list namespaces ${namespace}
+      - watch watch namespaces ${namespace}
+    when: audit
+  - is: "on"
+    subjects:
     - key: $cluster
       lines:
       - read list apiservices *

@@ -173,13 +173,17 @@ func (s *deadlockSearch) driftmendsPod(ctx context.Context, e holder.Entry) []lo
 		!s.guardsIn(ctx, e, admissionv1.Create, pods, s.OwnNamespace) && !s.guardsIn(ctx, e, admissionv1.Create, jobs, s.OwnNamespace) {
 		return nil
 	}
-	return []lockout{{s.OwnNamespace, "new pods in namespace " + s.OwnNamespace + ", so if it breaks, driftmend's own pod cannot start to repair it"}}
+	return []lockout{{s.OwnNamespace, "new pods in namespace " + s.OwnNamespace + ": if it breaks, driftmend's own pod cannot start to repair it"}}
 }
 
 // guardsIn reports whether a webhook's rules and namespaceSelector take in an operation in a namespace that exists.
 func (s *deadlockSearch) guardsIn(ctx context.Context, e holder.Entry, operation admissionv1.OperationType, resource schema.GroupResource, namespace string) bool {
 	if !e.HasRuleFor(operation, holder.Creation{Resource: resource, Namespace: namespace}) {
 		return false
+	}
+	// Only driftmend's own namespace may be absent.
+	if namespace != s.OwnNamespace && e.SelectsNamespacesByName() {
+		return e.SelectsNamespace(labels.Set{corev1.LabelMetadataName: namespace})
 	}
 	namespaceLabels, err := s.namespaces.Get(namespace, func() (labels.Set, error) { return holder.NamespaceLabels(ctx, s.env.Cluster, namespace) })
 	switch {

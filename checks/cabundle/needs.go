@@ -40,6 +40,8 @@ var permissions = permit.Table[configKeys]{
 	{If: "audit", On: []permit.Key{permit.Searched}, Grant: []permit.Grant{backend.FindEndpoints, permit.Any("get", checks.Pod)}},
 	// The labels of our own namespace show which webhooks could keep our pod from starting.
 	{If: "audit", On: []permit.Key{permit.Own}, Grant: []permit.Grant{permit.GetNamed(checks.Namespace)}},
+	// Those of other namespaces show which webhooks could deadlock.
+	{If: "audit", On: []permit.Key{permit.Unconfined}, Grant: []permit.Grant{permit.Any("get", checks.Namespace)}},
 
 	{If: "compat.certManager", Grant: []permit.Grant{permit.Any("list", checks.HolderKinds()...), permit.ForRepair(permit.Any("patch", checks.HolderKinds()...))}},
 	{If: "compat.certManager", On: []permit.Key{permit.Searched}, Grant: []permit.Grant{backend.FindEndpoints, permit.Any("get", checks.Certificate, checks.Secret)}},

@@ -132,6 +132,9 @@ rules:
     resources: [mutatingwebhookconfigurations]
     verbs: [list]
   - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get]
+  - apiGroups: [""]
     resources: [pods]
     verbs: [get]
   - apiGroups: [""]
@@ -220,24 +223,6 @@ rules:
     verbs: [create]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata:
-  name: "driftmend:driftmend-pre-hook"
-  namespace: "driftmend"
-  labels:
-    app.kubernetes.io/component: pre-hook
-    app.kubernetes.io/instance: driftmend
-    app.kubernetes.io/name: driftmend
-    app.kubernetes.io/version: 0.2.0
-  annotations:
-    kapp.k14s.io/change-group.driftmend-pre-hook: driftmend.io/pre-hook-identity
-rules:
-  - apiGroups: [""]
-    resources: [namespaces]
-    resourceNames: ["driftmend"]
-    verbs: [get]
----
-apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
   name: "driftmend:driftmend"
@@ -260,27 +245,6 @@ kind: RoleBinding
 metadata:
   name: "driftmend:driftmend-pre-hook"
   namespace: "default"
-  labels:
-    app.kubernetes.io/component: pre-hook
-    app.kubernetes.io/instance: driftmend
-    app.kubernetes.io/name: driftmend
-    app.kubernetes.io/version: 0.2.0
-  annotations:
-    kapp.k14s.io/change-group.driftmend-pre-hook: driftmend.io/pre-hook-identity
-roleRef:
-  apiGroup: rbac.authorization.k8s.io
-  kind: Role
-  name: "driftmend:driftmend-pre-hook"
-subjects:
-  - kind: ServiceAccount
-    name: "driftmend-pre-hook"
-    namespace: "driftmend"
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata:
-  name: "driftmend:driftmend-pre-hook"
-  namespace: "driftmend"
   labels:
     app.kubernetes.io/component: pre-hook
     app.kubernetes.io/instance: driftmend

@@ -154,7 +154,6 @@ func TestBadValuesAreRefusedWithTheirCause(t *testing.T) {
 		"metrics: {podMonitor: {enabled: true}}":             "needs mode: resident",
 		"config: {restarts: {maxConcurent: 1}}":              "maxConcurent",
 		"config: 'namespace: [shop]'":                        `unknown key "namespace"`,
-		"config: ''":                                         "config: it is empty",
 		"config: '# nothing yet'":                            "config: it is empty",
 		"config: 'namespaces: [shop'":                        "config: error converting YAML",
 		`config: "audit: true\n---\naudit: false"`:           "a second document",

@@ -41,7 +41,7 @@
     {{- $config = . -}}
   {{- end -}}
 {{- end -}}
-{{- if and (kindIs "string" .Values.config) (not $config) (not (contains "{}" .Values.config)) -}}
+{{- if and (kindIs "string" .Values.config) .Values.config (not $config) (not (contains "{}" .Values.config)) -}}
   {{- fail "config: it is empty; to run with the defaults, leave it out, or write {}" -}}
 {{- end -}}
 {{- range keys $config -}}
