@@ -53,7 +53,7 @@ func TestCommandOfEachJob(t *testing.T) {
 		"hooks: {deployer: argocd}":                                        {cron: "fix", pre: "fix --no-restarts --lenient", post: "fix --lenient; wait"},
 		"{mode: none, hooks: {deployer: kapp, strict: true, post: false}}": {pre: "fix --no-restarts --only=ca-bundle"},
 		"{readOnly: true, hooks: {deployer: helm}}":                        {cron: "check", post: "wait"},
-		"{readOnly: true, hooks: {deployer: helm, strict: true}}":          {cron: "check", pre: "check", post: "wait"},
+		"{readOnly: true, hooks: {deployer: helm, strict: true}}":          {cron: "check", pre: "check --hook", post: "wait"},
 		"{extraArgs: [--no-wait], metrics: {pushgateway: 'http://gateway.example.com'}, hooks: {deployer: helm, pre: false}}": {
 			cron: "fix --pushgateway=http://gateway.example.com --no-wait", post: "fix --lenient; wait",
 		},

@@ -4,6 +4,8 @@ import (
 	"crypto/rand"
 	"testing"
 
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+
 	"github.com/driftmend/driftmend/tests/internal/objects"
 	"github.com/driftmend/driftmend/tests/internal/pki"
 	"github.com/driftmend/driftmend/tests/internal/scenario"
@@ -132,6 +134,8 @@ func unlistedBundle(t *testing.T) incident {
 	s := scenario.New(t)
 	bundle := localBackend(s)
 	webhook := objects.ValidatingWebhook(s.Service("api"), bundle)
+	// One that fails closed was a warning to the releases' check, and is drift to today's.
+	webhook.Webhooks[0].FailurePolicy = new(admissionv1.Ignore)
 	i := wrongBundle(s, webhook, s.Config("revisions: {enabled: false}"))
 	i.checked, i.fixed, i.mend = warned, warned, func() { s.SetCABundle(webhook, bundle) }
 	return i

@@ -19,13 +19,18 @@ func deployBoth(t *testing.T, s *scenario.Scenario, form shape) (web rollout, co
 	setPassword(s, "second")
 	s.NextSecond()
 	web.update()
+	web.waitUntilPodsRun()
 	return web, config
 }
 
-func (r rollout) passwords() (all []string) {
+func (r rollout) waitUntilPodsRun() {
 	r.s.Eventually("its pods run", func() bool {
 		return !slices.ContainsFunc(r.pods(), func(pod *corev1.Pod) bool { return pod.Status.Phase != corev1.PodRunning })
 	})
+}
+
+func (r rollout) passwords() (all []string) {
+	r.waitUntilPodsRun()
 	for _, pod := range r.pods() {
 		all = append(all, passwordIn(r.s, pod))
 	}
