@@ -102,10 +102,11 @@ func newWorkload(row workloadkind.Row, fields workloadkind.Fields) *Workload {
 		update:             fields.Update,
 		keepsOld:           fields.KeepsOld,
 		allAtOnce:          fields.AllAtOnce,
-		probed:             probed, runToEnd: runToEnd,
-		sources:       podinfo.Sources(&fields.Template.Spec),
-		reportsPods:   fields.Reported > 0,
-		neverObserved: fields.ObservedGeneration == 0,
+		probed:             probed,
+		runToEnd:           runToEnd,
+		sources:            podinfo.Sources(&fields.Template.Spec),
+		reportsPods:        fields.Reported > 0,
+		neverObserved:      fields.ObservedGeneration == 0,
 	}
 	// Until the controller has seen the current spec, its conditions are about an earlier one.
 	if w.Observed {

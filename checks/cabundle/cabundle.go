@@ -132,9 +132,10 @@ type observer struct {
 	verdicts    memo.Cache[evaluationKey, judged]
 	guesses     memo.Cache[guessKey, guess]
 	lists       memo.Cache[checks.Kind, []holder.Holder]
-	guards      memo.Cache[string, []holder.Entry]
-	guardsOf    memo.Cache[backend.Service, []holder.Entry]
 	namespaces  memo.Cache[string, labels.Set]
+	// These hold the fail-closed webhooks that a new pod must pass.
+	podGuardsByNamespace memo.Cache[string, []holder.Entry]
+	podGuardsByService   memo.Cache[backend.Service, []holder.Entry]
 	// sawBackend is set once an audited endpoint has answered a handshake, and
 	// missedBackend once one was out of reach.
 	sawBackend, missedBackend atomic.Bool

@@ -10,7 +10,7 @@ type Options struct {
 	Audit bool
 	// StrictAudit reports the audit's faults as drift, and not as warnings.
 	StrictAudit bool
-	// Thorough is for a run whose findings are all that is asked for. A broken webhook that fails
+	// Thorough is set for driftmend check, unless that runs as a hook. A broken webhook that fails
 	// closed is then drift, listed or not, and the audit also asks each webhook about its path.
 	Thorough bool
 	// CertManager also repairs holders that carry cert-manager's injection annotations.

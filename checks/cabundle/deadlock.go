@@ -126,7 +126,7 @@ func hasRuleForPods(e holder.Entry) bool {
 
 // guardsOfPods returns the webhooks in scope without which the pods of a Service cannot be created.
 func (s *deadlockSearch) guardsOfPods(ctx context.Context, service backend.Service) []holder.Entry {
-	inNamespace, err := s.guards.Get(service.Namespace, func() (guards []holder.Entry, err error) {
+	inNamespace, err := s.podGuardsByNamespace.Get(service.Namespace, func() (guards []holder.Entry, err error) {
 		holders, err := s.listAll(ctx, checks.MutatingWebhooks, checks.ValidatingWebhooks)
 		for _, h := range holders {
 			for _, e := range h.Entries {
@@ -139,7 +139,7 @@ func (s *deadlockSearch) guardsOfPods(ctx context.Context, service backend.Servi
 		return guards, err
 	})
 	s.doubt(err)
-	return s.guardsOf.Value(service, func() []holder.Entry {
+	return s.podGuardsByService.Value(service, func() []holder.Entry {
 		return slices.DeleteFunc(slices.Clone(inNamespace), func(e holder.Entry) bool { return !s.selectsPodsOf(ctx, e, service) })
 	})
 }
@@ -160,7 +160,7 @@ func (s *deadlockSearch) systemRequests(ctx context.Context, e holder.Entry) (fo
 		return nil
 	}
 	if s.guardsIn(ctx, e, admissionv1.Create, pods, metav1.NamespaceSystem) {
-		found = append(found, lockout{metav1.NamespaceSystem, "the pods of kube-system, so while it is down, a new node gets no network and DNS no new pod"})
+		found = append(found, lockout{metav1.NamespaceSystem, "the pods of kube-system, so while it is down, the pods of DNS and of the network plugin cannot be created"})
 	}
 	if s.guardsIn(ctx, e, admissionv1.Update, leases, corev1.NamespaceNodeLease) {
 		found = append(found, lockout{corev1.NamespaceNodeLease, "the nodes' Leases, so while it is down, every node turns NotReady"})

@@ -21,8 +21,8 @@ const (
 	servesAnother
 )
 
-// servingOf takes the chain that the Secret holds, which may be none.
-func (o *observer) servingOf(ctx context.Context, s backend.Service, secret checks.Object, stored certs.List) secretUse {
+// useOfSecret finds out whether the pods behind a Service serve a Secret. stored is the chain in it, if any.
+func (o *observer) useOfSecret(ctx context.Context, s backend.Service, secret checks.Object, stored certs.List) secretUse {
 	seen := o.backends.Backend(ctx, s).Seen
 	if serves(seen, stored) {
 		return servesIt
@@ -83,7 +83,7 @@ func (o *observer) dependents(ctx context.Context, secret checks.Object, stored 
 		if slices.Contains(hosts, e.Service.Host()) && !otherPort {
 			return []issuedEntry{e}
 		}
-		if use := o.servingOf(ctx, e.Service, secret, stored); use == servesIt || use == mayServeIt && (otherPort || names(stored, e.Service.Host())) && !e.backend.Missing() {
+		if use := o.useOfSecret(ctx, e.Service, secret, stored); use == servesIt || use == mayServeIt && (otherPort || names(stored, e.Service.Host())) && !e.backend.Missing() {
 			return []issuedEntry{e}
 		}
 		return nil

@@ -68,7 +68,7 @@ func (o *observer) guessUnrenewed(ctx context.Context, pod *corev1.Pod, e holder
 		secret, err := o.source(ctx, object)
 		keys := parseKeys(secret.Data)
 		chain, key := keys.leafFor(e.Service.Host())
-		if err != nil || chain == nil || chain[0].VerifyHostname(e.Service.Host()) != nil && !serves(served, chain) {
+		if err != nil || chain == nil || !names(chain, e.Service.Host()) && !serves(served, chain) {
 			continue
 		}
 		bundle, possible := o.issueEntry(ctx, object, e.Service)
@@ -77,7 +77,7 @@ func (o *observer) guessUnrenewed(ctx context.Context, pod *corev1.Pod, e holder
 		ending := signers.Where(func(cert *x509.Certificate) bool { return certs.NearItsEnd(cert, now) })
 		switch flaw, _ := diagnosis.OfChain(signers, signers[len(signers)-1:], e.Service.Host(), now); {
 		case len(ending) > 0:
-			return guess{bundle, fmt.Sprintf("%s, and nothing has renewed %s, whose end is %s", mounts, certs.Name(ending[0]), prose.Time(ending[0].NotAfter))}, possible
+			return guess{bundle, fmt.Sprintf("%s, and nothing has renewed %s, which is valid until %s", mounts, certs.Name(ending[0]), prose.Time(ending[0].NotAfter))}, possible
 		case flaw.Cause != "":
 			return guess{bundle, mounts + ", and " + flaw.Cause}, possible
 		case key == layouts[KeysCertgen].Cert || secret.DataWriter == "helm":
@@ -92,9 +92,12 @@ func (o *observer) guessUnrenewed(ctx context.Context, pod *corev1.Pod, e holder
 // a Secret. That is not possible if something else keeps it, or it has other keys.
 func (o *observer) issueEntry(ctx context.Context, object checks.Object, s backend.Service) (b Bundle, possible bool) {
 	secret, err := o.source(ctx, object)
+	if err != nil || secret.Immutable || keeperOf(secret.Annotations, secret.Owners) != "" || object.Namespace != s.Namespace {
+		return b, false
+	}
 	_, key := parseKeys(secret.Data).leafFor(s.Host())
 	for name, layout := range layouts {
-		if err == nil && key == layout.Cert && strayPrivateKey(secret.Data, layout.CertificateKeys) == "" && !secret.Immutable && keeperOf(secret.Annotations, secret.Owners) == "" && object.Namespace == s.Namespace {
+		if key == layout.Cert && strayPrivateKey(secret.Data, layout.CertificateKeys) == "" {
 			return Bundle{Secret: new(checks.SecretRef(object)), RestartStale: true, Issue: &Issue{Adopt: true, Keys: name, Services: []string{s.Name}}}, true
 		}
 	}

@@ -69,8 +69,8 @@ type issuedEntry struct {
 // unlistedEntry is a bundle that depends on the Secret, and would not be given its next CA.
 type unlistedEntry struct {
 	issuedEntry
-	// holderListed is set if the config gives the holder to this Secret, and not this Service.
-	// hasOtherSource is set if it gives it to another, beside which the Service must be named.
+	// holderListed is set if the holder is listed with this Secret, and hasOtherSource if it is
+	// listed with another source. In both cases issue.services must name the entry's Service.
 	holderListed, hasOtherSource bool
 }
 
@@ -207,7 +207,7 @@ func (i *issuance) obstacle() (why, cure string) {
 	if len(services) > 0 {
 		cure = prose.Clauses(cure, "add to issue.services: "+strings.Join(sets.List(sets.New(services...)), ", "))
 	}
-	return "that would break " + prose.List(slices.Compact(holders)) + ", which the config does not give the new CA", cure
+	return "that would break " + prose.List(slices.Compact(holders)) + ", which would not get the new CA", cure
 }
 
 // storesUsable reports whether the Secret holds a certificate that some bundle may verify.

@@ -138,7 +138,7 @@ func (o *observer) hostsOf(ctx context.Context, i issuance, called []backend.Ser
 		hosts = append(hosts, backend.NewService(i.object.Namespace, name, nil).Host())
 	}
 	ours := slices.DeleteFunc(slices.Clone(called), func(s backend.Service) bool {
-		return len(called)+len(hosts) > 1 && !slices.Contains(hosts, s.Host()) && o.servingOf(ctx, s, i.object, i.storedChain()) == servesAnother
+		return len(called)+len(hosts) > 1 && !slices.Contains(hosts, s.Host()) && o.useOfSecret(ctx, s, i.object, i.storedChain()) == servesAnother
 	})
 	if len(ours)+len(hosts) == 0 {
 		ours = called
@@ -171,7 +171,8 @@ func (o *observer) findUnlisted(ctx context.Context, i *issuance, listed []holde
 		case d.URL != "":
 			i.unwritable = append(i.unwritable, d.holder.String()+" trusts it for a URL, which a new certificate would not name")
 		default:
-			i.unlisted = append(i.unlisted, unlistedEntry{d, isListed, slices.ContainsFunc(o.Bundles, func(b Bundle) bool { return checks.Object(b.Target) == d.holder && b.source() != i.object })})
+			entry := Bundle{Target: checks.HolderRef(d.holder), Secret: new(checks.SecretRef(i.object))}
+			i.unlisted = append(i.unlisted, unlistedEntry{issuedEntry: d, holderListed: isListed, hasOtherSource: sharesTarget(entry, o.Bundles)})
 		}
 	}
 	return err

@@ -31,7 +31,7 @@ func (o *observer) restartStale(ctx context.Context, finding checks.Finding, sec
 func (o *observer) staleWorkload(ctx context.Context, secret checks.Object, seen, stale backend.Handshakes) (*checks.Workload, error) {
 	var all, mounting []*corev1.Pod
 	for _, s := range seen.Where(func(h backend.Handshake) bool { return h.Pod.Name != "" }) {
-		pod, err := checks.Get[corev1.Pod](ctx, o.env.Cluster, s.Pod)
+		pod, err := o.backends.Pod(ctx, s.Pod)
 		if err != nil {
 			return nil, err
 		}

@@ -48,16 +48,21 @@ func (c check) Observe(ctx context.Context, env checks.Env) checks.Result {
 // Stream delivers one Result for each namespace. A workload can use only the
 // sources of its own namespace, so no namespace needs another's.
 func (c check) Stream(ctx context.Context, env checks.Env, deliver func(checks.Result)) {
-	if c.CountUntracked && env.Scope.Focus == nil {
-		judged, deliverOn := &sync.Map{}, deliver
-		deliver = func(result checks.Result) {
-			for _, finding := range result.Findings {
-				judged.Store(finding.Object, true)
-			}
-			deliverOn(result)
-		}
-		defer func() { deliverOn(checks.Result{Findings: countUntracked(ctx, env, judged)}) }()
+	if !c.CountUntracked || env.Scope.Focus != nil {
+		c.streamTracked(ctx, env, deliver)
+		return
 	}
+	judged := &sync.Map{}
+	c.streamTracked(ctx, env, func(result checks.Result) {
+		for _, finding := range result.Findings {
+			judged.Store(finding.Object, true)
+		}
+		deliver(result)
+	})
+	deliver(checks.Result{Findings: countUntracked(ctx, env, judged)})
+}
+
+func (c check) streamTracked(ctx context.Context, env checks.Env, deliver func(checks.Result)) {
 	o := newObserver(ctx, c.Options, env)
 	checks.InParallel(searches(env.Scope), func(s search) struct{} {
 		namespaces, others := o.find(ctx, s)

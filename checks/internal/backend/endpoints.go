@@ -15,12 +15,7 @@ import (
 	"github.com/driftmend/driftmend/checks/internal/prose"
 )
 
-// ReadyEndpoints returns those that the API server may call, or why there is none.
-func ReadyEndpoints(ctx context.Context, cluster checks.Cluster, s Service) ([]checks.Endpoint, *Fault, error) {
-	return findEndpoints(ctx, cluster, s, func(string) {})
-}
-
-// findEndpoints is ReadyEndpoints, and also calls unready with each of Backend.Unready.
+// findEndpoints returns those that the API server may call, or why there is none. It calls unready with each of Backend.Unready.
 func findEndpoints(ctx context.Context, cluster checks.Cluster, s Service, unready func(name string)) ([]checks.Endpoint, *Fault, error) {
 	definition, err := checks.Get[corev1.Service](ctx, cluster, s.Object)
 	switch {

@@ -22,7 +22,8 @@ type View struct {
 	Err      error
 	Fault    *Fault
 	Evidence string
-	hungUp   bool
+	// hungUp is set if the connection was closed with no answer.
+	hungUp bool
 }
 
 // View sends one GET through the API server's service proxy. A handshake from
@@ -41,19 +42,23 @@ func (o *Observer) View(ctx context.Context, s Service) View {
 		case err != nil:
 			return noView(err)
 		}
-		return o.compared(ctx, explainProxy(reply), o.Backend(ctx, s))
+		view := explainProxy(reply)
+		if view.Fault == nil && !view.hungUp {
+			return view
+		}
+		return o.withInterception(ctx, view, o.Backend(ctx, s))
 	})
 }
 
-// compared takes it as evidence if the API server met another server than we did.
-func (o *Observer) compared(ctx context.Context, view View, b Backend) View {
-	if view.Fault == nil && !view.hungUp || !b.Complete() || slices.ContainsFunc(b.Seen, func(h Handshake) bool { return h.NeedsClientCertificate }) {
+// withInterception blames a proxy if the API server's request failed in a way that our own handshakes did not.
+func (o *Observer) withInterception(ctx context.Context, view View, b Backend) View {
+	if !b.Complete() || slices.ContainsFunc(b.Seen, func(h Handshake) bool { return h.NeedsClientCertificate }) {
 		return view
 	}
 	switch first := b.Seen[0]; {
 	case view.hungUp:
-		// Under TLS 1.3, being turned away for want of a certificate often shows only as that.
-		// A server may hang up on a GET too, so this takes a mesh that holds the port, and a route of ours that passes it by.
+		// Under TLS 1.3, a demand for a client certificate often shows only as a closed connection. But a healthy
+		// server may close on a GET too. So a mesh must intercept the port, and our handshake must have bypassed it.
 		if pod, err := o.AnyPod(ctx, b.Service); err == nil && pod != nil && first.Route == checks.ByPortForward && meshHolds(pod, first.Port) {
 			return View{Evidence: view.Evidence, Fault: o.Interception(ctx, first.Endpoint, "it hangs up on the API server, and not on a handshake by "+first.Route)}
 		}

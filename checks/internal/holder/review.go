@@ -31,7 +31,8 @@ func (e Entry) AskPath(ctx context.Context, backends *backend.Observer, b backen
 		return backends.Path(ctx, b, e.ServicePath, e.conversionReview)
 	}
 	// Like the API server, we send no dry run to a webhook that has not promised to honour it.
-	honoursDryRun := hasAny([]admissionv1.SideEffectClass{ptr.Deref(e.Webhook.SideEffects, "")}, admissionv1.SideEffectClassNone, admissionv1.SideEffectClassNoneOnDryRun)
+	effects := ptr.Deref(e.Webhook.SideEffects, "")
+	honoursDryRun := effects == admissionv1.SideEffectClassNone || effects == admissionv1.SideEffectClassNoneOnDryRun
 	if !honoursDryRun || len(e.Webhook.Rules) == 0 {
 		return backend.View{}
 	}

@@ -46,8 +46,8 @@ type planner struct {
 	retrying sets.Set[checks.Object]
 	// capped holds when the hourly cap will let each restart begin that it holds back.
 	capped map[checks.Object]time.Time
-	// ailing is as ailingUsers returns it.
-	ailing map[checks.Object][]checks.Object
+	// unwell holds, by source, the workloads with a pod that has read its last change and is not well.
+	unwell map[checks.Object][]checks.Object
 	stops
 	slots
 	trials
@@ -57,7 +57,7 @@ type planner struct {
 // Decide follows earlier attempts, and admits requests.
 func Decide(policy Policy, input Input) Plan {
 	p := &planner{
-		Policy: policy.within(input.Installed), Input: input, ailing: ailingUsers(input.Workloads),
+		Policy: policy.within(input.Installed), Input: input, unwell: unwellUsers(input.Workloads),
 		plan: Plan{
 			Histories: map[checks.Object]ledger.History{}, Decisions: map[checks.Object]Decision{},
 			Writes: map[checks.Object]WriteState{}, Evict: map[checks.Object]*checks.Replica{},

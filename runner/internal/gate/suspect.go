@@ -8,8 +8,8 @@ import (
 	"github.com/driftmend/driftmend/checks"
 )
 
-// ailingUsers returns, by source, the workloads with a pod that has read its last change and is not well.
-func ailingUsers(all map[checks.Object]WorkloadState) map[checks.Object][]checks.Object {
+// unwellUsers returns, by source, the workloads with a pod that has read its last change and is not well.
+func unwellUsers(all map[checks.Object]WorkloadState) map[checks.Object][]checks.Object {
 	users := map[checks.Object][]checks.Object{}
 	for workload, state := range all {
 		for _, source := range state.UnwellWith {
@@ -33,9 +33,9 @@ func (p *planner) nobodyCrashesOnIt(request Request) Decision {
 		if p.isProven(request, cause) {
 			continue
 		}
-		for _, user := range slices.SortedFunc(slices.Values(p.ailing[cause.Source]), checks.Object.Compare) {
+		for _, user := range slices.SortedFunc(slices.Values(p.unwell[cause.Source]), checks.Object.Compare) {
 			crashing := where(p.Workloads[user].Live(), func(pod *checks.Replica) bool { return pod.Created.After(cause.Changed) && p.isCrashing(pod) })
-			// What becomes of our own restarts is for their attempts to say.
+			// A crash after a restart of ours is judged with that attempt, and halts the source.
 			if last := p.history(user).Last(); len(crashing) == 0 || hasVersion(last.Causes, cause) || last.State.Open() || p.retrying.Has(user) {
 				continue
 			}

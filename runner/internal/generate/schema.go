@@ -20,7 +20,7 @@ const (
 	twoPartPattern   = `^[^/]+/[^/]+$`
 	threePartPattern = `^[^/]+/[^/]+/[^/]+$`
 	// orOfTheRelease lets a chart's values name the release's namespace, which the chart fills in.
-	orOfTheRelease = `|\.Release\.Namespace`
+	orOfTheRelease = `|\{\{-?\s*\$?\.Release\.Namespace\s*-?\}\}`
 )
 
 // patterns catch the wrong shape in an editor. The reader checks the rest.

@@ -148,7 +148,7 @@ func (c *Coordinator) choose(book *ledger.Ledger, in Input) (chosen map[checks.O
 			}
 		}
 	}
-	// A pod that ails on a source matters if that is halted, or is about to be given to others.
+	// A pod that is unwell with a source matters if that source is halted, or is about to be given to others.
 	wanted := sets.New[checks.Object]()
 	for _, w := range in.Workloads {
 		if w.Request != nil {
