@@ -56,3 +56,21 @@ func TestAnEmergencyRotationTriesTheReloadFirst(t *testing.T) {
 
 	fix.Expect("revision", web, "pending/ConfigRefused")
 }
+
+func TestAPodThatIsDeletedDuringARunIsNotReportedAsBroken(t *testing.T) {
+	t.Parallel()
+	s := scenario.NewWithPods(t)
+	web := staleProxy(s, proxy())
+	pod := s.Pod(web)
+	// The step has no effect, so the run goes on waiting for one.
+	process := s.Start(ladderOf(s, `{exec: ["true"]}`), "fix")
+	s.Eventually("the step has been tried", func() bool { return strings.Contains(process.Stderr(), "exec true") })
+
+	s.Delete(pod)
+
+	findings := process.Wait().Exits(0).Findings(check, web)
+	assert.NotEmpty(t, findings)
+	for _, finding := range findings {
+		assert.Contains(t, []string{"ok", "skipped", "pending"}, finding.Status, finding.Part)
+	}
+}
