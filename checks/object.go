@@ -131,3 +131,8 @@ func (o Object) Compare(other Object) int {
 func (o Object) Sibling(kind Kind, name string) Object {
 	return Object{Kind: kind, Namespace: o.Namespace, Name: name}
 }
+
+// Covers reports whether other is among the objects that o stands for. An empty namespace or name stands for all.
+func (o Object) Covers(other Object) bool {
+	return o.Kind == other.Kind && (o.Namespace == "" || o.Namespace == other.Namespace) && (o.Name == "" || o.Name == other.Name)
+}

@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/driftmend/driftmend/checks"
-	"github.com/driftmend/driftmend/checks/internal/clustertest"
+	"github.com/driftmend/driftmend/tests/inmemory"
 )
 
 func TestWhichNamespacesAreSearched(t *testing.T) {
@@ -36,13 +36,14 @@ func TestWhichNamespacesAreSearched(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			cluster := &clustertest.Cluster{Before: func(string) error { return test.fails }}
+			cluster := &inmemory.Cluster{}
+			cluster.Before(func(string) error { return test.fails })
 			for _, name := range names {
 				namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}
 				if name != "kube-system" {
 					namespace.Labels = map[string]string{"team": name}
 				}
-				cluster.Objects = append(cluster.Objects, namespace)
+				cluster.Add(namespace)
 			}
 
 			scope, err := test.scope.Resolve(t.Context(), checks.NewWorkloads(cluster).Namespaces())

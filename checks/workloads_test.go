@@ -8,11 +8,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/driftmend/driftmend/checks"
-	"github.com/driftmend/driftmend/checks/internal/clustertest"
+	"github.com/driftmend/driftmend/tests/inmemory"
 )
 
 func TestOneRolloutCostsThreeRequestsHoweverManyAsk(t *testing.T) {
-	cluster := &clustertest.Cluster{}
+	cluster := &inmemory.Cluster{}
 	web := cluster.AddApp("shop", "web")
 	cluster.AddApp("shop", "other")
 	workloads := checks.NewWorkloads(cluster)
@@ -31,8 +31,8 @@ func TestOneRolloutCostsThreeRequestsHoweverManyAsk(t *testing.T) {
 
 func TestManyRolloutsInOneNamespaceShareItsLists(t *testing.T) {
 	const count, readSingly = 200, 32
-	cluster := &clustertest.Cluster{}
-	var apps []clustertest.App
+	cluster := &inmemory.Cluster{}
+	var apps []inmemory.App
 	for i := range count {
 		apps = append(apps, cluster.AddApp("shop", fmt.Sprint("app-", i)))
 	}

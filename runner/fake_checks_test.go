@@ -53,7 +53,7 @@ func (c fakeCheck) slowed(delay func(checks.Object) time.Duration) fakeCheck {
 }
 
 func (c *fakeCluster) setBundle(name, bundle string) checks.Object {
-	return c.put(checks.APIService, &apiregistrationv1.APIService{
+	return c.Put(&apiregistrationv1.APIService{
 		ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: apiregistrationv1.APIServiceSpec{CABundle: []byte(bundle)},
 	})
 }

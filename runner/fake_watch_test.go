@@ -1,58 +1,14 @@
 package runner
 
 import (
-	"context"
 	"slices"
-	"strconv"
 	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	apiwatch "k8s.io/apimachinery/pkg/watch"
-
-	"github.com/driftmend/driftmend/checks"
-	"github.com/driftmend/driftmend/runner/internal/watch"
 )
-
-// fakeWatch is one open watch. It replays nothing, which loses nothing while no time passes between two of them.
-type fakeWatch struct {
-	covers checks.Object
-	events chan apiwatch.Event
-}
-
-func (c *fakeCluster) Version(ctx context.Context, target checks.Query) (version string, err error) {
-	err = c.handle(ctx, "version", checks.Object{Kind: target.Kind}, func() error {
-		version = strconv.Itoa(c.version)
-		return nil
-	})
-	return version, err
-}
-
-func (c *fakeCluster) Watch(ctx context.Context, target checks.Query, options metav1.ListOptions) (apiwatch.Interface, error) {
-	w := &fakeWatch{checks.Object{Kind: target.Kind, Namespace: target.Namespace, Name: target.Name}, make(chan apiwatch.Event, 1000)}
-	return apiwatch.NewProxyWatcher(w.events), c.handle(ctx, "watch", w.covers, func() error {
-		c.watches = append(c.watches, w)
-		time.AfterFunc(time.Duration(*options.TimeoutSeconds)*time.Second, func() {
-			c.mu.Lock()
-			defer c.mu.Unlock()
-			c.watches = slices.DeleteFunc(c.watches, func(other *fakeWatch) bool { return other == w })
-			close(w.events)
-		})
-		return nil
-	})
-}
-
-// notify tells the watches of a write.
-func (c *fakeCluster) notify(object checks.Object) {
-	for _, w := range c.watches {
-		if watch.Covers(w.covers, object) {
-			w.events <- apiwatch.Event{Type: apiwatch.Modified, Object: decode[metav1.PartialObjectMetadata](c.objects[object])}
-		}
-	}
-}
 
 // watching is a Watcher that runs until the test ends.
 type watching struct {

@@ -51,7 +51,7 @@ func TestAPatchEndsAsTheAPIServerAnswersIt(t *testing.T) {
 			inFakeTime(t, func(t *testing.T, c *fakeCluster) {
 				patches := 0
 				c.intercept = func(r request, serve func() error) error {
-					if r.verb != "patch" {
+					if r.Verb != "patch" {
 						return serve()
 					}
 					answer := test.later
@@ -76,7 +76,7 @@ func TestAPatchEndsAsTheAPIServerAnswersIt(t *testing.T) {
 func TestARestartWhoseReplyIsLostIsMadeOnce(t *testing.T) {
 	inFakeTime(t, func(t *testing.T, c *fakeCluster) {
 		c.intercept = func(r request, serve func() error) error {
-			if r.verb == "patch" && r.object.Kind == checks.Deployment {
+			if r.Verb == "patch" && r.Object.Kind == checks.Deployment {
 				return errors.Join(serve(), io.EOF)
 			}
 			return serve()
@@ -84,7 +84,7 @@ func TestARestartWhoseReplyIsLostIsMadeOnce(t *testing.T) {
 		report := c.runner(Options{}, restartCheck(rotation, c.deployFleet(3)...)).Fix(t.Context(), FixOptions{})
 
 		assert.Equal(t, map[string]int{"fixed/Stale": 3}, verdicts(report))
-		assert.Len(t, c.sent("patch", checks.Deployment), 3)
+		assert.Len(t, c.Served("patch", checks.Deployment), 3)
 	})
 }
 
@@ -97,7 +97,7 @@ func TestOurOwnRollBreaksABundleThatWasHealthy(t *testing.T) {
 		report := c.runner(Options{}, bundleCheck(signedInThePod, api), restartCheck(rotation, backend)).Fix(t.Context(), FixOptions{})
 
 		assert.Equal(t, map[string]int{"fixed/Stale": 1, "fixed/WrongBundle": 1}, verdicts(report))
-		repaired, rolled := c.sent("patch", checks.APIService)[0].at, c.sent("patch", checks.Deployment)[0].at
+		repaired, rolled := c.Served("patch", checks.APIService)[0].At, c.Served("patch", checks.Deployment)[0].At
 		assert.Less(t, repaired.Sub(rolled), c.rolloutTakes+3*time.Second, "it must not wait for the canary's soak")
 	})
 }
@@ -122,7 +122,7 @@ func TestAChangeFromOutsideIsSeenWhileARolloutIsStuck(t *testing.T) {
 				report := r.Fix(t.Context(), FixOptions{Changes: changes})
 
 				assert.Equal(t, map[string]int{"fixed/WrongBundle": 1, "pending/RollingOut": 1}, verdicts(report))
-				assert.Less(t, c.sent("patch", checks.APIService)[0].at.Sub(brokenAt), 100*time.Millisecond)
+				assert.Less(t, c.Served("patch", checks.APIService)[0].At.Sub(brokenAt), 100*time.Millisecond)
 			})
 		})
 	}
@@ -140,7 +140,7 @@ func TestWaitingCostsTheSameWhateverIsQueued(t *testing.T) {
 
 			assert.Equal(t, 5, verdicts(report)["pending/RollingOut"])
 			assert.Equal(t, queued, verdicts(report)["pending/ConcurrencyLimit"])
-			waiting := slices.DeleteFunc(c.sent("", ""), func(r request) bool { return r.at.Before(secondMinute) || r.at.After(secondMinute.Add(time.Minute)) })
+			waiting := slices.DeleteFunc(c.Served("", ""), func(r request) bool { return r.At.Before(secondMinute) || r.At.After(secondMinute.Add(time.Minute)) })
 			assert.Less(t, len(waiting), 400)
 			assert.Greater(t, len(waiting), 100, "the five are polled")
 		})
@@ -153,11 +153,11 @@ func TestZeroOptionsMeanTheDefaultLimits(t *testing.T) {
 		report := c.runner(Options{}, restartCheck(rotation, c.deployFleet(60)...)).Fix(t.Context(), FixOptions{})
 
 		assert.Equal(t, map[string]int{"fixed/Stale": 50, "pending/RunLimit": 10}, verdicts(report))
-		rolls := c.sent("patch", checks.Deployment)
-		assert.Greater(t, rolls[1].at.Sub(rolls[0].at), DefaultRestartPolicy().Soak, "the canary goes first")
-		assert.GreaterOrEqual(t, rolls[6].at.Sub(rolls[1].at), c.rolloutTakes, "five go at once")
-		for _, list := range c.sent("list", checks.Secret) {
-			assert.Equal(t, DefaultStateNamespace, list.object.Namespace)
+		rolls := c.Served("patch", checks.Deployment)
+		assert.Greater(t, rolls[1].At.Sub(rolls[0].At), DefaultRestartPolicy().Soak, "the canary goes first")
+		assert.GreaterOrEqual(t, rolls[6].At.Sub(rolls[1].At), c.rolloutTakes, "five go at once")
+		for _, list := range c.Served("list", checks.Secret) {
+			assert.Equal(t, DefaultStateNamespace, list.Object.Namespace)
 		}
 	})
 }
@@ -168,7 +168,7 @@ func TestARestartNeedNotNameACause(t *testing.T) {
 
 		assert.Equal(t, map[string]int{"pending/RollingOut": 2}, verdicts(r.Fix(t.Context(), FixOptions{NoWait: true})))
 		assert.Equal(t, map[string]int{"fixed/RolledOut": 2}, verdicts(r.Fix(t.Context(), FixOptions{})))
-		assert.Len(t, c.sent("patch", checks.Deployment), 2)
+		assert.Len(t, c.Served("patch", checks.Deployment), 2)
 	})
 }
 

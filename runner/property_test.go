@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
-	appsv1 "k8s.io/api/apps/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/driftmend/driftmend/checks"
@@ -57,7 +56,7 @@ func TestUnderAnyFaultsEachWorkloadIsRolledOnceAndNoReportLies(t *testing.T) {
 					signal.Stop()
 					for _, finding := range report.Findings {
 						if finding.Status == checks.Fixed && finding.Object.Kind == checks.Deployment {
-							assert.Equal(t, decode[appsv1.Deployment](c.objects[finding.Object]).Spec.Template.Labels, c.pods[finding.Object].Labels, "%+v", finding)
+							assert.Equal(t, c.deployment(finding.Object).Spec.Template.Labels, c.pods[finding.Object].Labels, "%+v", finding)
 						}
 					}
 				}
@@ -66,10 +65,10 @@ func TestUnderAnyFaultsEachWorkloadIsRolledOnceAndNoReportLies(t *testing.T) {
 
 				assert.Equal(t, ExitHealthy, last.ExitCode(), "%+v", last.Findings)
 				assert.Equal(t, map[string]int{"ok/Healthy": 6}, verdicts(r.Check(t.Context())))
-				rolls := c.sent("patch", checks.Deployment)
+				rolls := c.Served("patch", checks.Deployment)
 				assert.Len(t, rolls, len(fleet))
 				for i, roll := range rolls[min(policy.MaxConcurrent, len(rolls)):] {
-					assert.GreaterOrEqual(t, roll.at.Sub(rolls[i].at), c.rolloutTakes, "too many rolled at once")
+					assert.GreaterOrEqual(t, roll.At.Sub(rolls[i].At), c.rolloutTakes, "too many rolled at once")
 				}
 			})
 		})

@@ -26,8 +26,8 @@ func TestASlowObjectDelaysNoOtherRepair(t *testing.T) {
 		report := c.runner(Options{}, bundles, fleet).Fix(t.Context(), FixOptions{})
 
 		assert.Equal(t, map[string]int{"ok/Healthy": 1, "fixed/WrongBundle": 1, "fixed/Stale": 1}, verdicts(report))
-		assert.Less(t, c.sent("patch", checks.APIService)[0].at.Sub(began), time.Second)
-		assert.Less(t, c.sent("patch", checks.Deployment)[0].at.Sub(began), 15*time.Second)
+		assert.Less(t, c.Served("patch", checks.APIService)[0].At.Sub(began), time.Second)
+		assert.Less(t, c.Served("patch", checks.Deployment)[0].At.Sub(began), 15*time.Second)
 	})
 }
 
@@ -43,7 +43,7 @@ func TestAScheduleReachesOtherBundlesWhileOneHoldsUpThePass(t *testing.T) {
 
 		c.runner(Options{}, bundles, restartCheck(rotation, c.deployFleet(1)...)).Fix(t.Context(), FixOptions{Changes: due})
 
-		assert.Less(t, c.sent("patch", checks.APIService)[0].at.Sub(brokenAt), time.Second)
+		assert.Less(t, c.Served("patch", checks.APIService)[0].At.Sub(brokenAt), time.Second)
 	})
 }
 
@@ -58,7 +58,7 @@ func TestAnEarlierRunsRolloutIsSeenBeforeOthersTakeItsSource(t *testing.T) {
 		report := c.runner(Options{}, check.slowed(takes(fleet[0], 20*time.Second))).Fix(t.Context(), FixOptions{})
 
 		assert.Equal(t, map[string]int{"failed/RolloutFailed": 1, "failed/Halted": 2}, verdicts(report))
-		assert.Len(t, c.sent("patch", checks.Deployment), 1)
+		assert.Len(t, c.Served("patch", checks.Deployment), 1)
 	})
 }
 
@@ -82,7 +82,7 @@ func TestAQueuedRestartOutlivesAFailedRead(t *testing.T) {
 		began, fleet := time.Now(), c.deployFleet(2)
 		var failed atomic.Bool
 		c.intercept = func(r request, serve func() error) error {
-			if r.object == fleet[1] && time.Since(began) > 5*time.Second && !failed.Swap(true) {
+			if r.Object == fleet[1] && time.Since(began) > 5*time.Second && !failed.Swap(true) {
 				return io.EOF
 			}
 			return serve()
@@ -102,7 +102,7 @@ func TestASecondFaultInALongRunStartsAtTheFirstStep(t *testing.T) {
 		var uncured atomic.Int32
 		uncured.Store(1)
 		c.intercept = func(r request, serve func() error) error {
-			if r.object.Kind != checks.ConfigMap {
+			if r.Object.Kind != checks.ConfigMap {
 				return serve()
 			}
 			uncured.Add(-1)
@@ -128,6 +128,6 @@ func TestASecondFaultInALongRunStartsAtTheFirstStep(t *testing.T) {
 		report := c.runner(Options{}, sidecar, restartCheck(rotation, c.deployFleet(1)...)).Fix(t.Context(), FixOptions{Changes: changes})
 
 		assert.Equal(t, map[string]int{"fixed/OldConfig": 1, "pending/RollingOut": 1}, verdicts(report))
-		assert.Len(t, c.sent("patch", checks.Deployment), 1)
+		assert.Len(t, c.Served("patch", checks.Deployment), 1)
 	})
 }

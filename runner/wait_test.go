@@ -35,7 +35,7 @@ func TestWait(t *testing.T) {
 
 				assert.Equal(t, test.passes, passed)
 				assert.Equal(t, test.want, verdicts(report))
-				assert.Empty(t, c.sent("patch", ""))
+				assert.Empty(t, c.Served("patch", ""))
 			})
 		})
 	}
@@ -45,13 +45,13 @@ func TestWaitReadsWhatIsHealthyOnlyAtItsStartAndItsEnd(t *testing.T) {
 	inFakeTime(t, func(t *testing.T, c *fakeCluster) {
 		fleet := restartCheck(rotation, c.deployFleet(10)...)
 		c.runner(Options{}, fleet).Fix(t.Context(), FixOptions{})
-		before := len(c.sent("get", checks.Deployment))
+		before := len(c.Served("get", checks.Deployment))
 		time.AfterFunc(time.Minute, func() { c.setBundle("api", "right") })
 
 		_, passed := c.runner(Options{}, fleet, bundleCheck(servesRight, c.setBundle("api", "wrong"))).Wait(t.Context())
 
 		assert.True(t, passed)
-		assert.Len(t, c.sent("get", checks.Deployment), before+2*10)
+		assert.Len(t, c.Served("get", checks.Deployment), before+2*10)
 	})
 }
 

@@ -18,6 +18,7 @@ import (
 
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/runner/internal/ledger"
+	"github.com/driftmend/driftmend/tests/inmemory"
 )
 
 func watchedBundles(apis ...checks.Object) fakeCheck {
@@ -27,7 +28,7 @@ func watchedBundles(apis ...checks.Object) fakeCheck {
 }
 
 func (c *fakeCluster) setSecret(name, value string) checks.Object {
-	return c.put(checks.Secret, &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "apps", Name: name}, StringData: map[string]string{"value": value}})
+	return c.Put(&corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "apps", Name: name}, StringData: map[string]string{"value": value}})
 }
 
 // secretCheck wants each workload to carry the value of the Secret db as a label, unless that is "first".
@@ -59,15 +60,14 @@ func secretCheck(workloads ...checks.Object) fakeCheck {
 
 // rotate changes the Secret db, and dates the change.
 func (c *fakeCluster) rotate(value string) {
-	c.put(checks.Secret, &corev1.Secret{
+	c.Put(&corev1.Secret{
 		ObjectMeta: metav1.ObjectMeta{Namespace: "apps", Name: "db", CreationTimestamp: metav1.Now()}, StringData: map[string]string{"value": value},
 	})
 }
 
 func (c *fakeCluster) leaseHolder() string {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return *decode[coordinationv1.Lease](c.objects[checks.Object{Kind: checks.Lease, Namespace: DefaultStateNamespace, Name: ledger.LeaseName}]).Spec.HolderIdentity
+	lease := checks.Object{Kind: checks.Lease, Namespace: DefaultStateNamespace, Name: ledger.LeaseName}
+	return *inmemory.Peek[*coordinationv1.Lease](&c.Cluster, lease).Spec.HolderIdentity
 }
 
 func policyWith(change func(*RestartPolicy)) Options {
@@ -80,17 +80,17 @@ func policyWith(change func(*RestartPolicy)) Options {
 func TestAnEventIsRepairedAtOnceAndReportedFixedOnce(t *testing.T) {
 	inFakeTime(t, func(t *testing.T, c *fakeCluster) {
 		w := startWatching(t, c.runner(Options{Events: true}, watchedBundles(c.setBundle("api", "right"), c.setBundle("other", "right"))))
-		reads := len(c.sent("get", checks.APIService))
+		reads := len(c.Served("get", checks.APIService))
 
 		broken := time.Now()
 		c.setBundle("api", "wrong")
 		elapse(time.Minute)
 
-		patches := c.sent("patch", "")
+		patches := c.Served("patch", "")
 		require.Len(t, patches, 1)
-		assert.Equal(t, broken, patches[0].at)
-		for _, read := range c.sent("get", checks.APIService)[reads:] {
-			assert.Equal(t, "api", read.object.Name, "nothing else is observed")
+		assert.Equal(t, broken, patches[0].At)
+		for _, read := range c.Served("get", checks.APIService)[reads:] {
+			assert.Equal(t, "api", read.Object.Name, "nothing else is observed")
 		}
 		assert.Equal(t, 1, w.ever("fixed/WrongBundle"))
 		assert.Equal(t, map[string]int{"ok/Healthy": 2}, w.latest())
@@ -121,7 +121,7 @@ func TestAnIdleWatcherOnlyRenewsItsWatchesAndMakesItsPasses(t *testing.T) {
 	inFakeTime(t, func(t *testing.T, c *fakeCluster) {
 		c.rotate("first")
 		w := startWatching(t, c.runner(Options{}, watchedBundles(c.setBundle("api", "right")), secretCheck(c.deploy("apps", "web"))))
-		others := func() int { return len(c.sent("", "")) - len(c.sent("watch", "")) }
+		others := func() int { return len(c.Served("", "")) - len(c.Served("watch", "")) }
 		before := others()
 
 		for i := range 5000 {
@@ -131,8 +131,8 @@ func TestAnIdleWatcherOnlyRenewsItsWatchesAndMakesItsPasses(t *testing.T) {
 		assert.Equal(t, before, others(), "events about other people's objects cost no request")
 
 		elapse(2 * time.Minute)
-		assert.Len(t, c.sent("get", checks.APIService), 2, "the pass after ten minutes")
-		assert.Empty(t, c.sent("patch", ""))
+		assert.Len(t, c.Served("get", checks.APIService), 2, "the pass after ten minutes")
+		assert.Empty(t, c.Served("patch", ""))
 		assert.NoError(t, w.Health())
 	})
 }
@@ -143,7 +143,7 @@ func TestAWriterThatUndoesARepairGetsGrowingPauses(t *testing.T) {
 			inFakeTime(t, func(t *testing.T, c *fakeCluster) {
 				var yields atomic.Bool
 				c.intercept = func(r request, serve func() error) error {
-					if r.verb == "patch" && !yields.Load() {
+					if r.Verb == "patch" && !yields.Load() {
 						time.AfterFunc(delay, func() { c.setBundle("api", "wrong") })
 					}
 					return serve()
@@ -152,10 +152,10 @@ func TestAWriterThatUndoesARepairGetsGrowingPauses(t *testing.T) {
 
 				elapse(2 * time.Hour)
 
-				patches := c.sent("patch", "")
+				patches := c.Served("patch", "")
 				var pauses []time.Duration
 				for i := range patches[1:] {
-					pauses = append(pauses, patches[i+1].at.Sub(patches[i].at).Round(time.Second))
+					pauses = append(pauses, patches[i+1].At.Sub(patches[i].At).Round(time.Second))
 				}
 				require.Len(t, pauses, 12)
 				assert.Equal(t, []time.Duration{40 * time.Second, 80 * time.Second, 160 * time.Second}, pauses[4:7])
@@ -167,7 +167,7 @@ func TestAWriterThatUndoesARepairGetsGrowingPauses(t *testing.T) {
 				assert.Equal(t, map[string]int{"ok/Healthy": 1}, w.latest())
 				c.setBundle("api", "wrong")
 				elapse(time.Millisecond)
-				assert.Len(t, c.sent("patch", ""), len(patches)+2, "a repair that has stood is forgiven its past")
+				assert.Len(t, c.Served("patch", ""), len(patches)+2, "a repair that has stood is forgiven its past")
 			})
 		})
 	}
@@ -194,7 +194,7 @@ func TestAWriterThatUndoesAnIssuedCertificateGetsGrowingPauses(t *testing.T) {
 			return finding
 		}
 		c.intercept = func(r request, serve func() error) error {
-			if r.verb == "patch" {
+			if r.Verb == "patch" {
 				time.AfterFunc(30*time.Second, func() { c.setSecret("tls", "the deployer's") })
 			}
 			return serve()
@@ -203,9 +203,9 @@ func TestAWriterThatUndoesAnIssuedCertificateGetsGrowingPauses(t *testing.T) {
 
 		elapse(2 * time.Hour)
 
-		patches := c.sent("patch", checks.Secret)
+		patches := c.Served("patch", checks.Secret)
 		require.Len(t, patches, 13)
-		assert.Equal(t, 30*time.Minute, patches[12].at.Sub(patches[11].at))
+		assert.Equal(t, 30*time.Minute, patches[12].At.Sub(patches[11].At))
 		assert.Equal(t, map[string]int{"failed/Reverted": 1}, w.latest())
 	})
 }
@@ -225,7 +225,7 @@ func TestWhatFailedIsTriedAgainWithoutAnEvent(t *testing.T) {
 				var failures atomic.Int32
 				until := time.Now().Add(time.Minute)
 				c.intercept = func(r request, serve func() error) error {
-					if r.verb == test.verb && time.Now().Before(until) {
+					if r.Verb == test.verb && time.Now().Before(until) {
 						failures.Add(1)
 						return test.err
 					}
@@ -247,7 +247,7 @@ func TestARepairThatIsStillBeingTriedIsNotCalledFailed(t *testing.T) {
 	inFakeTime(t, func(t *testing.T, c *fakeCluster) {
 		var patches atomic.Int32
 		c.intercept = func(r request, serve func() error) error {
-			if r.verb == "patch" && patches.Add(1) < 6 {
+			if r.Verb == "patch" && patches.Add(1) < 6 {
 				return io.EOF
 			}
 			return serve()
@@ -304,7 +304,7 @@ func TestBackendsThatHangDoNotKeepAnotherBundleFromItsRepair(t *testing.T) {
 		c.setBundle("api", "wrong")
 		elapse(time.Millisecond)
 
-		assert.Len(t, c.sent("patch", ""), 1)
+		assert.Len(t, c.Served("patch", ""), 1)
 	})
 }
 
@@ -326,7 +326,7 @@ func TestASourceThatChangesWhileItIsFirstReadIsNotMissed(t *testing.T) {
 		c.rotate("first")
 		var once atomic.Bool
 		c.intercept = func(r request, serve func() error) error {
-			if r.verb == "get" && r.object.Kind == checks.Deployment && !once.Swap(true) {
+			if r.Verb == "get" && r.Object.Kind == checks.Deployment && !once.Swap(true) {
 				c.rotate("second")
 				time.Sleep(time.Second)
 			}
@@ -334,7 +334,7 @@ func TestASourceThatChangesWhileItIsFirstReadIsNotMissed(t *testing.T) {
 		}
 		startWatching(t, c.runner(policyWith(func(*RestartPolicy) {}), secretCheck(c.deploy("apps", "web"))))
 
-		assert.Len(t, c.sent("patch", checks.Deployment), 1)
+		assert.Len(t, c.Served("patch", checks.Deployment), 1)
 	})
 }
 
@@ -350,7 +350,7 @@ func TestAWorkloadThatOptsInAgainDuringALookIsNotForgotten(t *testing.T) {
 		edited := &appsv1.Deployment{}
 		require.NoError(t, c.Get(t.Context(), check.objects[0], edited))
 		edited.Generation++
-		c.put(checks.Deployment, edited)
+		c.Put(edited)
 		elapse(time.Minute)
 
 		assert.Equal(t, map[string]int{"ok/Healthy": 1}, w.latest())
@@ -374,7 +374,7 @@ func (c *optOut) Stream(ctx context.Context, env checks.Env, deliver func(checks
 func TestHealthFailsOnceAWatchHasSilentlyStopped(t *testing.T) {
 	inFakeTime(t, func(t *testing.T, c *fakeCluster) {
 		c.intercept = func(r request, serve func() error) error {
-			if r.verb == "watch" {
+			if r.Verb == "watch" {
 				return nil
 			}
 			return serve()
@@ -386,7 +386,7 @@ func TestHealthFailsOnceAWatchHasSilentlyStopped(t *testing.T) {
 		elapse(4 * time.Minute)
 
 		assert.ErrorContains(t, w.Health(), "the watch of apiservices has stopped")
-		assert.Len(t, c.sent("patch", ""), 1, "what it missed is repaired before the next pass")
+		assert.Len(t, c.Served("patch", ""), 1, "what it missed is repaired before the next pass")
 	})
 }
 
@@ -398,11 +398,11 @@ func TestAWatcherRollsAFleetAndLetsGoOfTheLeaseMeanwhile(t *testing.T) {
 
 		c.rotate("second")
 		elapse(1500 * time.Millisecond)
-		assert.Len(t, c.sent("patch", checks.Deployment), 1, "the canary")
+		assert.Len(t, c.Served("patch", checks.Deployment), 1, "the canary")
 		assert.Empty(t, c.leaseHolder())
 
 		elapse(6 * time.Minute)
-		assert.Len(t, c.sent("patch", checks.Deployment), 8)
+		assert.Len(t, c.Served("patch", checks.Deployment), 8)
 		assert.Equal(t, 8, w.ever("fixed/Stale"))
 		assert.Equal(t, map[string]int{"ok/Healthy": 8}, w.latest())
 		assert.Empty(t, c.leaseHolder())
@@ -418,9 +418,9 @@ func TestASourceThatChangesNowAndThenIsNeverFlapping(t *testing.T) {
 			changed := time.Now()
 			c.rotate(fmt.Sprint("value-", i))
 			elapse(time.Hour + 17*time.Second)
-			patches := c.sent("patch", checks.Deployment)
+			patches := c.Served("patch", checks.Deployment)
 			require.Len(t, patches, i+1)
-			assert.InDelta(t, 11, patches[i].at.Sub(changed).Seconds(), 2, "it waits for settle, and no longer")
+			assert.InDelta(t, 11, patches[i].At.Sub(changed).Seconds(), 2, "it waits for settle, and no longer")
 		}
 		assert.Zero(t, w.ever("pending/Flapping"))
 	})
@@ -438,10 +438,10 @@ func TestAWindowAndTheHourlyCapEndByTheClock(t *testing.T) {
 		c.rotate("third")
 		elapse(time.Hour)
 
-		patches := c.sent("patch", checks.Deployment)
+		patches := c.Served("patch", checks.Deployment)
 		require.Len(t, patches, 2)
-		assert.Equal(t, 7*time.Minute, patches[0].at.Sub(midnight))
-		assert.Equal(t, 67*time.Minute, patches[1].at.Sub(midnight))
+		assert.Equal(t, 7*time.Minute, patches[0].At.Sub(midnight))
+		assert.Equal(t, 67*time.Minute, patches[1].At.Sub(midnight))
 	})
 }
 
@@ -452,10 +452,10 @@ func TestMaxPerRunCountsFromOnePassToTheNext(t *testing.T) {
 
 		c.rotate("second")
 		elapse(9 * time.Minute)
-		assert.Len(t, c.sent("patch", checks.Deployment), 2)
+		assert.Len(t, c.Served("patch", checks.Deployment), 2)
 
 		elapse(2 * time.Minute)
-		assert.Len(t, c.sent("patch", checks.Deployment), 3)
+		assert.Len(t, c.Served("patch", checks.Deployment), 3)
 	})
 }
 
@@ -469,11 +469,11 @@ func TestRestartsGoOnWhenAnotherRunLetsGoOfTheLease(t *testing.T) {
 		c.rotate("second")
 		elapse(time.Minute)
 		assert.Positive(t, w.ever("pending/LeaseHeld"))
-		assert.Empty(t, c.sent("patch", checks.Deployment))
+		assert.Empty(t, c.Served("patch", checks.Deployment))
 
 		require.NoError(t, another.Release(t.Context()))
 		elapse(10 * time.Second)
-		assert.Len(t, c.sent("patch", checks.Deployment), 1)
+		assert.Len(t, c.Served("patch", checks.Deployment), 1)
 	})
 }
 
@@ -482,7 +482,7 @@ func TestALedgerThatWasRefusedIsTriedAgain(t *testing.T) {
 		c.rotate("second")
 		until := time.Now().Add(time.Minute)
 		c.intercept = func(r request, serve func() error) error {
-			if r.verb == "create" && time.Now().Before(until) {
+			if r.Verb == "create" && time.Now().Before(until) {
 				return apierrors.NewBadRequest("no")
 			}
 			return serve()
@@ -492,7 +492,7 @@ func TestALedgerThatWasRefusedIsTriedAgain(t *testing.T) {
 		elapse(4 * time.Minute)
 
 		assert.Positive(t, w.ever("unknown/LedgerUnavailable"))
-		assert.Len(t, c.sent("patch", checks.Deployment), 1)
+		assert.Len(t, c.Served("patch", checks.Deployment), 1)
 		assert.Equal(t, map[string]int{"ok/Healthy": 1}, w.latest())
 	})
 }
@@ -508,15 +508,15 @@ func TestAnObjectThatNeverRestsIsStillRepaired(t *testing.T) {
 			elapse(10 * time.Millisecond)
 		}
 
-		assert.Len(t, c.sent("patch", checks.Deployment), 1)
-		assert.Less(t, len(c.sent("get", checks.Secret)), 60, "6,000 events in a minute")
+		assert.Len(t, c.Served("patch", checks.Deployment), 1)
+		assert.Less(t, len(c.Served("get", checks.Secret)), 60, "6,000 events in a minute")
 	})
 }
 
 func TestPassesEndAlthoughSomeCheckIsAlwaysInOne(t *testing.T) {
 	inFakeTime(t, func(t *testing.T, c *fakeCluster) {
 		c.intercept = func(r request, serve func() error) error {
-			if r.verb == "version" {
+			if r.Verb == "version" {
 				return io.EOF
 			}
 			return serve()

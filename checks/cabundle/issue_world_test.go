@@ -19,7 +19,7 @@ import (
 
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/checks/internal/certs"
-	"github.com/driftmend/driftmend/checks/internal/clustertest"
+	"github.com/driftmend/driftmend/tests/inmemory"
 )
 
 var issuedSecret = checks.Object{Kind: checks.Secret, Namespace: metrics.Namespace, Name: "tls"}
@@ -78,7 +78,7 @@ type issuingView struct {
 	around func(request func())
 }
 
-func (v issuingView) objects() *clustertest.Cluster {
+func (v issuingView) objects() *inmemory.Cluster {
 	slice := &discoveryv1.EndpointSlice{
 		ObjectMeta: metav1.ObjectMeta{Namespace: metrics.Namespace, Labels: map[string]string{discoveryv1.LabelServiceName: metrics.Name}},
 		Ports:      []discoveryv1.EndpointPort{{Port: new(int32(443))}},
@@ -86,15 +86,16 @@ func (v issuingView) objects() *clustertest.Cluster {
 	for i, pod := range v.world.pods {
 		slice.Endpoints = append(slice.Endpoints, discoveryv1.Endpoint{Addresses: []string{strconv.Itoa(i)}, Conditions: discoveryv1.EndpointConditions{Ready: new(!pod.unready)}})
 	}
-	cluster := &clustertest.Cluster{Objects: []runtime.Object{slice, &corev1.Service{
+	cluster := &inmemory.Cluster{}
+	cluster.Add(slice, &corev1.Service{
 		ObjectMeta: metav1.ObjectMeta{Namespace: metrics.Namespace, Name: metrics.Name},
 		Spec:       corev1.ServiceSpec{Ports: []corev1.ServicePort{{Port: 443, Protocol: corev1.ProtocolTCP}}},
-	}}}
+	})
 	for _, h := range v.world.holders {
-		cluster.Objects = append(cluster.Objects, h)
+		cluster.Add(h)
 	}
 	if v.world.secret != nil {
-		cluster.Objects = append(cluster.Objects, v.world.secret)
+		cluster.Add(v.world.secret)
 	}
 	return cluster
 }

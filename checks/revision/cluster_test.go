@@ -7,12 +7,12 @@ import (
 	"strings"
 
 	"github.com/driftmend/driftmend/checks"
-	"github.com/driftmend/driftmend/checks/internal/clustertest"
+	"github.com/driftmend/driftmend/tests/inmemory"
 )
 
 // testCluster is a cluster in memory with its ledger. It implements checks.Memory.
 type testCluster struct {
-	clustertest.Cluster
+	inmemory.Cluster
 	records map[checks.Object]checks.SourceRecord
 	// onSources, if set, is called when the records are read.
 	onSources func()
@@ -27,7 +27,7 @@ func (c *testCluster) Sources(context.Context) (map[checks.Object]checks.SourceR
 
 func (*testCluster) Keeps() bool { return true }
 
-func (c *testCluster) optIn(namespace, name string) clustertest.App {
+func (c *testCluster) optIn(namespace, name string) inmemory.App {
 	app := c.AddApp(namespace, name)
 	app.Deployment.Annotations = map[string]string{OptInAnnotation: "true"}
 	return app
@@ -52,11 +52,11 @@ func (c *testCluster) requestsFor(text string) []string {
 	return slices.DeleteFunc(c.Requests(), func(request string) bool { return !strings.Contains(request, text) })
 }
 
-func changeSecret(app clustertest.App) {
+func changeSecret(app inmemory.App) {
 	app.Secret.Data["password"], app.Secret.ResourceVersion = []byte("second"), "2"
 }
 
-func secretOf(app clustertest.App) checks.Object { return app.Sibling(checks.Secret, app.Secret.Name) }
+func secretOf(app inmemory.App) checks.Object { return app.Sibling(checks.Secret, app.Secret.Name) }
 
 func verdictsOf(result checks.Result) (all []string) {
 	for _, finding := range result.Findings {

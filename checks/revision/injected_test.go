@@ -10,24 +10,24 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/driftmend/driftmend/checks"
-	"github.com/driftmend/driftmend/checks/internal/clustertest"
+	"github.com/driftmend/driftmend/tests/inmemory"
 )
 
 // inject has the container of an app's pod read the Secret root-ca, which its template does not name.
-func (c *testCluster) inject(app clustertest.App) (rootCA *corev1.Secret) {
+func (c *testCluster) inject(app inmemory.App) (rootCA *corev1.Secret) {
 	rootCA = app.Secret.DeepCopy()
 	rootCA.Name = "root-ca"
-	c.Objects = append(c.Objects, rootCA)
+	c.Add(rootCA)
 	app.Pod.Spec = *app.Deployment.Spec.Template.Spec.DeepCopy()
 	app.Pod.Spec.Containers[0].EnvFrom[0].SecretRef.Name = rootCA.Name
 	return rootCA
 }
 
 // addTwin adds a pod like the app's. It has no spec, as it would come from a list that samples them.
-func (c *testCluster) addTwin(app clustertest.App) *corev1.Pod {
+func (c *testCluster) addTwin(app inmemory.App) *corev1.Pod {
 	twin := app.Pod.DeepCopy()
-	twin.Name, twin.UID, twin.Spec = "twin", types.UID("twin"), corev1.PodSpec{}
-	c.Objects = append(c.Objects, twin)
+	twin.Name, twin.UID, twin.Spec = app.Pod.Name+"-twin", types.UID("twin"), corev1.PodSpec{}
+	c.Add(twin)
 	return twin
 }
 
@@ -61,7 +61,7 @@ func TestSourceOfAnEarlierTemplateIsNotInjected(t *testing.T) {
 	earlier := web.ReplicaSet.DeepCopy()
 	earlier.Name, earlier.UID, earlier.Spec.Template.Spec = "web-0", "web-0", web.Pod.Spec
 	web.Pod.OwnerReferences[0].Name, web.Pod.OwnerReferences[0].UID = earlier.Name, earlier.UID
-	c.Objects = append(c.Objects, earlier)
+	c.Add(earlier)
 	c.baseline(t.Context())
 	dropped.Data, dropped.ResourceVersion = nil, "2"
 

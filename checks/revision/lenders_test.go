@@ -10,26 +10,26 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/driftmend/driftmend/checks"
-	"github.com/driftmend/driftmend/checks/internal/clustertest"
 	"github.com/driftmend/driftmend/checks/internal/workloadkind"
+	"github.com/driftmend/driftmend/tests/inmemory"
 )
 
 // lend adds Deployment shop/web, which has opted in and has no pods, and Rollout canary, whose workloadRef names it.
-func (c *testCluster) lend(t *testing.T) clustertest.App {
+func (c *testCluster) lend(t *testing.T) inmemory.App {
 	web, rollout := c.optIn("shop", "web"), &workloadkind.Rollout{}
 	web.Pod.Labels = nil
 	require.NoError(t, json.Unmarshal([]byte(`{"metadata": {"namespace": "shop", "name": "canary"}, "spec": {"workloadRef": {"kind": "Deployment", "name": "web"}}}`), rollout))
-	c.Objects = append(c.Objects, rollout)
+	c.Add(rollout)
 	return web
 }
 
 func (c *testCluster) fail(request string) {
-	c.Before = func(sent string) error {
+	c.Before(func(sent string) error {
 		if sent == request {
 			return &checks.RequestError{Err: errors.New("down")}
 		}
 		return nil
-	}
+	})
 }
 
 func TestBorrowedTemplateWithNoPodsIsNeverLabelled(t *testing.T) {

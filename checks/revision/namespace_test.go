@@ -34,13 +34,13 @@ func TestAnnotationsOfANamespace(t *testing.T) {
 			web := c.optIn("shop", "web")
 			c.baseline(t.Context())
 			changeSecret(web)
-			c.Objects = append(c.Objects, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "shop", Annotations: test.annotations}})
-			c.Before = func(request string) error {
+			c.Add(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "shop", Annotations: test.annotations}})
+			c.Before(func(request string) error {
 				if strings.Contains(request, "amespace") {
 					return test.fails
 				}
 				return nil
-			}
+			})
 
 			result := New(Options{}).Observe(t.Context(), c.env(checks.Scope{}))
 
@@ -57,13 +57,12 @@ func TestAnnotationsOfANamespace(t *testing.T) {
 func TestRecordsOfAnExcludedNamespaceStayWhileItHasWorkloads(t *testing.T) {
 	c := &testCluster{}
 	c.optIn("shop", "web")
-	kept := len(c.Objects)
 	deleted := c.optIn("shop-test", "web")
 	c.baseline(t.Context())
 	scope := checks.Scope{Exclude: []string{"shop*"}}
 
 	assert.Zero(t, New(Options{}).Observe(t.Context(), c.env(scope)))
 
-	c.Objects = c.Objects[:kept]
+	c.Delete(deleted.Deployment)
 	assert.Equal(t, []checks.Object{secretOf(deleted)}, New(Options{}).Observe(t.Context(), c.env(scope)).Forget)
 }

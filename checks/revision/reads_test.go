@@ -8,7 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/driftmend/driftmend/checks"
-	"github.com/driftmend/driftmend/checks/internal/clustertest"
+	"github.com/driftmend/driftmend/tests/inmemory"
 )
 
 func TestStaleWorkloadsShareOneListOfHistoryThatIsKept(t *testing.T) {
@@ -49,26 +49,26 @@ func TestFocusReadsOnlyWhatItsWorkloadsNeed(t *testing.T) {
 }
 
 func TestPodsThatOnlySeemToBeItsOwnDoNotDecideAVerdict(t *testing.T) {
-	selectAll := func(app clustertest.App) {
+	selectAll := func(app inmemory.App) {
 		app.Deployment.Spec.Selector = &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{{Key: "app", Operator: metav1.LabelSelectorOpExists}}}
 	}
 	for name, test := range map[string]struct {
-		change func(web clustertest.App)
+		change func(web inmemory.App)
 		want   string
 	}{
-		"only another Deployment's pod is older than the change": {func(web clustertest.App) {
+		"only another Deployment's pod is older than the change": {func(web inmemory.App) {
 			selectAll(web)
 			changeSecret(web)
 			web.Pod.Labels[LabelKey(secretOf(web))] = web.Secret.ResourceVersion
 		}, "web ok/Healthy"},
-		"only another Deployment's pod is left": {func(web clustertest.App) {
+		"only another Deployment's pod is left": {func(web inmemory.App) {
 			selectAll(web)
 			web.Pod.DeletionTimestamp = new(metav1.Now())
 		}, "web skipped/NoPods"},
-		"the pod is that of a deleted Deployment of the same name": {func(web clustertest.App) {
+		"the pod is that of a deleted Deployment of the same name": {func(web inmemory.App) {
 			web.Deployment.UID, web.Deployment.Status.Replicas = "recreated", 0
 		}, "web skipped/NoPods"},
-		"its ReplicaSet was adopted under another name": {func(web clustertest.App) {
+		"its ReplicaSet was adopted under another name": {func(web inmemory.App) {
 			web.ReplicaSet.Name, web.Pod.OwnerReferences[0].Name = "adopted", "adopted"
 		}, "web ok/Healthy"},
 	} {

@@ -36,12 +36,12 @@ func TestStalledNamespaceDelaysNoOther(t *testing.T) {
 					scope.Namespaces = namespaces
 				}
 				proceed, results := make(chan struct{}), make(chan checks.Result, len(namespaces))
-				c.Before = func(request string) error {
+				c.Before(func(request string) error {
 					if strings.HasPrefix(request, stalled) {
 						<-proceed
 					}
 					return nil
-				}
+				})
 
 				go check{}.Stream(t.Context(), c.env(scope), func(result checks.Result) { results <- result })
 				synctest.Wait()
@@ -86,12 +86,12 @@ func TestNothingIsForgottenWhereAListFailed(t *testing.T) {
 	c := &testCluster{}
 	c.optIn("shop", "web")
 	c.baseline(t.Context())
-	c.Before = func(request string) error {
+	c.Before(func(request string) error {
 		if request == "list deployments" {
 			return errors.New("the API server is down")
 		}
 		return nil
-	}
+	})
 
 	result := New(Options{}).Observe(t.Context(), c.env(checks.Scope{}))
 
@@ -101,16 +101,16 @@ func TestNothingIsForgottenWhereAListFailed(t *testing.T) {
 
 func TestNothingIsForgottenWhileRolloutsMayNotBeListed(t *testing.T) {
 	c := &testCluster{}
-	c.optIn("shop", "web")
+	web := c.optIn("shop", "web")
 	c.baseline(t.Context())
 	// For all that this run can tell, a Rollout still uses the Secret.
-	c.Objects = nil
-	c.Before = func(request string) error {
+	c.Delete(web.Deployment)
+	c.Before(func(request string) error {
 		if request == "list rollouts" {
 			return apierrors.NewForbidden(schema.GroupResource{Group: "argoproj.io", Resource: "rollouts"}, "", errors.New("no"))
 		}
 		return nil
-	}
+	})
 
 	result := New(Options{}).Observe(t.Context(), c.env(checks.Scope{}))
 

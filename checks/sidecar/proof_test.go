@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/driftmend/driftmend/checks"
-	"github.com/driftmend/driftmend/checks/internal/clustertest"
+	"github.com/driftmend/driftmend/tests/inmemory"
 )
 
 func TestWhichEntriesStandInForARoll(t *testing.T) {
@@ -72,8 +72,8 @@ func TestWhichEntriesStandInForARoll(t *testing.T) {
 		}
 		s.proxy = &s.template.Spec.Containers[0]
 		c.change(s)
-		cluster := &clustertest.Cluster{}
-		cluster.Objects = append(cluster.Objects, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "shop", Labels: map[string]string{"mesh": "on"}}})
+		cluster := &inmemory.Cluster{}
+		cluster.Add(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "shop", Labels: map[string]string{"mesh": "on"}}})
 
 		got, err := Entries{s.Sidecar}.ReloadedInPlace(t.Context(), checks.Env{Cluster: cluster}, &checks.Workload{Object: web, Template: checks.NewTemplate(s.template)})
 

@@ -17,7 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/driftmend/driftmend/checks"
-	"github.com/driftmend/driftmend/checks/internal/clustertest"
+	"github.com/driftmend/driftmend/tests/inmemory"
 )
 
 func observeAll(t *testing.T, cluster checks.Cluster, scope checks.Scope, entries ...Sidecar) []checks.Finding {
@@ -32,22 +32,22 @@ func summaries(findings []checks.Finding) (all []string) {
 }
 
 // addRunningApp adds a Deployment whose pod has the container app.
-func addRunningApp(cluster *clustertest.Cluster, namespace, name string) clustertest.App {
+func addRunningApp(cluster *inmemory.Cluster, namespace, name string) inmemory.App {
 	app := cluster.AddApp(namespace, name)
 	app.Pod.Spec = app.Deployment.Spec.Template.Spec
 	return app
 }
 
-func addReplica(cluster *clustertest.Cluster, app clustertest.App, name string) *corev1.Pod {
+func addReplica(cluster *inmemory.Cluster, app inmemory.App, name string) *corev1.Pod {
 	pod := app.Pod.DeepCopy()
 	pod.Name, pod.UID = name, types.UID(pod.Namespace+"/"+name)
-	cluster.Objects = append(cluster.Objects, pod)
+	cluster.Add(pod)
 	return pod
 }
 
 // slowPods is a cluster in which no probe answers until release is closed.
 type slowPods struct {
-	*clustertest.Cluster
+	*inmemory.Cluster
 	release chan struct{}
 	calls   atomic.Int64
 }
@@ -61,7 +61,7 @@ func (c *slowPods) Call(context.Context, checks.Call) (checks.Reply, error) {
 func TestFewOfAThousandPodsAreHeldAndProbedAtOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const namespaces, workloads, replicas = 10, 5, 20
-		cluster, scope := &slowPods{Cluster: &clustertest.Cluster{}, release: make(chan struct{})}, checks.Scope{}
+		cluster, scope := &slowPods{Cluster: &inmemory.Cluster{}, release: make(chan struct{})}, checks.Scope{}
 		for n := range namespaces {
 			scope.Namespaces = append(scope.Namespaces, fmt.Sprint("team-", n))
 			for w := range workloads {
@@ -95,12 +95,13 @@ func TestSlowOwnerDelaysNoOtherWorkload(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		release := make(chan struct{})
 		defer close(release)
-		cluster := &clustertest.Cluster{Before: func(request string) error {
+		cluster := &inmemory.Cluster{}
+		cluster.Before(func(request string) error {
 			if strings.HasPrefix(request, "get ReplicaSet bank/") {
 				<-release
 			}
 			return nil
-		}}
+		})
 		addRunningApp(cluster, "bank", "db")
 		addRunningApp(cluster, "shop", "web")
 		results := make(chan checks.Result, 2)
@@ -113,7 +114,7 @@ func TestSlowOwnerDelaysNoOtherWorkload(t *testing.T) {
 }
 
 func TestWhatASelectorFinds(t *testing.T) {
-	cluster := &clustertest.Cluster{}
+	cluster := &inmemory.Cluster{}
 	web, db := addRunningApp(cluster, "shop", "web"), addRunningApp(cluster, "bank", "db")
 	addReplica(cluster, web, "canary").Labels["track"] = "canary"
 	job := addReplica(cluster, db, "backup")
@@ -124,7 +125,7 @@ func TestWhatASelectorFinds(t *testing.T) {
 	finished.Labels, finished.OwnerReferences, finished.Status.Phase = job.Labels, job.OwnerReferences, corev1.PodSucceeded
 	orphan := addReplica(cluster, db, "orphan")
 	orphan.Labels, orphan.OwnerReferences[0].Name, orphan.OwnerReferences[0].UID = map[string]string{"orphan": "true"}, "deleted", "deleted"
-	cluster.Objects = append(cluster.Objects, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "bank", Labels: map[string]string{"mesh": "on"}}})
+	cluster.Add(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "bank", Labels: map[string]string{"mesh": "on"}}})
 
 	const webPod, dbPod, jobPod = "Deployment shop/web: ok Healthy", "Deployment bank/db: ok Healthy", "Pod bank/backup: ok Healthy"
 	focus := func(object checks.Object) checks.Scope {
@@ -158,16 +159,16 @@ func TestWhatASelectorFinds(t *testing.T) {
 		"one owner cannot be read":        {pods: "app", failing: "get ReplicaSet bank/", want: []string{webPod, webPod, "Pod bank/db-1-pod: unknown Unreachable"}},
 		"one namespace cannot be read":    {pods: "app", scope: checks.Scope{Namespaces: []string{"shop", "bank"}}, failing: "list pods in shop", want: []string{dbPod, "pods in shop: unknown Unreachable"}},
 	} {
-		cluster.Before = func(request string) error {
+		cluster.Before(func(request string) error {
 			if c.failing != "" && strings.HasPrefix(request, c.failing) {
 				return errors.New("no answer")
 			}
 			return nil
-		}
+		})
 		assert.ElementsMatch(t, c.want, summaries(observeAll(t, cluster, c.scope, Sidecar{Selector: c.pods, NamespaceSelector: c.namespaces, Container: "app"})), name)
 	}
 
-	cluster.Before = nil
+	cluster.Intercept = nil
 	findings := observeAll(t, cluster, checks.Scope{}, Sidecar{Selector: "job", Container: "proxy", Repair: []Step{{Evict: &Replacement{}}}})
 	require.Len(t, findings, 1)
 	assert.Contains(t, findings[0].Message, "its owner, Job nightly, is not a workload that driftmend can restart")
@@ -175,7 +176,7 @@ func TestWhatASelectorFinds(t *testing.T) {
 }
 
 func TestAllEntriesReportOnAWorkloadTogether(t *testing.T) {
-	cluster := &clustertest.Cluster{}
+	cluster := &inmemory.Cluster{}
 	web := addRunningApp(cluster, "shop", "web")
 	entries := []Sidecar{{Workload: checks.WorkloadRef(web.Object), Container: "app"}, {Selector: "app", Container: "proxy"}, {Selector: "app=web", Container: "app"}}
 
@@ -187,7 +188,7 @@ func TestAllEntriesReportOnAWorkloadTogether(t *testing.T) {
 }
 
 func TestOnlyANewPodCuresAWrongImage(t *testing.T) {
-	cluster := &clustertest.Cluster{}
+	cluster := &inmemory.Cluster{}
 	web := addRunningApp(cluster, "shop", "web")
 	web.Pod.Spec.Containers = []corev1.Container{{Name: "app", Image: "proxy:1"}}
 	web.Secret.Data["image"] = []byte("proxy:2\n")

@@ -67,7 +67,7 @@ func (e *engine) missed(kind checks.Object) {
 	all := kind == checks.Object{} || kind.Kind == checks.Namespace
 	e.resident.followedChanged = true
 	for _, c := range e.checks {
-		if !all && !slices.ContainsFunc(c.reads, func(read checks.Object) bool { return watch.Covers(kind, read) || watch.Covers(read, kind) }) {
+		if !all && !slices.ContainsFunc(c.reads, func(read checks.Object) bool { return kind.Covers(read) || read.Covers(kind) }) {
 			continue
 		}
 		if c.passWanted = true; c.inPass && c.trust {
@@ -95,7 +95,7 @@ func (e *engine) announce(object checks.Object) (announced bool) {
 }
 
 func (c *checkState) mayRead(object checks.Object) bool {
-	return slices.ContainsFunc(c.reads, func(read checks.Object) bool { return watch.Covers(read, object) })
+	return slices.ContainsFunc(c.reads, func(read checks.Object) bool { return read.Covers(object) })
 }
 
 func (c *checkState) announce(object checks.Object) {

@@ -152,7 +152,7 @@ func (e *engine) adopt(ctx context.Context, outcome restart.Outcome) {
 // startEviction removes a pod for an attempt that is under way.
 func (e *engine) startEviction(ctx context.Context, workload checks.Object, pod *checks.Replica) {
 	e.start(func() {
-		err := e.API.Writer(false).Evict(ctx, pod)
+		err := e.API.Writer(false).Evict(ctx, pod.Object, pod.UID)
 		if kube.Outdated(err) {
 			// It has gone by itself.
 			err = nil

@@ -6,7 +6,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/driftmend/driftmend/checks"
-	"github.com/driftmend/driftmend/runner/internal/watch"
 )
 
 // podSearch is what a resident run knows of a check that finds its objects by selecting pods.
@@ -35,7 +34,7 @@ func newPodSearch(c *checkState, scope checks.Scope) *podSearch {
 func (e *engine) announcePods(object checks.Object) (announced bool) {
 	pods := object.Sibling(checks.Pod, "")
 	for c, search := range e.resident.podSearches {
-		if slices.ContainsFunc(search.covers, func(wide checks.Object) bool { return watch.Covers(wide, pods) }) && e.Scope.Searches(object.Namespace) {
+		if slices.ContainsFunc(search.covers, func(wide checks.Object) bool { return wide.Covers(pods) }) && e.Scope.Searches(object.Namespace) {
 			c.announce(object)
 			announced = true
 		}

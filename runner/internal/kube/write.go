@@ -15,13 +15,13 @@ import (
 )
 
 // Writer makes writes, or only has the server validate them.
-type Writer interface {
+type Writer = interface {
 	// Patch decodes the result into into, if that is not nil.
 	Patch(ctx context.Context, object checks.Object, patchType types.PatchType, body []byte, into runtime.Object) error
 	// Create creates an object of a kind, and decodes the result into it.
 	Create(ctx context.Context, kind checks.Kind, object runtime.Object) error
 	// Evict evicts this very pod, and no successor of the same name.
-	Evict(ctx context.Context, pod *checks.Replica) error
+	Evict(ctx context.Context, pod checks.Object, uid types.UID) error
 }
 
 type writer struct {
@@ -120,18 +120,18 @@ func (w writer) Create(ctx context.Context, kind checks.Kind, object runtime.Obj
 	return failed("create", named, "", w.send(ctx, kind, request, object))
 }
 
-func (w writer) Evict(ctx context.Context, pod *checks.Replica) error {
+func (w writer) Evict(ctx context.Context, pod checks.Object, uid types.UID) error {
 	encoded, err := json.Marshal(policyv1.Eviction{
 		TypeMeta:      metav1.TypeMeta{APIVersion: policyv1.SchemeGroupVersion.String(), Kind: "Eviction"},
 		ObjectMeta:    metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},
-		DeleteOptions: &metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(string(pod.UID))},
+		DeleteOptions: &metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(string(uid))},
 	})
 	if err != nil {
 		return err
 	}
-	request := w.client.request(http.MethodPost, pod.Object).SubResource("eviction").
+	request := w.client.request(http.MethodPost, pod).SubResource("eviction").
 		SetHeader("Content-Type", runtime.ContentTypeJSON).Body(encoded)
-	return failed("create", pod.Object, "eviction", w.send(ctx, checks.Pod, request, nil))
+	return failed("create", pod, "eviction", w.send(ctx, checks.Pod, request, nil))
 }
 
 // quietFor keeps admission's warnings about a Secret out of the log, since they may quote it.

@@ -20,7 +20,7 @@ const maxConflicts = 8
 // With readFirst it reads before the first try too, which spares a busy workload the conflict.
 func Write(ctx context.Context, cluster checks.Cluster, writer kube.Writer, start gate.Start, readFirst bool) (err error) {
 	if start.Evict != nil {
-		return writer.Evict(ctx, start.Evict)
+		return writer.Evict(ctx, start.Evict.Object, start.Evict.UID)
 	}
 	write := func(at kube.Version) error {
 		return kube.LabelTemplate(ctx, writer, at, start.LabelChanges(start.Attempt.Labels))

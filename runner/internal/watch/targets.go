@@ -26,7 +26,7 @@ func Targets(needs checks.Needs, stateNamespace string) (targets []checks.Query)
 	targets = slices.Compact(targets)
 	return slices.DeleteFunc(slices.Clone(targets), func(target checks.Query) bool {
 		return slices.ContainsFunc(targets, func(other checks.Query) bool {
-			return other != target && other.Labels == "" && Covers(objectOf(other), objectOf(target))
+			return other != target && other.Labels == "" && objectOf(other).Covers(objectOf(target))
 		})
 	})
 }
@@ -45,11 +45,6 @@ func isWatched(access checks.Access) bool {
 	default:
 		return slices.Contains(checks.HolderKinds(), kind) || slices.Contains(checks.WorkloadKinds(), kind)
 	}
-}
-
-// Covers reports whether object is among those that wide stands for.
-func Covers(wide, object checks.Object) bool {
-	return wide.Kind == object.Kind && (wide.Namespace == "" || wide.Namespace == object.Namespace) && (wide.Name == "" || wide.Name == object.Name)
 }
 
 // Access returns the permissions that watching takes, beyond the needs themselves.

@@ -1,31 +1,42 @@
-package restart
+package runner
 
 import (
 	"cmp"
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/runner/internal/gate"
+	"github.com/driftmend/driftmend/tests/inmemory"
 )
 
 const (
-	namespaces = 200
+	namespaces = 40
 	// Incidents begin in the first two days, and the last has ended half a day later.
 	incidentsBeginFor, simulatedFor = 48 * time.Hour, 72 * time.Hour
 )
 
 // world is a cluster, and what happens to it in three days.
 type world struct {
-	cluster
+	inmemory.Cluster
+	// mu guards the model, which requests and the clock both advance.
+	mu   sync.Mutex
+	apps map[checks.Object]*app
+	// skew is how far the nodes' clocks are off.
+	skew   time.Duration
 	random *rand.Rand
 	policy gate.Policy
 	// own holds each namespace's own Secret, and copies those of the shared one.
 	own, copies []*secret
+	// involved holds the workloads whose Secret is going to change.
+	involved sets.Set[checks.Object]
 	// touched holds the workloads whose Secret has ever changed. No other can need a restart.
 	touched []*app
 	// events come in order of time.
@@ -42,8 +53,8 @@ type event struct {
 
 func newWorld(seed uint64) *world {
 	w := &world{
-		cluster: cluster{apps: map[checks.Object]*app{}, shards: map[string]*corev1.Secret{}},
-		random:  rand.New(rand.NewPCG(seed, 0)), policy: gate.DefaultPolicy(), troubled: map[string]bool{},
+		apps:   map[checks.Object]*app{},
+		random: rand.New(rand.NewPCG(seed, 0)), policy: gate.DefaultPolicy(), troubled: map[string]bool{}, involved: sets.New[checks.Object](),
 	}
 	w.policy.MaxConcurrent, w.policy.Breaker.Namespaces = 1+w.random.IntN(5), w.random.IntN(2)*3
 	w.policy.SharedSources = []checks.SourceRef{{Kind: checks.Secret, Name: "shared"}}
@@ -54,6 +65,7 @@ func newWorld(seed uint64) *world {
 	if seed%20 == 0 {
 		sharing, w.policy.MaxConcurrent = namespaces, 25
 	}
+	w.Put(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: DefaultStateNamespace}})
 	first := w.newValue(good)
 	for n := range namespaces {
 		namespace := fmt.Sprint("team-", n)
@@ -113,12 +125,19 @@ func (w *world) newSecret(namespace, name string, v *value, users int) *secret {
 			a.pods = append(a.pods, &pod{name: fmt.Sprint(a.Name, "-first", n), label: a.label, created: long, started: long, ready: long, value: v})
 		}
 		w.apps[a.Object], s.users = a, append(s.users, a)
+		w.Put(a.deployment())
+		a.publish(&w.Cluster, w.skew)
 	}
 	return s
 }
 
 // planChange writes one value to Secrets. A bad one is corrected or put back later, in the first of them long before the rest.
 func (w *world) planChange(at time.Time, secrets []*secret, f fault) {
+	for _, s := range secrets {
+		for _, a := range s.users {
+			w.involved.Insert(a.Object)
+		}
+	}
 	w.planWrite(at, secrets, w.newValue(f))
 	if f != good {
 		correction, later := w.newValue(good), at.Add(w.between(time.Hour, 5*time.Hour))
@@ -139,6 +158,7 @@ func (w *world) planWrite(at time.Time, secrets []*secret, v *value) {
 			s.value.corrected = cmp.Or(s.value.corrected, at)
 			s.value, s.version, s.changed = v, s.version+1, at
 			w.troubled[s.Namespace] = w.troubled[s.Namespace] || v.fault != good
+			w.Put(&corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: s.Namespace, Name: s.Name}})
 		}
 	}})
 }
@@ -167,6 +187,7 @@ func (w *world) advance() (next time.Time) {
 		if at := a.advance(now); !at.IsZero() && at.Before(next) {
 			next = at
 		}
+		a.publish(&w.Cluster, w.skew)
 	}
 	return next
 }

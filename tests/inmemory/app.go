@@ -1,93 +1,15 @@
-// Package clustertest is a checks.Cluster in memory, for tests that count or
-// hold up reads.
-package clustertest
+package inmemory
 
 import (
-	"context"
-	"fmt"
-	"reflect"
-	"slices"
-	"strings"
-	"sync"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/driftmend/driftmend/checks"
 )
-
-// Cluster answers Get and List. Its other methods panic.
-type Cluster struct {
-	checks.Cluster
-	Objects []runtime.Object
-	// Before, if set, is called with each request, and may block or fail it.
-	Before func(request string) error
-
-	mu       sync.Mutex
-	requests []string
-}
-
-// Requests returns those since the last call, such as "list pods in shop app=web".
-func (c *Cluster) Requests() []string {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	requests := c.requests
-	c.requests = nil
-	return requests
-}
-
-func (c *Cluster) begin(request string) error {
-	c.mu.Lock()
-	c.requests = append(c.requests, request)
-	c.mu.Unlock()
-	if c.Before == nil {
-		return nil
-	}
-	return c.Before(request)
-}
-
-// Get implements checks.Cluster.
-func (c *Cluster) Get(_ context.Context, object checks.Object, into runtime.Object) error {
-	if err := c.begin("get " + object.String()); err != nil {
-		return err
-	}
-	i := slices.IndexFunc(c.Objects, func(item runtime.Object) bool { return nameOf(item) == object })
-	if i < 0 {
-		return apierrors.NewNotFound(object.Kind.Resource().GroupResource(), object.Name)
-	}
-	reflect.ValueOf(into).Elem().Set(reflect.ValueOf(c.Objects[i].DeepCopyObject()).Elem())
-	return nil
-}
-
-// List implements checks.Cluster.
-func (c *Cluster) List(_ context.Context, query checks.Query, each func(runtime.Object)) error {
-	if err := c.begin(strings.TrimSpace(fmt.Sprint("list ", checks.Object{Kind: query.Kind, Namespace: query.Namespace}, " ", query.Labels))); err != nil {
-		return err
-	}
-	selector, err := labels.Parse(query.Labels)
-	if err != nil {
-		return err
-	}
-	for _, item := range c.Objects {
-		name := nameOf(item)
-		if name.Kind == query.Kind && (query.Namespace == "" || query.Namespace == name.Namespace) &&
-			selector.Matches(labels.Set(item.(metav1.Object).GetLabels())) {
-			each(item.DeepCopyObject())
-		}
-	}
-	return nil
-}
-
-func nameOf(item runtime.Object) checks.Object {
-	meta := item.(metav1.Object)
-	return checks.Object{Kind: checks.Kind(reflect.TypeOf(item).Elem().Name()), Namespace: meta.GetNamespace(), Name: meta.GetName()}
-}
 
 // App is a Deployment that is rolled out, and whose one pod reads its Secret.
 type App struct {
@@ -130,6 +52,6 @@ func (c *Cluster) AddApp(namespace, name string) App {
 	}
 	app.ReplicaSet.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(app.Deployment, appsv1.SchemeGroupVersion.WithKind("Deployment"))}
 	app.Pod.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(app.ReplicaSet, appsv1.SchemeGroupVersion.WithKind("ReplicaSet"))}
-	c.Objects = append(c.Objects, app.Secret, app.Deployment, app.ReplicaSet, app.Pod)
+	c.Add(app.Secret, app.Deployment, app.ReplicaSet, app.Pod)
 	return app
 }

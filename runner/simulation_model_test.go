@@ -1,8 +1,9 @@
-package restart
+package runner
 
 import (
 	"cmp"
 	"fmt"
+	"reflect"
 	"slices"
 	"strconv"
 	"time"
@@ -13,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/tests/inmemory"
 )
 
 // This file models Secrets, and Deployments as their controller and kubelets run them.
@@ -77,8 +79,10 @@ type app struct {
 	starting *pod
 	// moved is when its rollout last made progress.
 	moved time.Time
-	// serial names pods, and is the resourceVersion.
+	// serial names pods.
 	serial int
+	// published holds its pods as the API server has them.
+	published []*corev1.Pod
 }
 
 type pod struct {
@@ -143,7 +147,8 @@ func (a *app) saferCanary(now time.Time) *app {
 func (a *app) advance(now time.Time) (next time.Time) {
 	next = a.roll(now)
 	for _, p := range a.pods {
-		if at := p.ready.Add(slowCrashAfter); p.value.fault == crashesSlowly && at.After(now) && (next.IsZero() || at.Before(next)) {
+		after, crashes := map[fault]time.Duration{crashesSlowly: slowCrashAfter, crashesLate: lateCrashAfter}[p.value.fault]
+		if at := p.ready.Add(after); crashes && at.After(now) && (next.IsZero() || at.Before(next)) {
 			next = at
 		}
 	}
@@ -191,14 +196,14 @@ func (a *app) labels(label string) map[string]string {
 	return map[string]string{"app": a.Name, modelLabel: label}
 }
 
-func (a *app) deployment() appsv1.Deployment {
+func (a *app) deployment() *appsv1.Deployment {
 	var strategy appsv1.DeploymentStrategy
 	if a.recreates {
 		strategy.Type = appsv1.RecreateDeploymentStrategyType
 	}
 	spec := corev1.PodSpec{Containers: []corev1.Container{{Name: "app", ReadinessProbe: &corev1.Probe{}}}}
-	return appsv1.Deployment{
-		ObjectMeta: metav1.ObjectMeta{Namespace: a.Namespace, Name: a.Name, UID: a.uid(), ResourceVersion: fmt.Sprint(a.serial)},
+	return &appsv1.Deployment{
+		ObjectMeta: metav1.ObjectMeta{Namespace: a.Namespace, Name: a.Name, UID: a.uid()},
 		Spec: appsv1.DeploymentSpec{
 			Replicas: new(int32(len(a.pods))), Selector: &metav1.LabelSelector{MatchLabels: map[string]string{"app": a.Name}},
 			Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: a.labels(a.label)}, Spec: spec}, Strategy: strategy,
@@ -226,4 +231,22 @@ func (a *app) object(p *pod, now time.Time, skew time.Duration) *corev1.Pod {
 	}
 	object.Status = corev1.PodStatus{Phase: corev1.PodRunning, Conditions: []corev1.PodCondition{ready}, ContainerStatuses: []corev1.ContainerStatus{container}}
 	return object
+}
+
+// publish brings its pods in the API server up to date.
+func (a *app) publish(cluster *inmemory.Cluster, skew time.Duration) {
+	var pods []*corev1.Pod
+	for _, p := range a.allPods() {
+		pods = append(pods, a.object(p, time.Now(), skew))
+	}
+	if reflect.DeepEqual(pods, a.published) {
+		return
+	}
+	for _, pod := range a.published {
+		cluster.Delete(pod)
+	}
+	for _, pod := range pods {
+		cluster.Put(pod.DeepCopy())
+	}
+	a.published = pods
 }
