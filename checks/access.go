@@ -15,6 +15,13 @@ type Needs struct {
 	// Restarts is set if the check may restart pods, for which the engine needs
 	// its ledger and its Lease.
 	Restarts bool
+	// Urgent is set if the check repairs what other requests may depend on, such as a caBundle.
+	// When the API server is short of capacity, its requests go first.
+	Urgent bool
+	// Searches stands for the workloads and holders that the check may come to judge, also if it has
+	// no finding about them yet. When one is created or edited, the check is asked about it. A check
+	// that picks pods by a label selector lists the kind Pod here, for each namespace that it searches.
+	Searches []Object
 }
 
 // Access is one permission.

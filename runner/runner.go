@@ -114,6 +114,8 @@ type FixOptions struct {
 	// for everything, and is heeded only while the run waits for something else. A run
 	// ends when it has nothing left to do, whatever may yet come.
 	Changes <-chan checks.Object
+	// NextPass, if set, returns when everything is next observed, should the run still be waiting for something then.
+	NextPass func(now time.Time) time.Time
 }
 
 // Runner runs checks against one cluster. It keeps nothing between runs.
@@ -168,6 +170,25 @@ func (r *Runner) Fix(ctx context.Context, options FixOptions) Report {
 		return r.report(r.runNarrowed(ctx, run, target))
 	}
 	run.NoWait, run.NoRestarts, run.Changes = options.NoWait, options.NoRestarts, options.Changes
+	if options.NextPass != nil {
+		due, ended := make(chan checks.Object), make(chan struct{})
+		defer close(ended)
+		go func() {
+			for {
+				select {
+				case <-time.After(time.Until(options.NextPass(time.Now()))):
+				case <-ended:
+					return
+				}
+				select {
+				case due <- checks.Object{}:
+				case <-ended:
+					return
+				}
+			}
+		}()
+		run.Changes = due
+	}
 	if progress := r.options.Progress; progress != nil {
 		run.Progress = func(findings []checks.Finding) { progress(unhealthy(findings)) }
 	}
