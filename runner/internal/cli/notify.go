@@ -72,16 +72,15 @@ func (s *settings) startNotifying() (stop func(), err error) {
 		StateNamespace: s.notifications.stateNamespace, Narrowing: s.narrowing(), Log: s.log,
 	})
 	if s.schedule == nil {
-		s.notifications.tell = func(report runner.Report) { notifier.Tell(s.Context.Context, aboutTheCluster(report.Findings)) }
+		s.notifications.tell = func(report runner.Report) { notifier.Send(s.Context.Context, aboutTheCluster(report.Findings)) }
 		return stop, nil
 	}
 	var settle time.Duration
 	if s.watches() {
 		settle = watchSettle
 	}
-	follower := notifier.Follow(s.Context.Context, settle)
-	s.notifications.tell = func(report runner.Report) { follower.Offer(report.Findings) }
-	return follower.Stop, nil
+	s.notifications.tell = func(report runner.Report) { notifier.Offer(report.Findings) }
+	return notifier.Start(s.Context.Context, settle), nil
 }
 
 // aboutTheCluster leaves out the findings about the command line, such as a typo after --workload, which should page nobody.

@@ -33,11 +33,16 @@ func (d Destination) Validate() (problems []checks.Problem) {
 	if !variableName.MatchString(d.URLEnv) {
 		// The value is not repeated, since the likely mistake is to put the URL itself here.
 		problems = append(problems, checks.Problem{
-			Key: "urlEnv", Message: "expected the name of an environment variable such as SLACK_URL: at most 63 letters, digits and inner underscores",
+			Key: "urlEnv",
+			Message: "expected the name of an environment variable such as SLACK_URL: " +
+				"at most 63 letters, digits and inner underscores",
 		})
 	}
 	if d.Statuses != nil && len(d.Statuses) == 0 {
-		problems = append(problems, checks.Problem{Key: "statuses", Message: "it is empty, so nothing would be told: leave it out for failed and drifted"})
+		problems = append(problems, checks.Problem{
+			Key:     "statuses",
+			Message: "it is empty, so nothing would be told: leave it out for failed and drifted",
+		})
 	}
 	return problems
 }
@@ -50,7 +55,8 @@ func ValidateAll(destinations []Destination) (faults []string) {
 	for i, d := range destinations {
 		first := slices.IndexFunc(destinations, func(other Destination) bool { return other.URLEnv == d.URLEnv })
 		if first < i && variableName.MatchString(d.URLEnv) {
-			faults = append(faults, fmt.Sprintf("entries %d and %d have the urlEnv %s: list all of its statuses in one", first, i, d.URLEnv))
+			const fault = "entries %d and %d have the urlEnv %s: list all of its statuses in one"
+			faults = append(faults, fmt.Sprintf(fault, first, i, d.URLEnv))
 		}
 	}
 	return faults
@@ -100,7 +106,8 @@ func (s *Status) UnmarshalText(text []byte) error {
 func choose[T ~string](into *T, given T, known ...T) error {
 	names := make([]string, len(known))
 	for i, name := range known {
-		if names[i] = string(name); strings.EqualFold(string(name), string(given)) {
+		names[i] = string(name)
+		if strings.EqualFold(string(name), string(given)) {
 			*into = name
 			return nil
 		}
@@ -121,12 +128,14 @@ func Resolve(destinations []Destination, getenv func(string) string) (endpoints 
 	for _, d := range destinations {
 		// A Secret that was made from a file usually ends in a line break.
 		text := strings.TrimSpace(getenv(d.URLEnv))
-		switch parsed, parseErr := url.Parse(text); {
+		parsed, parseErr := url.Parse(text)
+		switch {
 		case text == "":
 			unset = append(unset, d.URLEnv)
 		case parseErr != nil || parsed.Hostname() == "" || parsed.Scheme != "https" && parsed.Scheme != "http":
 			// The parser's error would quote the URL.
-			err = errors.Join(err, fmt.Errorf("notify: %s does not hold a URL that starts with https:// or http://", d.URLEnv))
+			const fault = "notify: %s does not hold a URL that starts with https:// or http://"
+			err = errors.Join(err, fmt.Errorf(fault, d.URLEnv))
 		default:
 			endpoints = append(endpoints, Endpoint{Destination: d, url: parsed})
 		}

@@ -11,28 +11,81 @@ import (
 	"github.com/driftmend/driftmend/runner/internal/output"
 )
 
+// These limits are in characters. The title's is Slack's, and the next three together fit one block of any chat.
+const (
+	maxTitle       = 150
+	maxHeading     = 700
+	maxMessage     = 800
+	maxHint        = 500
+	maxClusterName = 60
+)
+
+// change is one item of a message. Its JSON is that of the json format.
+type change struct {
+	subject
+	// Status and Reason are empty if there is no longer any finding.
+	Status checks.Status `json:"status,omitempty"`
+	Reason checks.Reason `json:"reason,omitempty"`
+	// Previous is the status that was last sent, if any.
+	Previous checks.Status `json:"previousStatus,omitempty"`
+	// Resolved is set if that fault is over.
+	Resolved bool   `json:"resolved"`
+	Message  string `json:"message"`
+	Hint     string `json:"hint,omitempty"`
+	// Alike counts the further findings about the object that have this status, such as those of other pods.
+	Alike int `json:"alike,omitempty"`
+}
+
+// newChange describes the first of a subject's findings.
+func newChange(findings []*checks.Finding, previous checks.Status) change {
+	first := findings[0]
+	c := change{
+		subject:  subject{first.Check, first.Object, first.Part},
+		Status:   first.Status,
+		Reason:   first.Reason,
+		Previous: previous,
+		Resolved: previous != "" && isHealthy(first.Status),
+		Message:  clip(first.Message, maxMessage),
+		Hint:     clip(first.Hint, maxHint),
+	}
+	for _, other := range findings[1:] {
+		if other.Status == first.Status {
+			c.Alike++
+		}
+	}
+	return c
+}
+
+func (c change) word() string {
+	if c.Resolved {
+		return "resolved"
+	}
+	return string(c.Status)
+}
+
 // message is one notification, in no format yet.
 type message struct {
 	cluster string
-	// counts sums up all changes, also those that are left out: 2 failed, 1 resolved.
+	// counts sums up all changes, also those that are omitted: 2 failed, 1 resolved.
 	counts  string
 	changes []change
 	omitted int
 	notes   []string
 }
 
-func newMessage(cluster string, n news) message {
-	m := message{cluster: cluster, counts: count(n), changes: n.changes, omitted: n.omitted}
-	if n.unfollowed > 0 {
-		m.notes = append(m.notes, fmt.Sprintf("There are too many findings to follow. %d more are told only as others end.", n.unfollowed))
+func newMessage(cluster string, diff difference) message {
+	m := message{cluster: cluster, counts: count(diff), changes: diff.changes, omitted: diff.moreRepairs}
+	if diff.next.Overflow > 0 {
+		const note = "There are too many findings to follow. %d more are told only as others end."
+		m.notes = append(m.notes, fmt.Sprintf(note, diff.next.Overflow))
 	}
 	return m
 }
 
-func count(n news) string {
+func count(diff difference) string {
 	var words []string
-	numbers := map[string]int{string(Fixed): n.omitted}
-	for _, c := range n.changes {
+	numbers := map[string]int{string(Fixed): diff.moreRepairs}
+	for _, c := range diff.changes {
 		if !slices.Contains(words, c.word()) {
 			words = append(words, c.word())
 		}
@@ -45,35 +98,41 @@ func count(n news) string {
 }
 
 func (m message) title() string {
-	const longestName = 60
-	return fmt.Sprintf("driftmend in %s: %s", clip(m.cluster, longestName), m.counts)
+	return fmt.Sprintf("driftmend in %s: %s", clip(m.cluster, maxClusterName), m.counts)
 }
 
-// first returns the message with at most n changes.
+// first returns the message with only its first n changes.
 func (m message) first(n int) message {
-	n = min(n, len(m.changes))
-	m.changes, m.omitted = m.changes[:n], m.omitted+len(m.changes)-n
+	m.omitted += len(m.changes) - n
+	m.changes = m.changes[:n]
 	return m
 }
 
-// footer returns the lines that follow the changes in a chat.
-func (m message) footer() []string {
-	if m.omitted == 0 {
-		return m.notes
-	}
-	return append([]string{fmt.Sprintf("%d more are not shown. driftmend check lists all that is wrong.", m.omitted)}, m.notes...)
+// section is a paragraph in a chat. The one that ends a message has no heading.
+type section struct {
+	heading string
+	lines   []string
 }
 
-func (c change) word() string {
-	if c.Resolved {
-		return "resolved"
+// render returns the text that every chat shows. All that it quotes is inert.
+func (m message) render() (title string, sections []section) {
+	for _, c := range m.changes {
+		sections = append(sections, c.render())
 	}
-	return string(c.Status)
+	var footer []string
+	if m.omitted > 0 {
+		footer = append(footer, fmt.Sprintf("%d more are not shown. driftmend check lists all that is wrong.", m.omitted))
+	}
+	footer = append(footer, m.notes...)
+	if len(footer) > 0 {
+		sections = append(sections, section{lines: footer})
+	}
+	return inert(m.title(), maxTitle), sections
 }
 
-// lines returns a change for a chat: which object, then the cause, then the cure.
-func (c change) lines() (heading string, details []string) {
-	heading = c.word() + ": " + c.Object.String()
+// render names the object, then the cause, then the cure.
+func (c change) render() section {
+	heading := c.word() + ": " + c.Object.String()
 	if c.Part != "" {
 		heading += ", " + c.Part
 	}
@@ -94,11 +153,11 @@ func (c change) lines() (heading string, details []string) {
 		// Such a finding keeps the words of its fault.
 		cause = "repaired: " + cause
 	}
-	if details = []string{inert(cause, maxMessage)}; c.Hint != "" {
-		details = append(details, "→ "+inert(c.Hint, maxHint))
+	lines := []string{inert(cause, maxMessage)}
+	if c.Hint != "" {
+		lines = append(lines, "→ "+inert(c.Hint, maxHint))
 	}
-	const longestHeading = 700
-	return inert(heading, longestHeading), details
+	return section{heading: inert(heading, maxHeading), lines: lines}
 }
 
 var (
@@ -119,12 +178,15 @@ var (
 // Each format also uses its service's plain kind of text, so this is the second of two guards.
 func inert(text string, limit int) string {
 	text = markup.Replace(output.Plain(text))
-	return clip(broadcast.ReplaceAllString(bareHost.ReplaceAllString(text, "$1[.]"), "(at)$1"), limit)
+	text = bareHost.ReplaceAllString(text, "$1[.]")
+	text = broadcast.ReplaceAllString(text, "(at)$1")
+	return clip(text, limit)
 }
 
 // clip shortens text to limit characters.
 func clip(text string, limit int) string {
-	if characters := []rune(text); len(characters) > limit {
+	characters := []rune(text)
+	if len(characters) > limit {
 		return string(characters[:limit-1]) + "…"
 	}
 	return text

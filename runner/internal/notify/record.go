@@ -9,37 +9,42 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/driftmend/driftmend/checks"
 )
 
 const (
-	// recordBudget is the bytes of names that the records of all destinations may hold together. Names are
-	// mostly lower-case letters, so even random ones then compress to less than the 256 KiB of an object's annotations.
+	// recordBudget is how many bytes of names all records may hold together. Names are mostly lower-case
+	// letters, so even random ones then compress to less than the 256 KiB of an object's annotations.
 	recordBudget = 160 << 10
-	// maxOwedRepairs bounds the repairs that are kept for an endpoint that is down.
-	maxOwedRepairs = 10
+	// maxUnsentRepairs bounds the repairs that are kept for an endpoint that is down.
+	maxUnsentRepairs = 10
 	// maxDecoded bounds what a damaged record can expand to.
 	maxDecoded = 4 << 20
+	// longestDelivery covers marking the record, sending, and saving the outcome.
+	longestDelivery = sendTimeout + 2*storeTimeout
 )
 
-// record is what one destination has been told, and is still owed.
+// record is what one destination has been told.
 type record struct {
-	// Open holds what it was told of, and has not been told the end of.
+	// Open has one entry for each subject whose fault was sent, and whose end was not.
 	Open []entry `json:"open,omitempty"`
-	// Full is set once it has been told that Open has no room for more.
-	Full bool `json:"full,omitempty"`
-	// Repairs have yet to be delivered. Unlike a fault, a repair is in no later report.
-	Repairs []change `json:"repairs,omitempty"`
-	// MoreRepairs counts those that Repairs had no room for.
-	MoreRepairs int `json:"moreRepairs,omitempty"`
+	// Overflow counts the faults that Open has no room for.
+	Overflow int `json:"overflow,omitempty"`
+	// Repairs are the latest that could not be sent, and MoreRepairs counts the earlier ones.
+	// Unlike a fault, a repair is in no later report.
+	Repairs     []change `json:"repairs,omitempty"`
+	MoreRepairs int      `json:"moreRepairs,omitempty"`
+	// SendingSince is the mark of a run that is sending a message.
+	SendingSince time.Time `json:"sendingSince,omitzero"`
 }
 
-// entry is the verdict that was last told of a subject.
+// entry is the verdict that was last sent about a subject.
 type entry struct {
 	subject
 	verdict
-	// Narrowing is that of the run that told it.
+	// Narrowing is that of the run that sent it.
 	Narrowing string `json:"narrowing,omitempty"`
 }
 
@@ -48,7 +53,7 @@ func (e entry) size() int {
 	return 16 + len(e.Object.Namespace) + len(e.Object.Name) + len(e.Part)
 }
 
-// subject is what a message calls one thing.
+// subject is what one item of a message is about.
 type subject struct {
 	Check  string        `json:"check"`
 	Object checks.Object `json:"object"`
@@ -57,9 +62,9 @@ type subject struct {
 
 var holderKinds = checks.HolderKinds()
 
-// whole takes the pods of a workload together. Otherwise each pod that is replaced by
-// one with the same fault would be news twice. The webhooks of a configuration stay apart.
-func (s subject) whole() subject {
+// withoutPod takes the pods of a workload together. Otherwise a pod that is replaced by one
+// with the same fault would be news twice. The webhooks of a configuration stay apart.
+func (s subject) withoutPod() subject {
 	if !slices.Contains(holderKinds, s.Object.Kind) {
 		s.Part = ""
 	}
@@ -71,17 +76,38 @@ type verdict struct {
 	Reason checks.Reason `json:"reason"`
 }
 
-// owing returns the record with further repairs, less the oldest if there are more than limit.
-func (r record) owing(repairs []change, limit int) record {
+func (r record) marked() record {
+	r.SendingSince = time.Now()
+	return r
+}
+
+// isBeingSent ignores a mark that is dated far in the future, so at worst a wrong clock repeats a message.
+func (r record) isBeingSent() bool { return time.Since(r.SendingSince).Abs() < longestDelivery }
+
+// withoutMark takes off the mark of a run that was killed. That run may have called any fault resolved,
+// so the reasons are forgotten, which makes each fault that is still there news again.
+func (r record) withoutMark() record {
+	if r.SendingSince.IsZero() {
+		return r
+	}
+	r.SendingSince, r.Open = time.Time{}, slices.Clone(r.Open)
+	for i := range r.Open {
+		r.Open[i].Reason = ""
+	}
+	return r
+}
+
+func (r record) withUnsent(repairs []change) record {
 	all := slices.Concat(r.Repairs, repairs)
-	dropped := max(0, len(all)-limit)
-	r.Repairs, r.MoreRepairs = all[dropped:], r.MoreRepairs+dropped
+	dropped := max(0, len(all)-maxUnsentRepairs)
+	r.Repairs = all[dropped:]
+	r.MoreRepairs += dropped
 	return r
 }
 
 // encode returns compressed JSON in base64, or nothing for an empty record.
 func (r record) encode() (string, error) {
-	if len(r.Open)+len(r.Repairs) == 0 && !r.Full {
+	if len(r.Open)+len(r.Repairs)+r.Overflow == 0 && r.SendingSince.IsZero() {
 		return "", nil
 	}
 	var compressed bytes.Buffer
@@ -90,6 +116,7 @@ func (r record) encode() (string, error) {
 	return base64.StdEncoding.EncodeToString(compressed.Bytes()), err
 }
 
+// decodeRecord returns an empty record with any error.
 func decodeRecord(text string) (record, error) {
 	if text == "" {
 		return record{}, nil

@@ -2,31 +2,28 @@ package notify
 
 import (
 	"context"
-	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"time"
 
+	"github.com/rs/zerolog"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/utils/ptr"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/runner/internal/kube"
 )
 
 const (
-	// LeaseName names the Lease that holds the records, in the state namespace.
+	// LeaseName names the object that holds the records, in the state namespace.
 	LeaseName = "driftmend-notify"
 	// annotationPrefix comes before a destination's urlEnv in the key of its record.
 	annotationPrefix = "notified.driftmend.io/"
-
-	// storePatience bounds a read or a write. A webhook that hangs must not hold back the news of itself.
-	storePatience = 5 * time.Second
-	// claimDuration covers the claim's own write, the requests, and saving their outcome.
-	claimDuration = sendPatience + 2*storePatience
+	// storeTimeout bounds a read and its write, so that a webhook that hangs does not hold back the news of itself.
+	storeTimeout = 5 * time.Second
 )
 
 // Needs returns the permissions that a Notifier uses.
@@ -42,117 +39,79 @@ func leaseIn(namespace string) checks.Object {
 	return checks.Object{Kind: checks.Lease, Namespace: namespace, Name: LeaseName}
 }
 
-// store keeps the records in annotations of a Lease, whose holder is the one run that may send.
+// store keeps one destination's record in an annotation.
 //
-// It is not the ledger's Lease, which a run holds for as long as its rollouts take. And it
-// is no Secret or ConfigMap, because the webhook that a message is about may refuse those,
-// while few webhooks intercept Leases: the control plane's own elections depend on them.
+// The object is a Lease that nobody holds. The webhook that a message is about may refuse writes to ConfigMaps and
+// Secrets, but few webhooks intercept Leases, since the control plane's own elections depend on them.
 type store struct {
-	client   kube.API
-	object   checks.Object
-	identity string
+	client kube.API
+	lease  checks.Object
+	urlEnv string
+	log    zerolog.Logger
 }
 
-func newStore(client kube.API, namespace string) store {
-	return store{client: client, object: leaseIn(namespace), identity: checks.FieldManager + "-" + rand.Text()[:8]}
-}
+var errBusy = errors.New("another run is sending notifications")
 
-// read returns an empty Lease if there is none.
-func (s store) read(ctx context.Context) (*coordinationv1.Lease, error) {
-	ctx, cancel := context.WithTimeout(ctx, storePatience)
-	defer cancel()
-	lease, err := checks.Get[coordinationv1.Lease](ctx, s.client, s.object)
-	if apierrors.IsNotFound(err) {
-		return &coordinationv1.Lease{}, nil
-	}
-	return lease, err
-}
-
-// heldByAnother reports whether another run has claimed the Lease. A claim that is dated far in the
-// future does not count, so at worst a wrong clock doubles a message.
-func (s store) heldByAnother(lease *coordinationv1.Lease) bool {
-	holder, claimed := ptr.Deref(lease.Spec.HolderIdentity, ""), ptr.Deref(lease.Spec.RenewTime, metav1.MicroTime{})
-	return holder != "" && holder != s.identity && time.Since(claimed.Time).Abs() < claimDuration
-}
-
-// errRival means that another run has claimed or changed the Lease since it was read.
-var errRival = errors.New("another run is sending notifications")
-
-// claim makes this run the holder, if the Lease is still as it was read.
-func (s store) claim(ctx context.Context, lease *coordinationv1.Lease) error {
-	if s.heldByAnother(lease) {
-		return errRival
-	}
-	return s.write(ctx, lease, nil, coordinationv1.LeaseSpec{
-		HolderIdentity: &s.identity, RenewTime: new(metav1.NowMicro()), LeaseDurationSeconds: new(int32(claimDuration.Seconds())),
+// update replaces the record with what change makes of it, by compare-and-swap. It starts over
+// after a conflict, or if change returns errBusy, for a little longer than one delivery can take.
+func (s store) update(ctx context.Context, change func(record) (record, error)) error {
+	const pause, limit = 200 * time.Millisecond, longestDelivery + time.Second
+	var last error
+	err := wait.PollUntilContextTimeout(ctx, pause, limit, true, func(context.Context) (done bool, _ error) {
+		last = s.tryUpdate(ctx, change)
+		lostRace := errors.Is(last, errBusy) || apierrors.IsConflict(last) || apierrors.IsAlreadyExists(last)
+		return !lostRace, nil
 	})
+	return errors.Join(last, err)
 }
 
-// save stores records by urlEnv, keeps those of other destinations, and gives up a claim.
-func (s store) save(ctx context.Context, records map[string]record) error {
-	annotations := map[string]*string{}
-	for urlEnv, r := range records {
-		text, err := r.encode()
-		if err != nil {
-			return err
-		}
-		if annotations[annotationPrefix+urlEnv] = nil; text != "" {
-			annotations[annotationPrefix+urlEnv] = &text
-		}
-	}
-	ctx, cancel := context.WithTimeout(ctx, storePatience)
+func (s store) tryUpdate(ctx context.Context, change func(record) (record, error)) error {
+	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
 	defer cancel()
-	for {
-		lease, err := s.read(ctx)
-		if err != nil {
-			return err
-		}
-		var spec coordinationv1.LeaseSpec
-		if !s.heldByAnother(lease) {
-			spec.HolderIdentity = new("")
-		}
-		if err := s.write(ctx, lease, annotations, spec); !errors.Is(err, errRival) || ctx.Err() != nil {
-			return err
-		}
+	lease, err := checks.Get[coordinationv1.Lease](ctx, s.client, s.lease)
+	if apierrors.IsNotFound(err) {
+		lease = &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: s.lease.Namespace, Name: s.lease.Name}}
+	} else if err != nil {
+		return err
 	}
-}
 
-// write changes the fields that are set in spec, and removes the annotations that are nil.
-func (s store) write(ctx context.Context, read *coordinationv1.Lease, annotations map[string]*string, spec coordinationv1.LeaseSpec) (err error) {
-	ctx, cancel := context.WithTimeout(ctx, storePatience)
-	defer cancel()
-	if read.ResourceVersion == "" {
-		err = s.create(ctx, annotations, spec)
-	} else {
-		err = s.patch(ctx, read.ResourceVersion, annotations, spec)
+	key := annotationPrefix + s.urlEnv
+	stored, err := decodeRecord(lease.Annotations[key])
+	if err != nil {
+		s.log.Warn().Err(err).Msg("the record of notifications is damaged, so all that is wrong is sent again")
 	}
-	if apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) {
-		return errRival
-	}
-	return err
-}
-
-func (s store) create(ctx context.Context, annotations map[string]*string, spec coordinationv1.LeaseSpec) error {
-	lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: s.object.Namespace, Name: s.object.Name}, Spec: spec}
-	for key, value := range annotations {
-		if value != nil {
-			metav1.SetMetaDataAnnotation(&lease.ObjectMeta, key, *value)
-		}
-	}
-	return s.client.Writer(false).Create(ctx, checks.Lease, lease)
-}
-
-func (s store) patch(ctx context.Context, resourceVersion string, annotations map[string]*string, spec coordinationv1.LeaseSpec) error {
-	type metadata struct {
-		ResourceVersion string             `json:"resourceVersion"`
-		Annotations     map[string]*string `json:"annotations,omitempty"`
-	}
-	body, err := json.Marshal(struct {
-		Metadata metadata                 `json:"metadata"`
-		Spec     coordinationv1.LeaseSpec `json:"spec"`
-	}{metadata{resourceVersion, annotations}, spec})
+	changed, err := change(stored)
 	if err != nil {
 		return err
 	}
-	return s.client.Writer(false).Patch(ctx, s.object, types.MergePatchType, body, nil)
+	text, err := changed.encode()
+	if err != nil || text == lease.Annotations[key] {
+		return err
+	}
+
+	if lease.ResourceVersion == "" {
+		lease.Annotations = map[string]string{key: text}
+		return s.client.Writer(false).Create(ctx, checks.Lease, lease)
+	}
+	body, err := annotationPatch(lease.ResourceVersion, key, text)
+	if err != nil {
+		return err
+	}
+	return s.client.Writer(false).Patch(ctx, s.lease, types.MergePatchType, body, nil)
+}
+
+// annotationPatch returns a merge patch that sets one annotation, or removes it if value is empty.
+func annotationPatch(resourceVersion, key, value string) ([]byte, error) {
+	var patch struct {
+		Metadata struct {
+			ResourceVersion string             `json:"resourceVersion"`
+			Annotations     map[string]*string `json:"annotations"`
+		} `json:"metadata"`
+	}
+	patch.Metadata.ResourceVersion = resourceVersion
+	patch.Metadata.Annotations = map[string]*string{key: nil}
+	if value != "" {
+		patch.Metadata.Annotations[key] = &value
+	}
+	return json.Marshal(patch)
 }

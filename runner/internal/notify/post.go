@@ -21,7 +21,11 @@ import (
 	"github.com/driftmend/driftmend/runner/internal/outbound"
 )
 
-const sendPatience = 10 * time.Second
+const (
+	sendTimeout = 10 * time.Second
+	// longestRetryAfter bounds the pause that an endpoint can ask for.
+	longestRetryAfter = time.Hour
+)
 
 // refusal is an answer that is not one of success.
 type refusal struct {
@@ -32,13 +36,22 @@ type refusal struct {
 
 func (r *refusal) Error() string { return r.text }
 
-// send delivers one message. Its error holds no part of the URL.
-func send(ctx context.Context, to Endpoint, m message) error {
+// retryAfter returns the pause that the endpoint asked for with an error of post, or 0.
+func retryAfter(err error) time.Duration {
+	var refused *refusal
+	if errors.As(err, &refused) {
+		return min(refused.retryAfter, longestRetryAfter)
+	}
+	return 0
+}
+
+// post sends one message. Its error holds no part of the URL.
+func post(ctx context.Context, to Endpoint, m message) error {
 	body, err := to.Format.encode(m)
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, sendPatience)
+	ctx, cancel := context.WithTimeout(ctx, sendTimeout)
 	defer cancel()
 	answer, err := outbound.Post(ctx, to.url, "application/json; charset=utf-8", body)
 	switch {
@@ -59,19 +72,22 @@ var errorCode = regexp.MustCompile(`^[a-z]+(_[a-z]+)+$`)
 
 // newRefusal quotes no more of the body than a code, since many servers repeat the path in it.
 func newRefusal(answer outbound.Answer, to *url.URL) *refusal {
-	r := &refusal{text: strings.TrimSpace(fmt.Sprintf("the endpoint answered %d %s", answer.Code, http.StatusText(answer.Code)))}
+	status := fmt.Sprintf("%d %s", answer.Code, http.StatusText(answer.Code))
+	r := &refusal{text: "the endpoint answered " + strings.TrimSpace(status)}
 	if errorCode.Match(answer.Body) && !strings.Contains(to.String(), string(answer.Body)) {
 		r.text += " (" + string(answer.Body) + ")"
 	}
-	switch code := answer.Code; {
-	case code/100 == 3:
+	if answer.Code/100 == 3 {
 		r.text += ": redirects are not followed, so give the final URL"
-	case code == http.StatusBadRequest:
+	}
+	switch answer.Code {
+	case http.StatusBadRequest:
 		r.text += ": see that format suits the service"
-	case code == http.StatusUnauthorized, code == http.StatusForbidden, code == http.StatusNotFound, code == http.StatusGone:
+	case http.StatusUnauthorized, http.StatusForbidden, http.StatusNotFound, http.StatusGone:
 		r.text += ": see that the URL is whole, and has not been revoked"
 	}
-	if seconds, err := strconv.ParseUint(answer.Header.Get("Retry-After"), 10, 31); err == nil {
+	seconds, err := strconv.ParseUint(answer.Header.Get("Retry-After"), 10, 31)
+	if err == nil {
 		r.retryAfter = time.Duration(seconds) * time.Second
 	}
 	return r
@@ -95,9 +111,11 @@ func describeFailure(err error) string {
 	case errors.As(err, &dns):
 		return "the host's name could not be looked up: see that driftmend may reach DNS"
 	case errors.Is(err, context.DeadlineExceeded):
-		return fmt.Sprintf("there was no answer within %s: see that driftmend may reach the host, or set HTTPS_PROXY", sendPatience)
+		return "there was no answer within " + sendTimeout.String() +
+			": see that driftmend may reach the host, or set HTTPS_PROXY"
 	case errors.As(err, new(x509.UnknownAuthorityError)):
-		return "an unknown authority signed the endpoint's certificate: mount its CA under /etc/ssl/certs, or name it in SSL_CERT_FILE"
+		return "an unknown authority signed the endpoint's certificate: " +
+			"mount its CA under /etc/ssl/certs, or name it in SSL_CERT_FILE"
 	case errors.As(err, new(x509.HostnameError)):
 		return "the endpoint's certificate does not name the URL's host"
 	case errors.As(err, &invalid) && invalid.Reason == x509.Expired:

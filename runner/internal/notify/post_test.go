@@ -60,12 +60,16 @@ func TestAFailureNamesItsCauseAndNoPartOfTheURL(t *testing.T) {
 			}
 		}
 	}
+	const connectorFailure = "Webhook message delivery failed with error: " +
+		"Microsoft Teams endpoint returned HTTP error 429"
+	archived := serve(t, answering(http.StatusGone, "channel_is_archived"))
 	cases := map[string]string{
-		"410 Gone (channel_is_archived): see that the URL is whole": serve(t, answering(http.StatusGone, "channel_is_archived")),
+		"410 Gone (channel_is_archived): see that the URL is whole": archived,
+
 		"404 Not Found: see":            serve(t, answering(http.StatusNotFound, "Cannot POST /"+token)),
 		"403 Forbidden: see":            serve(t, answering(http.StatusForbidden, token)),
 		"redirects are not followed":    serve(t, answering(http.StatusTemporaryRedirect, "")),
-		"could not pass it on to Teams": serve(t, answering(http.StatusOK, "Webhook message delivery failed with error: Microsoft Teams endpoint returned HTTP error 429")),
+		"could not pass it on to Teams": serve(t, answering(http.StatusOK, connectorFailure)),
 		"an unknown authority":          untrusted.URL,
 		"does not speak TLS":            strings.Replace(serve(t, answering(http.StatusOK, "")), "http", "https", 1),
 		"without an answer":             serve(t, raw("")),
@@ -77,13 +81,15 @@ func TestAFailureNamesItsCauseAndNoPartOfTheURL(t *testing.T) {
 	cases["connection refused"] = closed.URL
 
 	for want, address := range cases {
-		err := send(t.Context(), endpointAt(t, Teams, address), message{})
+		err := post(t.Context(), endpointAt(t, Teams, address), message{})
 		require.ErrorContains(t, err, want)
 		assert.NotContains(t, err.Error(), token)
 		assert.NotContains(t, err.Error(), "127.0.0.1")
 	}
 	for want, cause := range map[string]error{
-		"name is not known": &net.DNSError{Name: token, IsNotFound: true}, "may reach DNS": &net.DNSError{Name: token}, "no answer within 10s": context.DeadlineExceeded,
+		"name is not known":    &net.DNSError{Name: token, IsNotFound: true},
+		"may reach DNS":        &net.DNSError{Name: token},
+		"no answer within 10s": context.DeadlineExceeded,
 	} {
 		described := describeFailure(&url.Error{Op: "Post", URL: token, Err: cause})
 		assert.Contains(t, described, want)
@@ -98,16 +104,18 @@ func TestAMessageIsPostedAsJSON(t *testing.T) {
 		requests <- fmt.Sprintln(r.Method, r.URL, r.Header.Get("Content-Type"), user)
 		w.WriteHeader(http.StatusAccepted)
 	})
-	require.NoError(t, send(t.Context(), endpointAt(t, Slack, address), message{}))
+	require.NoError(t, post(t.Context(), endpointAt(t, Slack, address), message{}))
 	assert.Equal(t, "POST /very_secret?key=very_secret application/json; charset=utf-8 very_secret\n", <-requests)
 
-	var refused *refusal
-	require.ErrorAs(t, send(t.Context(), endpointAt(t, Slack, serve(t, answering(http.StatusTooManyRequests, ""))), message{}), &refused)
-	assert.Equal(t, 90*time.Second, refused.retryAfter)
+	busy := endpointAt(t, Slack, serve(t, answering(http.StatusTooManyRequests, "")))
+	assert.Equal(t, 90*time.Second, retryAfter(post(t.Context(), busy, message{})))
 }
 
 func TestABadURLIsRefusedWithoutBeingQuoted(t *testing.T) {
-	for _, bad := range []string{token, "ftp://" + token, "https:///" + token, "https://example.com/%" + token, "https://example.com:" + token, `"https://` + token + `"`} {
+	for _, bad := range []string{
+		token, "ftp://" + token, "https:///" + token, "https://example.com/%" + token,
+		"https://example.com:" + token, `"https://` + token + `"`,
+	} {
 		_, _, err := Resolve([]Destination{{URLEnv: "CHAT_URL"}}, func(string) string { return bad })
 		require.ErrorContains(t, err, "CHAT_URL does not hold a URL", bad)
 		assert.NotContains(t, err.Error(), token)
