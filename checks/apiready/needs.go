@@ -1,55 +1,59 @@
 package apiready
 
 import (
-	"encoding/json"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/checks/internal/backend"
-	"github.com/driftmend/driftmend/checks/internal/permit"
 )
 
-// configKeys is the part of the config that the permissions depend on.
-type configKeys struct {
-	APIs     []API         `json:"apis"`
-	Webhooks []webhookKeys `json:"webhooks"`
-}
-
-// webhookKeys adds two keys inside the probe's manifest, which has no fields for them.
-type webhookKeys struct {
-	Webhook
-	ProbeAPIVersion string `json:"probe.object.apiVersion,omitempty"`
-	ProbeNamespace  string `json:"probe.object.metadata.namespace,omitempty"`
-}
-
-var permissions = permit.Table[configKeys]{
-	{Each: "apis", On: []permit.Key{"apiService"}, Grant: []permit.Grant{permit.GetNamed(checks.APIService)}},
-	{Each: "apis", On: []permit.Key{"workload"}, Grant: []permit.Grant{permit.Follow}},
-
-	{Each: "webhooks", On: []permit.Key{"target"}, Grant: []permit.Grant{permit.Get}},
-	{Each: "webhooks", On: []permit.Key{"workload"}, Grant: []permit.Grant{permit.Follow}},
-	// Only the target knows its Service, which is beside the workload if one is named.
-	{Each: "webhooks", On: []permit.Key{"workload", permit.Searched}, Grant: []permit.Grant{backend.FindEndpoints, permit.Subresource(checks.Service, "proxy", "get")}},
-	// RBAC knows no dry run, so this is the right to create such objects for real.
-	{
-		Each: "webhooks", If: "probe.resource", Grant: []permit.Grant{permit.CreateCustom},
-		Resource: "probe.resource", APIVersion: "probe.object.apiVersion", In: "probe.object.metadata.namespace",
-	},
-	{Each: "webhooks", On: []permit.Key{"probe.object.metadata.namespace"}, Grant: []permit.Grant{permit.GetNamed(checks.Namespace)}},
-}
-
+// Needs has a twin in the chart, in templates/needs/_api-ready.tpl.
 func (c check) Needs(scope checks.Scope) checks.Needs {
-	config := configKeys{APIs: c.inScope(scope)}
-	for _, webhook := range c.webhooksInScope(scope) {
-		keys := webhookKeys{Webhook: webhook}
-		if probe := webhook.Probe; probe != nil {
-			keys.ProbeAPIVersion, keys.ProbeNamespace = probe.Object.header.APIVersion, probe.Object.header.Namespace
+	var needs checks.Needs
+	for _, api := range c.inScope(scope) {
+		needs.Read(api.object())
+		needs.Searches = append(needs.Searches, api.object())
+		if api.Workload != nil {
+			backend.NeedWorkload(&needs, checks.Object(*api.Workload))
 		}
-		config.Webhooks = append(config.Webhooks, keys)
 	}
-	return permissions.Needs(config, permit.Places{Scope: scope})
+	for _, webhook := range c.webhooksInScope(scope) {
+		needWebhook(&needs, webhook, scope)
+	}
+	return needs
 }
 
-// ChartRules gives go generate the permissions, to copy into the chart.
-func (check) ChartRules(spell permit.Spell) (json.RawMessage, error) {
-	return permissions.ChartRules(spell)
+func needWebhook(needs *checks.Needs, webhook Webhook, scope checks.Scope) {
+	target := checks.Object(webhook.Target)
+	needs.Read(target)
+	needs.Searches = append(needs.Searches, target)
+
+	// Only the target knows its Service, which is beside the workload if one is named.
+	namespaces := scope.Searched()
+	if webhook.Workload != nil {
+		backend.NeedWorkload(needs, checks.Object(*webhook.Workload))
+		namespaces = []string{webhook.Workload.Namespace}
+	}
+	for _, namespace := range namespaces {
+		backend.NeedEndpoints(needs, namespace)
+		services := checks.Object{Kind: checks.Service, Namespace: namespace}
+		needs.Access = append(needs.Access, checks.Access{Verb: "get", Object: services, Subresource: "proxy"})
+	}
+
+	if webhook.Probe != nil {
+		needProbe(needs, *webhook.Probe)
+	}
+}
+
+func needProbe(needs *checks.Needs, probe Probe) {
+	object := probe.Object.header
+	// RBAC knows no dry run, so this is the right to create such objects for real.
+	needs.Access = append(needs.Access, checks.Access{
+		Verb:   "create",
+		Object: checks.Object{Namespace: object.Namespace},
+		Custom: schema.GroupResource{Group: object.GroupVersionKind().Group, Resource: probe.Resource},
+	})
+	if object.Namespace != "" {
+		needs.Read(checks.NamespaceObject(object.Namespace))
+	}
 }

@@ -1,41 +1,35 @@
 package revision
 
 import (
-	"encoding/json"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/driftmend/driftmend/checks"
-	"github.com/driftmend/driftmend/checks/internal/permit"
 )
 
-// configKeys is the part of the config that the permissions depend on.
-type configKeys struct {
-	Enabled         bool `json:"revisions.enabled"`
-	Reloader        bool `json:"compat.reloader"`
-	ReloaderAutoAll bool `json:"compat.reloaderAutoAll"`
-}
-
-var listJobs = permit.Any("list", checks.CronJob, checks.Job)
-
-var permissions = permit.Table[configKeys]{
-	// Any workload may opt in, and may use any Secret or ConfigMap beside it.
-	{If: "revisions.enabled", On: []permit.Key{permit.Searched}, Grant: []permit.Grant{
-		permit.Any("get", checks.Secret, checks.ConfigMap), permit.Any("list", checks.WorkloadKinds()...), permit.RollAny,
-	}},
-	// Only a Node says that it is down, which explains a rollout that stands still.
-	{If: "revisions.enabled", On: []permit.Key{permit.Unconfined}, Grant: []permit.Grant{permit.Any("get", checks.Node)}},
-	// One list spares a request for each namespace.
-	{If: "revisions.enabled", On: []permit.Key{permit.Unconfined}, Grant: []permit.Grant{permit.Any("list", checks.Namespace)}},
-	// Reloader starts Jobs anew. They are listed to say that driftmend does not.
-	{If: "compat.reloader", On: []permit.Key{permit.Searched}, Grant: []permit.Grant{listJobs}},
-	{If: "compat.reloaderAutoAll", On: []permit.Key{permit.Searched}, Grant: []permit.Grant{listJobs}},
-}
-
+// Needs has a twin in the chart, in templates/needs/_revision.tpl.
 func (c check) Needs(scope checks.Scope) checks.Needs {
-	// A config that disables the check never constructs it.
-	return permissions.Needs(configKeys{Enabled: true, Reloader: c.Reloader}, permit.Places{Scope: scope})
-}
-
-// ChartRules gives go generate the permissions, to copy into the chart.
-func (check) ChartRules(spell permit.Spell) (json.RawMessage, error) {
-	return permissions.ChartRules(spell)
+	var needs checks.Needs
+	for _, namespace := range scope.Searched() {
+		// Any workload may opt in, and may use any Secret or ConfigMap beside it.
+		needs.Read(checks.Object{Kind: checks.Secret, Namespace: namespace})
+		needs.Read(checks.Object{Kind: checks.ConfigMap, Namespace: namespace})
+		for _, kind := range checks.WorkloadKinds() {
+			workloads := checks.Object{Kind: kind, Namespace: namespace}
+			needs.List(namespace, kind)
+			needs.Roll(workloads)
+			needs.Searches = append(needs.Searches, workloads)
+		}
+		if c.Reloader {
+			// Reloader starts Jobs anew. They are listed to say that driftmend does not.
+			needs.List(namespace, checks.CronJob, checks.Job)
+		}
+	}
+	// A config that lists namespaces does without these two, which are not worth a ClusterRole.
+	if scope.IsClusterWide() {
+		// Only a Node says that it is down, which explains a rollout that stands still.
+		needs.Read(checks.Object{Kind: checks.Node})
+		// One list spares a request for each namespace.
+		needs.List(metav1.NamespaceAll, checks.Namespace)
+	}
+	return needs
 }

@@ -26,16 +26,19 @@ func (s site) granted(all manifests, account string) (permissions []permission) 
 	subject := rbacv1.Subject{Kind: rbacv1.ServiceAccountKind, Namespace: s.StateNamespace, Name: account}
 	bindings := ofKind[rbacv1.RoleBinding](s, all, "RoleBinding", "ClusterRoleBinding")
 	for _, role := range ofKind[rbacv1.Role](s, all, "Role", "ClusterRole") {
-		if !slices.ContainsFunc(bindings, func(b rbacv1.RoleBinding) bool {
-			return b.Namespace == role.Namespace && b.RoleRef.Kind == role.Kind && b.RoleRef.Name == role.Name && slices.Contains(b.Subjects, subject)
-		}) {
+		bound := slices.ContainsFunc(bindings, func(b rbacv1.RoleBinding) bool {
+			return b.Namespace == role.Namespace && b.RoleRef.Kind == role.Kind && b.RoleRef.Name == role.Name &&
+				slices.Contains(b.Subjects, subject)
+		})
+		if !bound {
 			continue
 		}
 		for _, rule := range role.Rules {
 			require.Len(s.t, slices.Concat(rule.APIGroups, rule.Resources), 2)
+			group, resource := rule.APIGroups[0], rule.Resources[0]
 			for _, verb := range rule.Verbs {
 				for name := range strings.SplitSeq(strings.Join(rule.ResourceNames, " "), " ") {
-					permissions = append(permissions, permission{role.Namespace, verb, rule.APIGroups[0], rule.Resources[0], name})
+					permissions = append(permissions, permission{role.Namespace, verb, group, resource, name})
 				}
 			}
 		}
@@ -45,7 +48,8 @@ func (s site) granted(all manifests, account string) (permissions []permission) 
 
 func (s site) printedRoles(config string, flags ...string) string {
 	s.t.Helper()
-	printed := s.Run(config, append([]string{"rbac", "--service-account", s.StateNamespace + "/driftmend"}, flags...)...)
+	args := []string{"rbac", "--service-account", s.StateNamespace + "/driftmend"}
+	printed := s.Run(config, append(args, flags...)...)
 	require.Zero(s.t, printed.ExitCode, printed.Stderr)
 	return printed.Stdout
 }
@@ -54,30 +58,73 @@ func (s site) printedRoles(config string, flags ...string) string {
 var entries = [][2]string{
 	{"caBundles", `{target: apiservice/v1.a.example.com, secret: a/tls}`},
 	{"caBundles", `{target: CRD/widgets.example.com, secret: b/tls, restartStale: true}`},
-	{"caBundles", `{target: validatingwebhookconfigurations.admissionregistration.k8s.io/policy, servedBy: c/sts/policy}`},
+	{"caBundles", `{target: validatingwebhookconfigurations.admissionregistration.k8s.io/policy,
+  servedBy: c/sts/policy}`},
 	{"caBundles", `{target: MutatingWebhookConfiguration/inject, servedBy: a/deployment.v1.apps/inject}`},
+	{"caBundles", `{target: crd/argo.example.com, servedBy: d/rollout/argo}`},
 	{"caBundles", `{target: crd/apart.example.com, secret: a/leaf, ca: b/cm/ca}`},
 	{"caBundles", `{target: crd/alone.example.com, ca: c/secret/ca}`},
 	{"caBundles", `{target: crd/issued.example.com, secret: d/issued, issue: {}}`},
-	{"caBundles", `{target: crd/adopted.example.com, secret: a/adopted, issue: {adopt: true, keys: certgen, services: [hooks]}}`},
+	{"caBundles", `{target: crd/adopted.example.com, secret: a/adopted,
+  issue: {adopt: true, keys: certgen, services: [hooks]}}`},
 	{"webhooks", `{target: validatingwebhookconfiguration/bare}`},
-	{"webhooks", `{target: mutatingwebhookconfiguration/m, workload: a/deploy/m, probe: {resource: pods, object: {apiVersion: v1, kind: Pod, metadata: {name: p, namespace: b}}}}`},
-	{"webhooks", `{target: crd/ws.example.com, workload: b/sts/w, probe: {resource: ws, object: {apiVersion: example.com/v2, kind: W, metadata: {name: p}}}}`},
+	{"webhooks", `{target: mutatingwebhookconfiguration/m, workload: a/deploy/m,
+  probe: {resource: pods, object: {apiVersion: v1, kind: Pod, metadata: {name: p, namespace: b}}}}`},
+	{"webhooks", `{target: crd/ws.example.com, workload: b/sts/w,
+  probe: {resource: ws, object: {apiVersion: example.com/v2, kind: W, metadata: {name: p}}}}`},
 	{"apis", `{apiService: v1.b.example.com}`},
 	{"apis", `{apiService: v1.c.example.com, workload: b/ds/api}`},
 	{"sidecars", `{workload: a/deploy/web, container: p}`},
-	{"sidecars", `{workload: a/deploy/file, container: p, source: secret/one, fallbackSource: cm/two, expect: [{file: /f, containsKey: k}], repair: [{touch: secrets/three}]}`},
-	{"sidecars", `{workload: b/statefulsets/http, container: p, expect: [{http: {port: 1}, matches: x}], repair: [{exec: [x]}, {restart: {}}]}`},
-	{"sidecars", `{workload: c/daemonset/log, container: p, expect: [{log: {}, matches: x}], repair: [{touch: configmap/c}, {http: {port: 1}}, {evict: {}}]}`},
+	{"sidecars", `{workload: a/deploy/file, container: p, source: secret/one, fallbackSource: cm/two,
+  expect: [{file: /f, containsKey: k}], repair: [{touch: secrets/three}]}`},
+	{"sidecars", `{workload: b/statefulsets/http, container: p,
+  expect: [{http: {port: 1}, matches: x}], repair: [{exec: [x]}, {restart: {}}]}`},
+	{"sidecars", `{workload: c/daemonset/log, container: p,
+  expect: [{log: {}, matches: x}], repair: [{touch: configmap/c}, {http: {port: 1}}, {evict: {}}]}`},
 	{"sidecars", `{workload: d/deploy/exec, container: p, expect: [{exec: [x]}]}`},
-	{"sidecars", `{workload: d/deploy/tls, container: p, source: secret/tls, expect: [{tls: {port: 1}, servesKey: k}]}`},
-	{"sidecars", `{selector: mesh=on, namespaceSelector: team, container: p, expect: [{image: {}, matches: x}], repair: [{evict: {}}, {restart: {}}]}`},
-	{"sidecars", `{selector: example.com/tls, container: p, source: secret/tls, expect: [{tls: {port: 1}, servesKey: k}], repair: [{touch: cm/c}, {exec: [x]}]}`},
+	{"sidecars", `{workload: d/deploy/tls, container: p, source: secret/tls,
+  expect: [{tls: {port: 1}, servesKey: k}]}`},
+	// YAML would read these names as a number and as true, if a template left them unquoted.
+	{"sidecars", `{workload: 010/ro/true, container: p, source: cm/1e3, repair: [{restart: {}}]}`},
+	{"sidecars", `{selector: mesh=on, namespaceSelector: team, container: p,
+  expect: [{image: {}, matches: x}], repair: [{evict: {}}, {restart: {}}]}`},
+	{"sidecars", `{selector: example.com/tls, container: p, source: secret/tls,
+  expect: [{tls: {port: 1}, servesKey: k}], repair: [{touch: cm/c}, {exec: [x]}]}`},
 	{"presets", `{name: kapp-controller}`},
 	{"presets", `{name: kapp-controller, namespace: tkg, optional: true}`},
 }
 
 const narrow = "audit: false\nrevisions: {enabled: false}\n"
+
+// unusualConfigs have the defaults, the scopes and the spellings that entries lacks.
+var unusualConfigs = []string{
+	"",
+	narrow,
+	"namespaces:\naudit:\nrevisions:\n",
+	"\ufeff---\r\n# saved on Windows\r\n---\r\nnamespaces: [a]\r\n",
+	`{namespaces: [namespace/a], presets: [{name: kapp-controller, namespace: ns/b}],
+  caBundles: [{target: crd/c.example.com, secret: c/secret/tls}],
+  apis: [{apiService: apiservice.apiregistration.k8s.io/v1.d.example.com}]}`,
+	// A key with no value counts only if it is a section, and a command counts even if it reads as false.
+	narrow + `sidecars:
+- {workload: a/ds/bare, container: p, source: ,
+  expect: [{log: , file: "", exec: , matches: x}], repair: [{touch: , evict: }, {restart: }]}
+- {workload: b/ds/false, container: p, expect: [{exec: [false]}]}
+caBundles: [{target: crd/c.example.com, secret: c/tls, ca: , restartStale: false}]`,
+	// A selector's permissions follow the namespaces that are searched.
+	narrow + `namespaces: [a, b]
+sidecars: [{selector: mesh, namespaceSelector: team, container: p, source: secret/s,
+  expect: [{file: /f, equalsKey: k}], repair: [{touch: cm/c}, {restart: {}}]}]`,
+	narrow + "namespaceSelector: team",
+	narrow + "namespaceSelector: team\nnamespaces: [a, b]",
+	narrow + toSlack,
+	`namespaces: [a, kube-system, kube-b]
+excludeNamespaces: [kube-*, ns/c]
+caBundles: [{target: crd/c.example.com, secret: c/tls}]`,
+	"compat: {reloader: true}",
+	"{namespaces: [a], compat: {reloaderAutoAll: true, certManager: true}}",
+	narrow + "compat: {reloader: true, certManager: true}",
+}
 
 func randomConfig(random *rand.Rand) string {
 	lists := map[string][]string{}
@@ -95,22 +142,12 @@ func randomConfig(random *rand.Rand) string {
 	return config
 }
 
+// Each permission is written twice: in a check's needs.go, and in the chart's templates/needs.
+// A config key that asks for a permission needs a line in entries, or this test cannot see it.
 func TestChartGrantsWhatTheChecksDeclare(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
-	configs := []string{"", narrow, "namespaces:\naudit:\nrevisions:\n", "\ufeff---\r\n# saved on Windows\r\n---\r\nnamespaces: [a]\r\n"}
-	configs = append(configs, `{namespaces: [namespace/a], presets: [{name: kapp-controller, namespace: ns/b}],
-  caBundles: [{target: crd/c.example.com, secret: c/secret/tls}], apis: [{apiService: apiservice.apiregistration.k8s.io/v1.d.example.com}]}`)
-	// A key with no value counts only if it is a section, and a command counts even if it reads as false.
-	configs = append(configs, narrow+`sidecars:
-- {workload: a/ds/bare, container: p, source: , expect: [{log: , file: "", exec: , matches: x}], repair: [{touch: , evict: }, {restart: }]}
-- {workload: b/ds/false, container: p, expect: [{exec: [false]}]}
-caBundles: [{target: crd/c.example.com, secret: c/tls, ca: , restartStale: false}]`)
-	// A selector's permissions follow the namespaces that are searched.
-	configs = append(configs, narrow+`namespaces: [a, b]
-sidecars: [{selector: mesh, namespaceSelector: team, container: p, source: secret/s, expect: [{file: /f, equalsKey: k}], repair: [{touch: cm/c}, {restart: {}}]}]`)
-	configs = append(configs, narrow+"namespaceSelector: team", narrow+"namespaceSelector: team\nnamespaces: [a, b]",
-		"namespaces: [a, kube-system, kube-b]\nexcludeNamespaces: [kube-*, ns/c]\ncaBundles: [{target: crd/c.example.com, secret: c/tls}]")
+	configs := slices.Clone(unusualConfigs)
 	for _, entry := range entries {
 		configs = append(configs, fmt.Sprintf("%s%s: [%s]\n", narrow, entry[0], entry[1]))
 	}
@@ -120,33 +157,60 @@ sidecars: [{selector: mesh, namespaceSelector: team, container: p, source: secre
 	}
 
 	for i, config := range configs {
-		r, file := s.release(helms[i%len(helms)]), "--set-file=config="+s.file("config.yaml", config)
-		writing, reading := r.render("hooks: {deployer: kapp}", file), r.render("readOnly: true", file)
-		assert.ElementsMatch(t, s.granted(s.parse(s.printedRoles(config)), "driftmend"), s.granted(writing, "driftmend"), config)
-		assert.ElementsMatch(t, s.granted(s.parse(s.printedRoles(config, "--read-only")), "driftmend"), s.granted(reading, "driftmend"), "read-only:\n%s", config)
-		assert.ElementsMatch(t, s.granted(s.parse(s.printedRoles(config, "--only=ca-bundle")), "driftmend"), s.granted(writing, "driftmend-pre-hook"), "kapp's pre-hook:\n%s", config)
-		watching := r.render("{mode: watch, hooks: {deployer: kapp}}", file)
-		assert.ElementsMatch(t, s.granted(s.parse(s.printedRoles(config, "--watch")), "driftmend"), s.granted(watching, "driftmend"), "watch:\n%s", config)
-		assert.ElementsMatch(t, s.granted(writing, "driftmend-pre-hook"), s.granted(watching, "driftmend-pre-hook"), "a hook never watches:\n%s", config)
-		namesEverySecret := strings.HasPrefix(config, narrow) && !strings.Contains(config, "certManager: true")
-		for _, p := range s.granted(watching, "driftmend") {
-			// RBAC cannot narrow create to a name.
-			if p.resource == "secrets" && p.verb != "create" && p.namespace != s.StateNamespace && namesEverySecret {
-				assert.NotEmpty(t, p.name, "%+v for\n%s", p, config)
-			}
+		printed := func(flags ...string) []permission {
+			return s.granted(s.parse(s.printedRoles(config, flags...)), "driftmend")
 		}
+		rendered := func(values string) (scheduled, preHook []permission) {
+			all := s.release(helms[i%len(helms)]).render(values, "--set-file=config="+s.file("config.yaml", config))
+			return s.granted(all, "driftmend"), s.granted(all, "driftmend-pre-hook")
+		}
+		writing, preHook := rendered("hooks: {deployer: kapp}")
+		reading, _ := rendered("readOnly: true")
+		watching, watchingPreHook := rendered("{mode: watch, hooks: {deployer: kapp}}")
 
-		for _, p := range s.granted(writing, "driftmend") {
-			assert.NotEqual(t, "watch", p.verb)
-			if p.resource == "secrets" && p.namespace != s.StateNamespace {
-				issues := regexp.MustCompile(`secret: ` + p.namespace + `/\w+, issue:`).MatchString(config)
-				assert.True(t, p.verb == "get" || p.verb == "patch" && p.name != "" || p.verb == "create" && issues, "%+v for\n%s", p, config)
-			}
+		assert.ElementsMatch(t, printed(), writing, config)
+		assert.ElementsMatch(t, printed("--read-only"), reading, "read-only:\n%s", config)
+		assert.ElementsMatch(t, printed("--only=ca-bundle", "--no-notify"), preHook, "kapp's pre-hook:\n%s", config)
+		assert.ElementsMatch(t, printed("--watch"), watching, "watch:\n%s", config)
+		assert.ElementsMatch(t, preHook, watchingPreHook, "a hook never watches:\n%s", config)
+		s.assertWatchingNamesEachSecret(config, watching)
+		s.assertWritingListsNoSecret(config, writing)
+		s.assertReadingChangesNothing(config, reading)
+	}
+}
+
+func (s site) assertWatchingNamesEachSecret(config string, permissions []permission) {
+	s.t.Helper()
+	if !strings.HasPrefix(config, narrow) || strings.Contains(config, "certManager: true") {
+		return
+	}
+	for _, p := range permissions {
+		// RBAC cannot narrow create to a name.
+		if p.resource == "secrets" && p.verb != "create" && p.namespace != s.StateNamespace {
+			assert.NotEmpty(s.t, p.name, "%+v for\n%s", p, config)
 		}
-		for _, p := range s.granted(reading, "driftmend") {
-			assert.True(t, p.verb == "get" || p.verb == "list" || p.resource == "pods/exec" || p.resource == "pods/portforward" ||
-				p.verb == "create" && strings.Contains(config, "probe: {resource: "+p.resource), "read-only: %+v", p)
+	}
+}
+
+func (s site) assertWritingListsNoSecret(config string, permissions []permission) {
+	s.t.Helper()
+	for _, p := range permissions {
+		assert.NotEqual(s.t, "watch", p.verb)
+		if p.resource == "secrets" && p.namespace != s.StateNamespace {
+			issues := regexp.MustCompile(`secret: ` + p.namespace + `/\w+,\s+issue:`).MatchString(config)
+			allowed := p.verb == "get" || p.verb == "patch" && p.name != "" || p.verb == "create" && issues
+			assert.True(s.t, allowed, "%+v for\n%s", p, config)
 		}
+	}
+}
+
+func (s site) assertReadingChangesNothing(config string, permissions []permission) {
+	s.t.Helper()
+	for _, p := range permissions {
+		reads := p.verb == "get" || p.verb == "list"
+		entersPod := p.resource == "pods/exec" || p.resource == "pods/portforward"
+		probes := p.verb == "create" && strings.Contains(config, "probe: {resource: "+p.resource)
+		assert.True(s.t, reads || entersPod || probes, "read-only: %+v", p)
 	}
 }
 

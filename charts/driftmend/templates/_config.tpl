@@ -28,7 +28,10 @@
 {{- end -}}
 {{- end -}}
 
-{{/* The config as JSON: file is what it says, presets are the configs that those stand for, and namespaces are bare names, less those that are excluded. */}}
+{{/*
+The config as JSON. The entries of its presets are added to caBundles, apis and sidecars.
+Its namespaces are bare names, less those that are excluded. audit and revisions.enabled have their defaults.
+*/}}
 {{- define "driftmend.config" -}}
 {{- include "driftmend.keepsConfig" . -}}
 {{- $known := .Files.Get "generated.yaml" | fromYaml -}}
@@ -47,10 +50,13 @@
 {{- range keys $config -}}
   {{- if not (has . $known.keys) }}{{ fail (printf "config: unknown key %q; expected one of %s" . (join ", " $known.keys)) }}{{ end -}}
 {{- end -}}
-{{- $presets := list -}}
 {{- range $config.presets -}}
-  {{- $text := get $known.presets (toString .name) | required (printf "config: unknown preset %q" (toString .name)) | toJson -}}
-  {{- $presets = append $presets (replace "${namespace}" (toString (.namespace | default .name) | base) $text | fromJson) -}}
+  {{- $name := toString .name -}}
+  {{- $preset := get $known.presets $name | required (printf "config: unknown preset %q" $name) -}}
+  {{- $namespace := .namespace | default $name | toString | base -}}
+  {{- range $key, $entries := toJson $preset | replace "${namespace}" $namespace | fromJson -}}
+    {{- $_ := set $config $key (concat (get $config $key | default list) $entries) -}}
+  {{- end -}}
 {{- end -}}
 {{- $namespaces := list -}}
 {{- range $config.namespaces -}}
@@ -63,53 +69,39 @@
     {{- if regexMatch $pattern . }}{{ $namespaces = without $namespaces . }}{{ end -}}
   {{- end -}}
 {{- end -}}
-{{- if and $config.namespaces (not $namespaces) }}{{ fail "config: excludeNamespaces leaves none of those under namespaces" }}{{ end -}}
-{{- toJson (dict "file" $config "presets" $presets "namespaces" $namespaces) -}}
+{{- if and $config.namespaces (not $namespaces) -}}
+  {{- fail "config: excludeNamespaces leaves none of those under namespaces" -}}
+{{- end -}}
+{{- $_ := set $config "namespaces" $namespaces -}}
+{{- $_ := set $config "audit" (ne (toString $config.audit) "false") -}}
+{{- $_ := set $config "revisions" (dict "enabled" (ne (toString ($config.revisions).enabled) "false")) -}}
+{{- toJson $config -}}
 {{- end -}}
 
-{{/* Takes a section and a key in it, such as repair.touch. Gives the values there as JSON, one for each item of a list on the way. */}}
-{{- define "driftmend.values" -}}
-{{- $values := list (first .) -}}
-{{- range $key := splitList "." (last .) -}}
-  {{- $inner := list -}}
-  {{- range $values -}}
-    {{- if and (kindIs "map" .) (hasKey . $key) -}}
-      {{- $value := get . $key -}}
-      {{- $inner = concat $inner (kindIs "slice" $value | ternary $value (list $value)) -}}
-    {{- end -}}
-  {{- end -}}
-  {{- $values = $inner -}}
-{{- end -}}
-{{- toJson ($values | default list) -}}
-{{- end -}}
-
-{{/* Takes a section and a key in it. Gives the key's value as text, if it has one. */}}
-{{- define "driftmend.text" -}}
-{{- include "driftmend.values" . | fromJsonArray | first | default "" | toString | trim -}}
-{{- end -}}
-
-{{/* Takes known, from (a section), key and is: on, present or filled. Gives "true" if a value of the key is so. */}}
-{{- define "driftmend.holds" -}}
-{{- $texts := list -}}
-{{- $values := include "driftmend.values" (list .from .key) | fromJsonArray -}}
-{{- range $values -}}
-  {{- if not (kindIs "invalid" .) }}{{ $texts = append $texts (toString .) }}{{ end -}}
-{{- end -}}
-{{- $on := has .key .known.onByDefault | ternary (not (has "false" $texts)) (has "true" $texts) -}}
-{{- if get (dict "on" $on "present" $values "filled" (compact $texts)) .is }}true{{ end -}}
-{{- end -}}
-
-{{/* Takes a reference and its form, such as NAMESPACE/KIND/NAME. Gives namespace, name, and kind in lower case. */}}
+{{/*
+Parses a reference. Takes its text, its form, such as NAMESPACE/KIND/NAME, and the kinds that it may name, from
+generated.yaml. Gives resource, namespace and name as JSON. A reference with no KIND in its form names a Secret.
+*/}}
 {{- define "driftmend.reference" -}}
 {{- $text := index . 0 | default "" | toString | trim -}}
 {{- $form := index . 1 -}}
-{{- $parts := splitList "/" (eq $form "NAMESPACE/NAME" | ternary (regexReplaceAll "(?i)/secrets?/" $text "/") $text) -}}
+{{- $parts := splitList "/" $text -}}
+{{- if eq $form "NAMESPACE/NAME" -}}
+  {{- $parts = regexReplaceAll "(?i)/secrets?/" $text "/" | splitList "/" -}}
+{{- end -}}
 {{- if or (ne (len $parts) (len (splitList "/" $form))) (has "" $parts) -}}
   {{- fail (printf "config: %q is not of the form %s" $text $form) -}}
 {{- end -}}
-{{- $reference := dict "namespace" (hasPrefix "NAMESPACE" $form | ternary (first $parts) "") "name" (last $parts) "kind" "secret" -}}
+{{- $resource := "secrets" -}}
 {{- if contains "KIND" $form -}}
-  {{- $_ := set $reference "kind" (initial $parts | last | lower | splitList "." | first) -}}
+  {{- $kinds := index . 2 -}}
+  {{- $kind := initial $parts | last | lower | splitList "." | first -}}
+  {{- $resource = get $kinds $kind -}}
+  {{- if not $resource -}}
+    {{- $expected := keys $kinds | sortAlpha | join ", " -}}
+    {{- fail (printf "config: driftmend knows no kind %q in %q; expected one of %s" $kind $text $expected) -}}
+  {{- end -}}
 {{- end -}}
-{{- toJson $reference -}}
+{{- $namespace := hasPrefix "NAMESPACE" $form | ternary (first $parts) "" -}}
+{{- toJson (dict "resource" $resource "namespace" $namespace "name" (last $parts)) -}}
 {{- end -}}

@@ -76,7 +76,7 @@ spec:
 {{/* The variables that config.notify calls for, as JSON. Takes root and component. */}}
 {{- define "driftmend.notifyEnv" -}}
 {{- $values := .root.Values -}}
-{{- $destinations := (include "driftmend.config" .root | fromJson).file.notify -}}
+{{- $destinations := (include "driftmend.config" .root | fromJson).notify -}}
 {{- /* After helm upgrade --reuse-values, newer values are absent. */ -}}
 {{- $secret := ($values.notify | default dict).secretName -}}
 {{- if and $secret (not $destinations) -}}

@@ -1,13 +1,22 @@
-{{/* The fewest rules that the config needs, as JSON by namespace. Takes root, and optionally only: one check, for a hook, which never watches. */}}
+{{/*
+The fewest rules that the config needs, as JSON by namespace, where * is the whole cluster. Takes root, and
+optionally only: one check, for a hook, which never watches. Its twin is Rules in runner/internal/rbac.
+*/}}
 {{- define "driftmend.rules" -}}
-{{- $known := .root.Files.Get "generated.yaml" | fromYaml -}}
-{{- $text := include "driftmend.needs" (dict "root" .root "known" $known "only" .only) -}}
-
-{{- $uses := .root.Values.readOnly | ternary "read" "read|write" -}}
-{{- if and (eq .root.Values.mode "watch") (not .only) }}{{ $uses = print $uses "|watch" }}{{ end -}}
+{{- /* Spell out each permission as VERB RESOURCE NAMESPACE [NAME], which makes it a key. */ -}}
 {{- $needed := dict -}}
-{{- range regexFindAll (printf "(?m)^(%s) .*$" $uses) $text -1 -}}
-  {{- $_ := set $needed (splitList " " . | rest | join " ") true -}}
+{{- range $need := include "driftmend.needs" . | fromYamlArray -}}
+  {{- if not (and $need.forRepair $.root.Values.readOnly) -}}
+    {{- range $resource := $need.resources -}}
+      {{- range $verb := $need.verbs -}}
+        {{- $namespace := $need.namespace -}}
+        {{- /* The API server authorizes a get of a Namespace within that namespace, so it takes no ClusterRole. */ -}}
+        {{- if and (eq $resource "namespaces") (eq $verb "get") }}{{ $namespace = $need.name }}{{ end -}}
+        {{- $words := list $verb $resource ($namespace | default "*") $need.name | compact -}}
+        {{- $_ := set $needed (join " " $words) true -}}
+      {{- end -}}
+    {{- end -}}
+  {{- end -}}
 {{- end -}}
 
 {{- /* Collect the names per verb, less what a wider permission covers. */ -}}
@@ -15,8 +24,13 @@
 {{- range keys $needed | sortAlpha -}}
   {{- $words := splitList " " . -}}
   {{- $anyName := slice $words 0 3 | join " " -}}
-  {{- $anywhere := append (slice (splitList " " .) 0 2) "*" | join " " -}}
-  {{- if not (or (and (ne . $anyName) (hasKey $needed $anyName)) (and (ne . $anywhere) (hasKey $needed $anywhere))) -}}
+  {{- $anyNameAnywhere := printf "%s %s *" (index $words 0) (index $words 1) -}}
+  {{- $anywhere := prepend (slice $words 3) $anyNameAnywhere | join " " -}}
+  {{- $covered := false -}}
+  {{- range without (list $anyName $anywhere $anyNameAnywhere) . -}}
+    {{- if hasKey $needed . }}{{ $covered = true }}{{ end -}}
+  {{- end -}}
+  {{- if not $covered -}}
     {{- $_ := set $names $anyName (concat (get $names $anyName | default list) (slice $words 3)) -}}
   {{- end -}}
 {{- end -}}
@@ -32,10 +46,9 @@
 {{- $rules := dict -}}
 {{- range $target, $list := $verbs -}}
   {{- $words := splitList " " $target -}}
-  {{- $resource := first $words -}}
+  {{- $resource := first $words | splitn "." 2 -}}
   {{- $namespace := index $words 1 -}}
-  {{- /* A resource that the config names comes as RESOURCE.GROUP. */ -}}
-  {{- $rule := dict "group" (get $known.groups $resource | default (splitList "." $resource | rest | join ".")) "resource" (splitList "." $resource | first) "names" (slice $words 2) "verbs" $list -}}
+  {{- $rule := dict "resource" $resource._0 "group" ($resource._1 | default "") "names" (slice $words 2) "verbs" $list -}}
   {{- $_ := set $rules $namespace (append (get $rules $namespace | default list) $rule) -}}
 {{- end -}}
 {{- toJson $rules -}}

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/google/jsonschema-go/jsonschema"
@@ -21,6 +22,17 @@ func TestGeneratedFilesAreCurrent(t *testing.T) {
 		got, err := os.ReadFile(filepath.Join(root, path))
 		require.NoError(t, err)
 		assert.Equal(t, want, string(got), "%s is out of date: run go generate ./...", path)
+	}
+}
+
+// The chart would grant nothing to a check that it does not know.
+func TestChartKnowsEveryCheck(t *testing.T) {
+	dir := filepath.Join(root, "charts/driftmend/templates/needs")
+	all, err := os.ReadFile(filepath.Join(dir, "_all.tpl"))
+	require.NoError(t, err)
+	assert.Contains(t, string(all), strings.Join(config.CheckNames(), " "), "list every check in _all.tpl")
+	for _, check := range config.CheckNames() {
+		assert.FileExists(t, filepath.Join(dir, "_"+check+".tpl"))
 	}
 }
 

@@ -1,5 +1,5 @@
-// Command generate writes the files that are derived from the config's types, the
-// checks' permissions and the command line's definition.
+// Command generate writes the files that are derived from the config's types and the
+// command line's definition.
 package main
 
 import (
@@ -42,7 +42,10 @@ func generate() (map[string]string, error) {
 	cliPage, cliErr := page("cli.md.tmpl", splitFlags(cli.Describe()))
 	chart, chartErr := chartFile()
 	return map[string]string{
-		"runner/internal/config/schema.json": text, "docs/config.schema.json": text, "docs/config.md": configPage, "docs/cli.md": cliPage,
-		"charts/driftmend/generated.yaml": chart,
+		"runner/internal/config/schema.json": text,
+		"docs/config.schema.json":            text,
+		"docs/config.md":                     configPage,
+		"docs/cli.md":                        cliPage,
+		"charts/driftmend/generated.yaml":    chart,
 	}, errors.Join(configErr, cliErr, chartErr)
 }

@@ -30,11 +30,13 @@ func (e Engine) AddNeeds(needs *checks.Needs) {
 // addEventNeeds allows Events wherever a finding's object can be.
 func addEventNeeds(needs *checks.Needs) {
 	for _, access := range slices.Clone(needs.Access) {
-		switch object := access.Object; {
-		case slices.Contains(checks.WorkloadKinds(), object.Kind):
-			needs.Write("create", object.Sibling(checks.Event, ""))
+		kind := access.Object.Kind
 		// Of the checks that list holders, only the audit reports on what it finds, and only it lists this kind.
-		case slices.Contains(checks.HolderKinds(), object.Kind) && (access.Verb != "list" || object.Kind == checks.ValidatingWebhooks):
+		reported := access.Verb != "list" || kind == checks.ValidatingWebhooks
+		switch {
+		case slices.Contains(checks.WorkloadKinds(), kind):
+			needs.Write("create", access.Object.Sibling(checks.Event, ""))
+		case slices.Contains(checks.HolderKinds(), kind) && reported:
 			// The API accepts Events about cluster-scoped objects only in default.
 			needs.Write("create", checks.Object{Kind: checks.Event, Namespace: metav1.NamespaceDefault})
 		}

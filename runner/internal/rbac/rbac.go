@@ -23,7 +23,7 @@ func Rules(access []checks.Access, readOnly bool) map[string][]rbacv1.PolicyRule
 	needed := sets.New[checks.Access]()
 	for _, a := range access {
 		if !readOnly || !a.ForRepair {
-			a.ForRepair, a.Object.Namespace = false, RoleNamespace(a)
+			a.ForRepair, a.Object.Namespace = false, roleNamespace(a)
 			needed.Insert(a)
 		}
 	}
@@ -31,13 +31,11 @@ func Rules(access []checks.Access, readOnly bool) map[string][]rbacv1.PolicyRule
 	// Collect the names per verb, then the verbs that share their names.
 	names := map[checks.Access][]string{}
 	for a := range needed {
-		anyName := a
-		anyName.Object.Name = ""
-		anywhere := anyName
-		anywhere.Object.Namespace = ""
-		if a != anyName && needed.Has(anyName) || a != anywhere && needed.Has(anywhere) {
+		if hasWider(needed, a) {
 			continue
 		}
+		anyName := a
+		anyName.Object.Name = ""
 		names[anyName] = append(names[anyName], a.Object.Name)
 	}
 	type target struct{ namespace, group, resource, names string }
@@ -48,10 +46,11 @@ func Rules(access []checks.Access, readOnly bool) map[string][]rbacv1.PolicyRule
 		verbs[t] = append(verbs[t], a.Verb)
 	}
 
-	rules := map[string][]rbacv1.PolicyRule{}
-	for _, t := range slices.SortedFunc(maps.Keys(verbs), func(a, b target) int {
+	order := func(a, b target) int {
 		return cmp.Or(cmp.Compare(a.group, b.group), cmp.Compare(a.resource, b.resource), cmp.Compare(a.names, b.names))
-	}) {
+	}
+	rules := map[string][]rbacv1.PolicyRule{}
+	for _, t := range slices.SortedFunc(maps.Keys(verbs), order) {
 		rules[t.namespace] = append(rules[t.namespace], rbacv1.PolicyRule{
 			APIGroups: []string{t.group}, Resources: []string{t.resource},
 			ResourceNames: strings.Fields(t.names), Verbs: slices.Sorted(slices.Values(verbs[t])),
@@ -60,8 +59,22 @@ func Rules(access []checks.Access, readOnly bool) map[string][]rbacv1.PolicyRule
 	return rules
 }
 
-// RoleNamespace returns the namespace of the Role that grants access, or none for a ClusterRole.
-func RoleNamespace(access checks.Access) string {
+// hasWider reports whether all holds the same access for any name, for the whole cluster, or for both.
+func hasWider(all sets.Set[checks.Access], access checks.Access) bool {
+	for _, namespace := range []string{access.Object.Namespace, ""} {
+		for _, name := range []string{access.Object.Name, ""} {
+			wider := access
+			wider.Object.Namespace, wider.Object.Name = namespace, name
+			if wider != access && all.Has(wider) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// roleNamespace returns the namespace of the Role that grants access, or none for a ClusterRole.
+func roleNamespace(access checks.Access) string {
 	// The API server authorizes a get of a Namespace within that namespace, so it
 	// takes no ClusterRole. A list or a watch does, even of one name.
 	if access.Object.Kind == checks.Namespace && access.Verb == "get" {

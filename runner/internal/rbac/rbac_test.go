@@ -27,8 +27,10 @@ func TestRules(t *testing.T) {
 			want:   []string{"shop: [get] [secrets] [a b]"},
 		},
 		"a verb reaches only its own names": {
-			access: []checks.Access{get(secret("shop", "a")), get(secret("shop", "b")), repair("patch", secret("shop", "a"))},
-			want:   []string{"shop: [patch] [secrets] [a]", "shop: [get] [secrets] [a b]"},
+			access: []checks.Access{
+				get(secret("shop", "a")), get(secret("shop", "b")), repair("patch", secret("shop", "a")),
+			},
+			want: []string{"shop: [patch] [secrets] [a]", "shop: [get] [secrets] [a b]"},
 		},
 		"any name covers one, in its own namespace only": {
 			access: []checks.Access{get(secret("shop", "a")), get(secret("shop", "")), get(secret("bank", "a"))},
@@ -38,12 +40,18 @@ func TestRules(t *testing.T) {
 			access: []checks.Access{get(secret("shop", "a")), get(secret("bank", "")), get(secret("", ""))},
 			want:   []string{": [get] [secrets] []"},
 		},
+		"a name in the whole cluster covers only that name": {
+			access: []checks.Access{get(secret("shop", "a")), get(secret("shop", "b")), get(secret("", "a"))},
+			want:   []string{": [get] [secrets] [a]", "shop: [get] [secrets] [b]"},
+		},
 		"a namespace is read under a Role": {
 			access: []checks.Access{get(checks.Object{Kind: checks.Namespace, Name: "shop"})},
 			want:   []string{"shop: [get] [namespaces] [shop]"},
 		},
 		"a dropped permission covers nothing": {
-			access:   []checks.Access{get(secret("shop", "a")), repair("get", secret("", "")), repair("patch", secret("shop", "a"))},
+			access: []checks.Access{
+				get(secret("shop", "a")), repair("get", secret("", "")), repair("patch", secret("shop", "a")),
+			},
 			readOnly: true,
 			want:     []string{"shop: [get] [secrets] [a]"},
 		},

@@ -1,0 +1,19 @@
+{{/* The twin of checks/revision/needs.go, which gives the reason for each permission. */}}
+{{- define "driftmend.needs.revision" }}
+{{- if .config.revisions.enabled }}
+  {{- range $namespace := .searched }}
+- {verbs: [get], resources: [secrets, configmaps], namespace: {{ quote $namespace }}}
+    {{- range include "driftmend.workloadResources" . | fromYamlArray }}
+- {verbs: [list], resources: [{{ . }}], namespace: {{ quote $namespace }}}
+      {{- include "driftmend.needs.roll" (dict "resource" . "namespace" $namespace) }}
+    {{- end }}
+    {{- if or ($.config.compat).reloader ($.config.compat).reloaderAutoAll }}
+- {verbs: [list], resources: [cronjobs.batch, jobs.batch], namespace: {{ quote $namespace }}}
+    {{- end }}
+  {{- end }}
+  {{- if not .config.namespaces }}
+- {verbs: [get], resources: [nodes]}
+- {verbs: [list], resources: [namespaces]}
+  {{- end }}
+{{- end }}
+{{- end }}
