@@ -189,6 +189,22 @@ func TestRunsAtOnceSendEachDestinationOneMessage(t *testing.T) {
 	})
 }
 
+func TestARunWithNoNewsDoesNotWaitForOneThatIsSending(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		w.latency = sendTimeout
+		var sending sync.WaitGroup
+		sending.Go(func() { w.process("A").Send(t.Context(), repaired) })
+		synctest.Wait()
+		began, version := time.Now(), w.lease().ResourceVersion
+
+		w.process("A").Send(t.Context(), healthy)
+
+		assert.Zero(t, time.Since(began))
+		assert.Equal(t, version, w.lease().ResourceVersion, "the other's mark stays")
+		sending.Wait()
+	})
+}
+
 // A run whose requests all fail from some moment on is as good as killed then.
 func TestNoFailureIsLostWhereverARunIsKilled(t *testing.T) {
 	const requestsOfADelivery = 4

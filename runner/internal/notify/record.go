@@ -84,8 +84,8 @@ func (r record) marked() record {
 // isBeingSent ignores a mark that is dated far in the future, so at worst a wrong clock repeats a message.
 func (r record) isBeingSent() bool { return time.Since(r.SendingSince).Abs() < longestDelivery }
 
-// withoutMark takes off the mark of a run that was killed. That run may have called any fault resolved,
-// so the reasons are forgotten, which makes each fault that is still there news again.
+// withoutMark returns what can be relied on if the run that marked the record never saves its outcome. It may
+// have called any fault resolved, so the reasons are forgotten, which makes each fault that is still there news.
 func (r record) withoutMark() record {
 	if r.SendingSince.IsZero() {
 		return r

@@ -119,14 +119,16 @@ func (s *sender) deliver(ctx context.Context, current report, repairs []change) 
 
 	// If there is news, mark the record first, so that a run beside this one does not send the same.
 	storeErr := s.store.update(ctx, func(stored record) (record, error) {
-		if stored.isBeingSent() {
-			return stored, errBusy
-		}
 		if !s.unsaved {
 			s.told = stored.withoutMark()
 		}
 		diff := s.filter.compare(s.told, current, repairs)
-		if diff.isNews {
+		switch {
+		case stored.isBeingSent() && (diff.isNews || s.unsaved):
+			return stored, errBusy
+		case stored.isBeingSent():
+			return stored, nil
+		case diff.isNews:
 			return s.told.marked(), nil
 		}
 		return diff.next, nil
