@@ -87,6 +87,7 @@ func TestRunsThatSeeOnlyAPartOrWriteNothingEndNoFault(t *testing.T) {
 	s.RunWith(job, config, "fix", "--only=sidecar").Exits(0).WritesNothing()
 	s.RunWith(job, config, "fix", "--namespace", s.StateNamespace).Exits(0).WritesNothing()
 	s.RunWith(job, config, "fix", "--workload", s.Namespace+"/deployment/typo").Exits(1).WritesNothing()
+	s.RunWith(job, config, "fix", "--source", "secret/typo").Exits(1).WritesNothing()
 	blind := s.Through(func(w http.ResponseWriter, r *http.Request, server http.Handler) {
 		if strings.Contains(r.URL.Path, "webhookconfigurations") {
 			faulty.Fail(w, r, server)

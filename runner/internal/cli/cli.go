@@ -1,4 +1,7 @@
 // Package cli is driftmend's command line.
+//
+// Each command has a function such as runFix, which reads from top to bottom: it parses its flags and the config into
+// options, opens its cluster, calls the runner, and prints to the console. Only a parser reads flags.
 package cli
 
 import (
@@ -32,15 +35,8 @@ type exitError struct {
 
 func (e exitError) Error() string { return fmt.Sprintf("exit %d: %v", e.code, e.err) }
 
-func exit(code int) error {
-	if code == runner.ExitHealthy {
-		return nil
-	}
-	return exitError{code: code}
-}
-
-// unobserved is for a command that could not get or give its answer.
-func unobserved(err error) error {
+// exitUnknown is for a command that could not get or give its answer. It returns nil for nil.
+func exitUnknown(err error) error {
 	if err == nil {
 		return nil
 	}
@@ -53,12 +49,13 @@ func Main(ctx context.Context, args []string, streams Streams) (code int) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			code = runner.ExitUnknown
-			_, _ = fmt.Fprintf(streams.Err, "error: internal error: %s\n%s", output.Plain(fmt.Sprint(cause)), debug.Stack()) // There is nowhere left to report a failure.
+			// There is nowhere left to report a failure of this.
+			_, _ = fmt.Fprintf(streams.Err, "error: internal error: %s\n%s", output.Plain(fmt.Sprint(cause)), debug.Stack())
 		}
 	}()
 	app := newApp(streams)
 	// Laying out the help of every command would slow each start.
-	if slices.ContainsFunc(args, func(arg string) bool { return helpWord.MatchString(arg) }) {
+	if slices.ContainsFunc(args, helpWord.MatchString) {
 		addHelp(app)
 	}
 	if slices.Equal(args, []string{"--version"}) {
@@ -165,15 +162,17 @@ func commandFirst(app *cli.App, args []string) ([]string, error) {
 			return nil, fmt.Errorf("--%s is given twice", flag.Names()[0])
 		}
 		given[flag.Names()[0]] = true
-		if _, bare := flag.(*cli.BoolFlag); !bare && !inline {
-			// Or --context $UNSET --dry-run would take the second flag for a value.
-			if i++; i < len(args) && strings.HasPrefix(args[i], "--") {
+		_, isSwitch := flag.(*cli.BoolFlag)
+		if !isSwitch && !inline {
+			i++
+			// Otherwise --context $UNSET --dry-run would take the second flag for a value.
+			if i < len(args) && strings.HasPrefix(args[i], "--") {
 				return nil, fmt.Errorf("--%s needs a value, and got the flag %s", flag.Names()[0], args[i])
 			}
 		}
 	}
 	if command < 0 && len(given) > 0 {
-		// Or the first of these flags would be called unknown.
+		// Otherwise the first of these flags would be called unknown.
 		return nil, nil
 	}
 	if command <= 0 {

@@ -1,10 +1,13 @@
 package cli
 
 import (
+	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"sync"
 
+	"github.com/rs/zerolog"
 	"github.com/urfave/cli/v2"
 
 	"github.com/driftmend/driftmend/checks"
@@ -15,14 +18,18 @@ import (
 // inlineConfigVariable holds a whole config, for a pod with no volume.
 const inlineConfigVariable = "DRIFTMEND_CONFIG_YAML"
 
+const dialAuto = "auto"
+
 // Groups of the flags that every command accepts.
 var (
-	scopeFlags   = []string{"config", "installed", "preset", "only", "namespace"}
-	reportFlags  = []string{"output", "fail-on"}
-	clusterFlags = []string{"timeout", "kubeconfig", "context", "as"}
-	fleetFlags   = []string{"all-contexts"}
-	engineFlags  = []string{"state-namespace", "qps", "dial", "log-level", "log-format"}
-	ledgerFlags  = []string{"installed", "namespace", "output", "state-namespace"}
+	scopeFlags        = []string{"config", "installed", "preset", "only", "namespace"}
+	reportFlags       = []string{"output", "fail-on"}
+	clusterFlags      = []string{"timeout", "kubeconfig", "context", "as"}
+	manyClustersFlags = []string{"all-contexts"}
+	runnerFlags       = []string{"state-namespace", "qps", "dial", "log-level", "log-format"}
+	ledgerFlags       = []string{"installed", "namespace", "output", "state-namespace"}
+	// commonFlags is all of them.
+	commonFlags = slices.Concat(scopeFlags, reportFlags, clusterFlags, manyClustersFlags, runnerFlags)
 )
 
 // choice is the values of a flag, and what one of them is called.
@@ -31,36 +38,70 @@ type choice struct {
 	values []string
 }
 
+func (c choice) validate(value string) error {
+	if slices.Contains(c.values, value) {
+		return nil
+	}
+	return fmt.Errorf("unknown %s %q%s", c.noun, value, config.Suggest(value, c.values))
+}
+
+// choices holds those of each flag whose values can be listed.
 var choices = sync.OnceValue(func() map[string]choice {
 	var statuses []string
 	for _, status := range checks.Statuses() {
 		statuses = append(statuses, string(status))
 	}
 	return map[string]choice{
-		"preset": {"preset", config.PresetNames()}, "only": {"check", config.CheckNames()}, "output": {"format", formats},
-		"fail-on": {"status", statuses}, "dial": {"route", dialModes}, "log-level": {"level", logLevels}, "log-format": {"format", logFormats},
+		"preset":     {"preset", config.PresetNames()},
+		"only":       {"check", config.CheckNames()},
+		"output":     {"format", []string{formatTable, formatJSON, formatJUnit}},
+		"fail-on":    {"status", statuses},
+		"dial":       {"route", []string{dialAuto, string(runner.ByAddress), string(runner.ByPortForward)}},
+		"log-level":  {"level", []string{"trace", "debug", "info", "warn", "error"}},
+		"log-format": {"format", []string{"text", "console", formatJSON}},
 	}
 })
 
-func variable(flag string) []string {
-	return []string{"DRIFTMEND_" + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))}
+var logLevels = map[string]zerolog.Level{
+	"trace": zerolog.TraceLevel, "debug": zerolog.DebugLevel, "info": zerolog.InfoLevel,
+	"warn": zerolog.WarnLevel, "error": zerolog.ErrorLevel,
+}
+
+// contextNames is the value of --context. The library's own lists would split a name at its commas.
+type contextNames []string
+
+func (n *contextNames) Set(name string) error {
+	*n = append(*n, name)
+	return nil
+}
+
+func (n *contextNames) String() string { return strings.Join(*n, ", ") }
+
+// variable returns the environment variable that stands for a flag.
+func variable(flag string) string {
+	return "DRIFTMEND_" + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
+}
+
+func hasVariable(flag string) bool {
+	_, isSet := os.LookupEnv(variable(flag))
+	return isSet
 }
 
 func stringFlag(name, value, usage string, aliases ...string) *cli.StringFlag {
-	return &cli.StringFlag{Name: name, Aliases: aliases, Value: value, Usage: usage, EnvVars: variable(name)}
+	return &cli.StringFlag{Name: name, Aliases: aliases, Value: value, Usage: usage, EnvVars: []string{variable(name)}}
 }
 
-// derivedFlag has a default that is worked out later, and so is told in words.
+// derivedFlag has a default that is worked out later, and so is described in words.
 func derivedFlag(name, usage, byDefault string) *cli.StringFlag {
-	return &cli.StringFlag{Name: name, Usage: usage, DefaultText: byDefault, EnvVars: variable(name)}
+	return &cli.StringFlag{Name: name, Usage: usage, DefaultText: byDefault, EnvVars: []string{variable(name)}}
 }
 
 func listFlag(name, usage string, aliases ...string) *cli.StringSliceFlag {
-	return &cli.StringSliceFlag{Name: name, Aliases: aliases, Usage: usage, EnvVars: variable(name)}
+	return &cli.StringSliceFlag{Name: name, Aliases: aliases, Usage: usage, EnvVars: []string{variable(name)}}
 }
 
 func boolFlag(name, usage string) *cli.BoolFlag {
-	return &cli.BoolFlag{Name: name, Usage: usage, EnvVars: variable(name)}
+	return &cli.BoolFlag{Name: name, Usage: usage, EnvVars: []string{variable(name)}}
 }
 
 // repeatable reports whether a flag may be given more than once.
@@ -73,20 +114,29 @@ func repeatable(flag cli.Flag) bool {
 // pass the same ones to all. Help shows those that are named.
 func withCommon(own []cli.Flag, shown ...[]string) []cli.Flag {
 	common := []cli.Flag{
-		stringFlag("config", "", "read the config from `FILE`, or with - from standard input; "+inlineConfigVariable+" may hold it instead"),
-		stringFlag("installed", "", "take the config and the state namespace from the chart's CronJob or Deployment in `NAMESPACE[/NAME]`"),
+		stringFlag("config", "",
+			"read the config from `FILE`, or with - from standard input; "+inlineConfigVariable+" may hold it instead"),
+		stringFlag("installed", "",
+			"take the config and the state namespace from the chart's CronJob or Deployment in `NAMESPACE[/NAME]`"),
 		listFlag("preset", "use the preset `NAME[:NAMESPACE]`"),
 		listFlag("only", "run only this `CHECK`"),
 		listFlag("namespace", "work only in this `NAMESPACE`", "n"),
 		stringFlag("output", formatTable, "print as `FORMAT`", "o"),
 		listFlag("fail-on", "also exit 1 on this `STATUS`"),
-		&cli.DurationFlag{Name: "timeout", Value: runner.DefaultTimeout, Usage: "end the run after `DURATION`", EnvVars: variable("timeout")},
-		derivedFlag("state-namespace", "the `NAMESPACE` of the ledger and the Lease", "the pod's own, else "+runner.DefaultStateNamespace),
+		&cli.DurationFlag{
+			Name: "timeout", EnvVars: []string{variable("timeout")},
+			Usage: "end the run after `DURATION`", Value: runner.DefaultTimeout,
+		},
+		derivedFlag("state-namespace", "the `NAMESPACE` of the ledger and the Lease",
+			"the pod's own, else "+runner.DefaultStateNamespace),
 		derivedFlag("kubeconfig", "use this kubeconfig `FILE`", "as kubectl, else the pod's ServiceAccount"),
 		&cli.GenericFlag{Name: "context", Value: new(contextNames), Usage: "use this kubeconfig `CONTEXT`"},
 		boolFlag("all-contexts", "work on the cluster of every context in the kubeconfig"),
 		stringFlag("as", "", "impersonate `USER`"),
-		&cli.Float64Flag{Name: "qps", Usage: "send at most `N` requests a second", DefaultText: "no limit", EnvVars: variable("qps")},
+		&cli.Float64Flag{
+			Name: "qps", EnvVars: []string{variable("qps")},
+			Usage: "send at most `N` requests a second", DefaultText: "no limit",
+		},
 		stringFlag("dial", dialAuto, "reach pods for a handshake by `ROUTE`"),
 		stringFlag("log-level", "info", "log at `LEVEL`"),
 		stringFlag("log-format", "text", "log as `FORMAT`"),
@@ -109,9 +159,4 @@ func withCommon(own []cli.Flag, shown ...[]string) []cli.Flag {
 		}
 	}
 	return append(own, common...)
-}
-
-// shows reports whether a command has a use for one of the flags that all accept.
-func shows(command *cli.Command, name string) bool {
-	return slices.ContainsFunc(command.VisibleFlags(), func(flag cli.Flag) bool { return flag.Names()[0] == name })
 }

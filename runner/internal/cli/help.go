@@ -29,15 +29,16 @@ func describeCommand(command *cli.Command) usage.Command {
 	described := guides[command.Name]
 	described.Name, described.Summary = command.Name, command.Usage
 	for _, flag := range command.VisibleFlags() {
-		if documented, isDocumented := flag.(cli.DocGenerationFlag); isDocumented {
-			described.Flags = append(described.Flags, describeFlag(documented))
-		}
+		described.Flags = append(described.Flags, describeFlag(flag.(cli.DocGenerationFlag)))
+	}
+	has := func(name string) bool {
+		return slices.ContainsFunc(described.Flags, func(flag usage.Flag) bool { return flag.Name == name })
 	}
 	for i, flag := range described.Flags {
 		if flag.Name == "context" {
-			described.Flags[i].Repeatable = shows(command, "all-contexts")
+			described.Flags[i].Repeatable = has("all-contexts")
 		}
-		if flag.Name == "output" && !slices.ContainsFunc(described.Flags, func(f usage.Flag) bool { return f.Name == "fail-on" }) {
+		if flag.Name == "output" && !has("fail-on") {
 			// Only what has statuses to fail on can be JUnit.
 			described.Flags[i].Choices = []string{formatTable, formatJSON}
 		}
@@ -47,13 +48,20 @@ func describeCommand(command *cli.Command) usage.Command {
 
 func describeFlag(flag cli.DocGenerationFlag) usage.Flag {
 	names := flag.Names()
-	described := usage.Flag{Name: names[0], Short: strings.Join(names[1:], ""), Usage: strings.ReplaceAll(flag.GetUsage(), "`", "")}
-	if parts := strings.Split(flag.GetUsage(), "`"); len(parts) > 1 {
-		described.Value, described.Default = parts[1], strings.Trim(flag.GetDefaultText(), `"`)
+	described := usage.Flag{
+		Name:       names[0],
+		Short:      strings.Join(names[1:], ""),
+		Usage:      strings.ReplaceAll(flag.GetUsage(), "`", ""),
+		Repeatable: repeatable(flag),
+		Common:     slices.Contains(commonFlags, names[0]),
+		Choices:    choices()[names[0]].values,
 	}
-	described.Repeatable = repeatable(flag)
-	described.Common = slices.Contains(slices.Concat(scopeFlags, reportFlags, clusterFlags, fleetFlags, engineFlags), described.Name)
-	described.Choices = choices()[described.Name].values
+	// The usage of a flag that takes a value names it between backquotes.
+	parts := strings.Split(flag.GetUsage(), "`")
+	if len(parts) > 1 {
+		described.Value = parts[1]
+		described.Default = strings.Trim(flag.GetDefaultText(), `"`)
+	}
 	return described
 }
 
@@ -81,18 +89,21 @@ func completionCommand() *cli.Command {
 		Usage:     "print a script that completes commands and flags in a shell",
 		ArgsUsage: "SHELL",
 		Flags:     withCommon(nil),
-		Action: func(c *cli.Context) error {
-			switch shell := c.Args().First(); {
-			case c.NArg() != 1:
-				return errors.New("completion takes one shell: " + strings.Join(usage.Shells(), ", "))
-			case !slices.Contains(usage.Shells(), shell):
-				return fmt.Errorf("unknown shell %q%s", shell, config.Suggest(shell, usage.Shells()))
-			}
-			script, err := Describe().Completion(c.Args().First())
-			if err == nil {
-				_, err = fmt.Fprint(c.App.Writer, script)
-			}
-			return unobserved(err)
-		},
+		Action:    runCompletion,
 	}
+}
+
+func runCompletion(command *cli.Context) error {
+	if command.NArg() != 1 {
+		return errors.New("completion takes one shell: " + strings.Join(usage.Shells(), ", "))
+	}
+	shell := command.Args().First()
+	if !slices.Contains(usage.Shells(), shell) {
+		return fmt.Errorf("unknown shell %q%s", shell, config.Suggest(shell, usage.Shells()))
+	}
+	script, err := Describe().Completion(shell)
+	if err == nil {
+		_, err = fmt.Fprint(command.App.Writer, script)
+	}
+	return exitUnknown(err)
 }

@@ -4,11 +4,12 @@ import (
 	"context"
 	"time"
 
+	"github.com/rs/zerolog"
 	"github.com/urfave/cli/v2"
 
 	"github.com/driftmend/driftmend/runner"
-	"github.com/driftmend/driftmend/runner/internal/config"
 	"github.com/driftmend/driftmend/runner/internal/metrics"
+	"github.com/driftmend/driftmend/runner/internal/multicluster"
 )
 
 func metricsFlags() []cli.Flag {
@@ -18,41 +19,46 @@ func metricsFlags() []cli.Flag {
 	}
 }
 
-func (s *settings) readGateway() (err error) {
-	if address := s.String("pushgateway"); address != "" {
-		s.gateway, err = metrics.ParsePushgateway(address)
+// metricsExporter is where the flags send metrics. Its zero value sends them nowhere.
+type metricsExporter struct {
+	file    string
+	gateway *metrics.Pushgateway
+}
+
+func parseMetrics(p *parser, o options) metricsExporter {
+	for _, flag := range []string{"metrics-file", "pushgateway"} {
+		refuseWithManyClusters(p, o, flag, "the metrics name no cluster, so each would overwrite the last; use -o json")
 	}
-	return s.fault("pushgateway", err)
-}
-
-// measure describes a run that has just ended, and sends that where the flags
-// say. A failure to send changes no verdict and no exit code.
-func (s *settings) measure(report runner.Report, code int, began time.Time) metrics.Gauges {
-	gauges := s.gauges(report, code, began)
-	s.send(gauges)
-	return gauges
-}
-
-func (s *settings) gauges(report runner.Report, code int, began time.Time) metrics.Gauges {
-	return metrics.Of(metrics.Run{Report: report, Checks: s.checkNames(), Succeeded: code == runner.ExitHealthy, Began: began, Ended: time.Now()})
-}
-
-func (s *settings) checkNames() (names []string) {
-	for _, check := range s.options(config.Invocation{}).Checks {
-		names = append(names, check.Name())
+	exporter := metricsExporter{file: p.String("metrics-file")}
+	if p.String("pushgateway") != "" {
+		var err error
+		exporter.gateway, err = metrics.ParsePushgateway(p.String("pushgateway"))
+		p.check("pushgateway", err)
 	}
-	return names
+	return exporter
 }
 
-func (s *settings) send(gauges metrics.Gauges) {
-	if path := s.String("metrics-file"); path != "" {
-		if err := gauges.WriteFile(path); err != nil {
-			s.log.Warn().Err(err).Msg("trouble with the metrics file")
+// export only warns of a failure, which must change no verdict and no exit code.
+func (e metricsExporter) export(ctx context.Context, log zerolog.Logger, gauges metrics.Gauges) {
+	if e.file != "" {
+		if err := gauges.WriteFile(e.file); err != nil {
+			log.Warn().Err(err).Msg("trouble with the metrics file")
 		}
 	}
-	if s.gateway != nil {
-		if err := s.gateway.Push(context.WithoutCancel(s.Context.Context), gauges); err != nil {
-			s.log.Warn().Err(err).Msg("the metrics were not pushed")
+	if e.gateway != nil {
+		if err := e.gateway.Push(context.WithoutCancel(ctx), gauges); err != nil {
+			log.Warn().Err(err).Msg("the metrics were not pushed")
 		}
 	}
+}
+
+// measure describes a run that has just ended.
+func measure(c *cluster, result multicluster.Result, began time.Time) metrics.Gauges {
+	return metrics.Of(metrics.Run{
+		Report:    result.Report,
+		Checks:    c.checkNames(),
+		Succeeded: result.ExitCode == runner.ExitHealthy,
+		Began:     began,
+		Ended:     time.Now(),
+	})
 }

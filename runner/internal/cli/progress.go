@@ -1,72 +1,18 @@
 package cli
 
 import (
-	"cmp"
 	"fmt"
-	"io"
-	"os"
+	"sync"
 	"time"
 
 	"github.com/rs/zerolog"
-	"golang.org/x/term"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/runner"
 	"github.com/driftmend/driftmend/runner/internal/output"
 )
 
-// terminalWidth returns 0 for what is not a terminal that can be drawn on.
-func terminalWidth(w io.Writer) int {
-	file, isFile := w.(*os.File)
-	if !isFile || os.Getenv("TERM") == "dumb" {
-		return 0
-	}
-	width, _, err := term.GetSize(int(file.Fd()))
-	if err != nil {
-		return 0
-	}
-	// A terminal that a program made may have been given no size.
-	const customary = 80
-	return cmp.Or(width, customary)
-}
-
-func styleFor(w io.Writer) output.Style {
-	width := terminalWidth(w)
-	return output.Style{Colour: width > 0 && os.Getenv("NO_COLOR") == "", Width: width}
-}
-
-// startLogging also chooses how waits are shown: live to a person, and as lines to a log.
-func (s *settings) startLogging() {
-	stderr, level, format := s.App.ErrWriter, s.String("log-level"), s.String("log-format")
-	style := styleFor(stderr)
-	if style.Width > 0 && format != formatJSON && s.schedule == nil {
-		s.live = output.NewLive(stderr, func() int { return terminalWidth(s.App.ErrWriter) })
-		stderr = s.live
-	}
-	s.log = newLogger(stderr, level, format, style.Colour)
-}
-
-// showsProgress reports whether waits are shown live, and not logged.
-func (s *settings) showsProgress() bool {
-	return s.live != nil && s.log.GetLevel() <= zerolog.InfoLevel
-}
-
-func (s *settings) progress() func([]checks.Finding) {
-	if s.member != nil {
-		return s.member.waits
-	}
-	if s.showsProgress() {
-		return func(waiting []checks.Finding) { s.live.Show(describeWait(waiting)) }
-	}
-	return logProgress(s.log, time.Now)
-}
-
-func (s *settings) clearProgress() {
-	if s.live != nil {
-		s.live.Clear()
-	}
-}
-
-func describeWait(waiting []checks.Finding) string {
+func describeWaiting(waiting []checks.Finding) string {
 	if len(waiting) == 0 {
 		return "healthy; looking again to be sure"
 	}
@@ -77,9 +23,9 @@ func describeWait(waiting []checks.Finding) string {
 	return fmt.Sprintf("waiting for %s%s: %s", output.Subject(waiting[0]), more, waiting[0].Message)
 }
 
-// logProgress logs when the cause of a wait changes, and now and then to show life.
+// logWaiting logs when the cause of a wait changes, and now and then to show that the run is alive.
 // It does not go by the message, which may count seconds.
-func logProgress(log zerolog.Logger, now func() time.Time) func([]checks.Finding) {
+func logWaiting(log zerolog.Logger) func([]checks.Finding) {
 	const heartbeat = 15 * time.Second
 	var (
 		lastCause string
@@ -90,9 +36,75 @@ func logProgress(log zerolog.Logger, now func() time.Time) func([]checks.Finding
 		if len(waiting) > 0 {
 			cause = output.Subject(waiting[0]) + string(waiting[0].Reason)
 		}
-		if cause != lastCause || cause != "" && now().Sub(lastAt) >= heartbeat {
-			lastCause, lastAt = cause, now()
-			log.Info().Msg(describeWait(waiting))
+		if cause != lastCause || cause != "" && time.Since(lastAt) >= heartbeat {
+			lastCause, lastAt = cause, time.Now()
+			log.Info().Msg(describeWaiting(waiting))
 		}
 	}
+}
+
+// clusterProgress shows how many clusters are done, and to a person also what the others are doing.
+type clusterProgress struct {
+	// live is nil if progress goes to the log.
+	live  *output.Live
+	names []string
+
+	mutex sync.Mutex
+	// doing has an entry for each cluster that is under way.
+	doing              map[string]string
+	done, withProblems int
+}
+
+func newClusterProgress(console *console, names []string) *clusterProgress {
+	return &clusterProgress{live: console.live, names: names, doing: map[string]string{}}
+}
+
+func (p *clusterProgress) waitingDisplay(c *cluster) func([]checks.Finding) {
+	if p.live == nil {
+		return logWaiting(c.log)
+	}
+	return func(waiting []checks.Finding) { p.show(c, describeWaiting(waiting)) }
+}
+
+func (p *clusterProgress) show(c *cluster, doing string) {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	p.doing[c.name] = doing
+	p.draw()
+}
+
+func (p *clusterProgress) end(c *cluster, code int) {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	delete(p.doing, c.name)
+	p.done++
+	if code != runner.ExitHealthy {
+		p.withProblems++
+	}
+	if p.live == nil {
+		c.log.Info().Int("exit", code).Msgf("%d of %d clusters done", p.done, len(p.names))
+	}
+	p.draw()
+}
+
+func (p *clusterProgress) draw() {
+	if p.live == nil {
+		return
+	}
+	status := fmt.Sprintf("%d of %d clusters done", p.done, len(p.names))
+	if p.withProblems > 0 {
+		status += fmt.Sprintf(", %d with problems", p.withProblems)
+	}
+	var lines []string
+	for _, name := range p.names {
+		if p.doing[name] != "" {
+			lines = append(lines, name+": "+p.doing[name])
+		}
+	}
+	// What has scrolled off a small terminal cannot be erased.
+	const maxLines = 8
+	if len(lines) > maxLines {
+		lines = append(lines[:maxLines-1], fmt.Sprintf("and %d more", len(lines)-maxLines+1))
+	}
+	p.live.Show(status, lines...)
 }

@@ -16,7 +16,8 @@ func Version() string {
 	if version != "" {
 		return version
 	}
-	if info, known := debug.ReadBuildInfo(); known && info.Main.Version != "" && info.Main.Version != "(devel)" {
+	info, known := debug.ReadBuildInfo()
+	if known && info.Main.Version != "" && info.Main.Version != "(devel)" {
 		return info.Main.Version
 	}
 	return "devel"
@@ -32,8 +33,9 @@ func versionCommand() *cli.Command {
 		Usage: "print the version",
 		Flags: withCommon(nil),
 		Action: func(c *cli.Context) error {
-			_, err := fmt.Fprintf(c.App.Writer, "driftmend %s (%s, %s/%s)\n", Version(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
-			return unobserved(err)
+			_, err := fmt.Fprintf(c.App.Writer, "driftmend %s (%s, %s/%s)\n",
+				Version(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
+			return exitUnknown(err)
 		},
 	}
 }

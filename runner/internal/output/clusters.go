@@ -12,7 +12,7 @@ import (
 
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/runner"
-	"github.com/driftmend/driftmend/runner/internal/fleet"
+	"github.com/driftmend/driftmend/runner/internal/multicluster"
 )
 
 // noValue fills a cell that does not apply.
@@ -69,7 +69,7 @@ func (s Style) contextReminder(problems string) string {
 }
 
 // Histories has a line for each cluster, and then the whole history of those in which something is stuck.
-func (s Style) Histories(w io.Writer, histories fleet.Histories) error {
+func (s Style) Histories(w io.Writer, histories multicluster.Histories) error {
 	s.namesClusters = true
 	var table, problems strings.Builder
 	rows := [][]cell{heading("CLUSTER", "STATUS", "HALTS", "BLOCKED", "RESTARTS", "SOURCES", "LEDGER")}

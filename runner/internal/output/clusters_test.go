@@ -9,15 +9,15 @@ import (
 
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/runner"
-	"github.com/driftmend/driftmend/runner/internal/fleet"
+	"github.com/driftmend/driftmend/runner/internal/multicluster"
 )
 
 func fleetOf(names ...string) runner.Report {
-	var results []fleet.Result
+	var results []multicluster.Result
 	for i, name := range names {
-		results = append(results, fleet.Result{Name: name, ID: "one", Report: reportOf(finding(checks.Statuses()[i], "text"))})
+		results = append(results, multicluster.Result{Name: name, ID: "one", Report: reportOf(finding(checks.Statuses()[i], "text"))})
 	}
-	merged, _ := fleet.Merge(results)
+	merged, _ := multicluster.MergeReports(results)
 	return merged
 }
 
@@ -29,7 +29,7 @@ func TestContextNameStaysText(t *testing.T) {
 	require.NoError(t, Style{}.Table(&printed, report))
 	require.NoError(t, JUnit(&printed, report, nil))
 	require.NoError(t, JSON(&printed, report))
-	require.NoError(t, Style{}.Histories(&printed, fleet.Histories{Clusters: []fleet.ClusterHistory{
+	require.NoError(t, Style{}.Histories(&printed, multicluster.Histories{Clusters: []multicluster.ClusterHistory{
 		{Name: hostile, Unknown: &unknown}, {Name: hostile, History: &runner.History{Stops: []runner.Stop{{}}}},
 	}}))
 	assert.NotRegexp(t, actedOn, printed.String()+Termination(report))

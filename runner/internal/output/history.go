@@ -83,7 +83,7 @@ func (s Style) restarts(w io.Writer, restarts []runner.Restart) error {
 }
 
 // Resumed lists the halts that were lifted.
-func Resumed(w io.Writer, lifted []runner.Restart) error {
+func (Style) Resumed(w io.Writer, lifted []runner.Restart) error {
 	lines := make([]string, len(lifted))
 	for i, restart := range lifted {
 		lines[i] = Plain(fmt.Sprintf("resumed %s, held since the %s", sources(restart), target(restart)))

@@ -50,7 +50,7 @@ func FuzzTextFromTheClusterStaysText(f *testing.F) {
 		require.NoError(t, JSON(&asJSON, report))
 		require.NoError(t, JUnit(&asJUnit, report, nil))
 		require.NoError(t, Style{}.History(&history, runner.History{Halts: []runner.Restart{restart}, Restarts: []runner.Restart{restart}}))
-		require.NoError(t, Resumed(&history, []runner.Restart{restart}))
+		require.NoError(t, Style{}.Resumed(&history, []runner.Restart{restart}))
 		for _, printed := range []string{table.String(), asJSON.String(), asJUnit.String(), history.String(), Termination(report)} {
 			require.True(t, utf8.ValidString(printed))
 			require.NotRegexp(t, actedOn, printed)

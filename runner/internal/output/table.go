@@ -9,7 +9,7 @@ import (
 
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/runner"
-	"github.com/driftmend/driftmend/runner/internal/fleet"
+	"github.com/driftmend/driftmend/runner/internal/multicluster"
 )
 
 // Style is what a terminal allows. The zero value is for a file or a pipe.
@@ -117,7 +117,7 @@ func Subject(finding checks.Finding) string {
 }
 
 func (s Style) subject(finding checks.Finding) string {
-	if s.namesClusters && finding.Object.Kind != fleet.Cluster {
+	if s.namesClusters && finding.Object.Kind != multicluster.ClusterKind {
 		return finding.Cluster + ": " + Subject(finding)
 	}
 	return Subject(finding)

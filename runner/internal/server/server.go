@@ -1,4 +1,5 @@
-package resident
+// Package server serves the health and the metrics of a long-running process.
+package server
 
 import (
 	"bytes"
@@ -32,12 +33,17 @@ func (s *Server) Show(gauges metrics.Gauges) {
 	s.gauges = gauges.After(s.gauges)
 }
 
-// During serves until work returns. If serving fails, work's context ends.
-func (s *Server) During(ctx context.Context, listener net.Listener, work func(context.Context) error) error {
+// ServeDuring serves until work returns. If serving fails, work's context ends.
+func (s *Server) ServeDuring(ctx context.Context, listener net.Listener, work func(context.Context) error) error {
 	routes := http.NewServeMux()
 	routes.HandleFunc("GET /healthz", s.health)
 	routes.HandleFunc("GET /metrics", s.metrics)
-	server := &http.Server{Handler: routes, ReadTimeout: 10 * time.Second, WriteTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute}
+	server := &http.Server{
+		Handler:      routes,
+		ReadTimeout:  10 * time.Second,
+		WriteTimeout: 30 * time.Second,
+		IdleTimeout:  2 * time.Minute,
+	}
 	ctx, stop := context.WithCancel(ctx)
 	stopped := make(chan error, 1)
 	go func() {
@@ -46,7 +52,8 @@ func (s *Server) During(ctx context.Context, listener net.Listener, work func(co
 	}()
 
 	err := errors.Join(work(ctx), server.Close())
-	if serveErr := <-stopped; !errors.Is(serveErr, http.ErrServerClosed) {
+	serveErr := <-stopped
+	if !errors.Is(serveErr, http.ErrServerClosed) {
 		err = errors.Join(fmt.Errorf("serve on %s: %w", listener.Addr(), serveErr), err)
 	}
 	return err

@@ -1,4 +1,4 @@
-package fleet
+package multicluster
 
 import (
 	"testing"
@@ -21,15 +21,16 @@ func result(name, id string, statuses ...checks.Status) Result {
 func TestMergedExitCodeIsThatOfOneClusterWithAllTheFindings(t *testing.T) {
 	for _, a := range checks.Statuses() {
 		for _, b := range checks.Statuses() {
-			_, code := Merge([]Result{result("a", "", a), result("b", "", b)})
+			_, code := MergeReports([]Result{result("a", "", a), result("b", "", b)})
 			assert.Equal(t, result("both", "", a, b).ExitCode, code, "%s and %s", a, b)
 		}
 	}
 }
 
 func TestMergeOrdersFindingsAndNamesAliases(t *testing.T) {
-	merged, _ := Merge([]Result{
-		result("z", "1", checks.Warning, checks.OK), result("y", ""), result("x", "1", checks.Failed, checks.OK), result("w", ""), result("v", "1"),
+	merged, _ := MergeReports([]Result{
+		result("z", "1", checks.Warning, checks.OK), result("y", ""),
+		result("x", "1", checks.Failed, checks.OK), result("w", ""), result("v", "1"),
 	})
 	var findings, sameAs []string
 	for _, finding := range merged.Findings {

@@ -1,4 +1,5 @@
-package fleet
+// Package multicluster merges the results of one command on many clusters.
+package multicluster
 
 import (
 	"cmp"
@@ -8,28 +9,32 @@ import (
 	"github.com/driftmend/driftmend/runner"
 )
 
-// Cluster is the kind of object in a finding about a cluster as a whole. Its name is the context's.
-const Cluster checks.Kind = "Cluster"
+// ClusterKind is the kind of object in a finding about a cluster as a whole. Its name is the context's.
+const ClusterKind checks.Kind = "Cluster"
 
-// Result is how the run on one cluster ended.
+// Result is how a command ended on one cluster. If it could not run there, Report has one finding that says why.
 type Result struct {
 	// Name is the kubeconfig context.
 	Name string
 	// ID is equal for two contexts of one cluster. It is empty if it could not be read.
-	ID       string
-	Report   runner.Report
+	ID     string
+	Report runner.Report
+	// History is what the status command has in place of a report.
+	History  *runner.History
 	ExitCode int
 }
 
-// Merge returns one report of all the results, and the worst of their exit codes.
+// MergeReports returns one report of all the results, and the worst of their exit codes.
 // Findings of one status keep the order of their clusters.
-func Merge(results []Result) (merged runner.Report, code int) {
+func MergeReports(results []Result) (merged runner.Report, code int) {
 	merged = runner.Report{APIVersion: runner.APIVersion, Kind: "Report", Summary: map[checks.Status]int{}}
-	firstNames, total := map[string]string{}, 0
+	firstNames := map[string]string{}
+	total := 0
 	for _, result := range results {
 		report := result.Report
 		merged.Clusters = append(merged.Clusters, runner.ClusterReport{
-			Name: result.Name, SameAs: firstNames[result.ID], ExitCode: result.ExitCode, StartedAt: report.StartedAt, FinishedAt: report.FinishedAt,
+			Name: result.Name, SameAs: firstNames[result.ID], ExitCode: result.ExitCode,
+			StartedAt: report.StartedAt, FinishedAt: report.FinishedAt,
 			Summary: report.Summary, NotSeen: report.NotSeen, Ledger: report.Ledger,
 		})
 		if result.ID != "" {
@@ -38,7 +43,9 @@ func Merge(results []Result) (merged runner.Report, code int) {
 		for status, count := range report.Summary {
 			merged.Summary[status] += count
 		}
-		merged.NotSeen, total, code = merged.NotSeen+report.NotSeen, total+len(report.Findings), Worse(code, result.ExitCode)
+		merged.NotSeen += report.NotSeen
+		total += len(report.Findings)
+		code = worse(code, result.ExitCode)
 	}
 
 	merged.Findings = make([]checks.Finding, 0, total)
@@ -55,8 +62,8 @@ func Merge(results []Result) (merged runner.Report, code int) {
 	return merged, code
 }
 
-// Worse returns the worse of two exit codes. As within one cluster, drift that was seen outranks what could not be.
-func Worse(a, b int) int {
+// worse returns the worse of two exit codes. As within one cluster, drift that was seen outranks what could not be.
+func worse(a, b int) int {
 	rising := []int{runner.ExitHealthy, runner.ExitUnknown, runner.ExitDrift}
 	return rising[max(slices.Index(rising, a), slices.Index(rising, b))]
 }
@@ -74,4 +81,18 @@ type ClusterHistory struct {
 	Name    string          `json:"name"`
 	History *runner.History `json:"history,omitempty"`
 	Unknown *checks.Finding `json:"unknown,omitempty"`
+}
+
+// MergeHistories returns one list of the results of the status command, and the worst of their exit codes.
+func MergeHistories(results []Result) (merged Histories, code int) {
+	merged = Histories{APIVersion: runner.APIVersion, Kind: "HistoryList"}
+	for _, result := range results {
+		cluster := ClusterHistory{Name: result.Name, History: result.History}
+		if result.History == nil {
+			cluster.Unknown = &result.Report.Findings[0]
+		}
+		merged.Clusters = append(merged.Clusters, cluster)
+		code = worse(code, result.ExitCode)
+	}
+	return merged, code
 }
