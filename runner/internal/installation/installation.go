@@ -1,5 +1,8 @@
 // Package installation reads what the chart has installed in a cluster: the CronJob or
 // the Deployment, whose pod template holds the config and the flags.
+//
+// It reads the template itself. A copy of the settings, such as an annotation, would go
+// stale when someone patches the manifests, and runs would then keep to the wrong limits.
 package installation
 
 import (
@@ -61,21 +64,21 @@ func Find(ctx context.Context, cluster checks.Cluster, ref Ref) (Installation, e
 	if i := slices.IndexFunc(found, func(i Installation) bool { return i.Object.Name == ref.Name }); i >= 0 {
 		found = found[i : i+1]
 	}
-	choose := "choose one of " + refs(all)
-	switch {
-	case len(found) == 1:
+	if len(found) == 1 {
 		return found[0], nil
+	}
+	cause, cure := "has no installation named "+ref.Name, "choose one of "+refs(all)
+	switch {
 	case len(found) > 1:
-		return Installation{}, &Error{fmt.Sprintf("the namespace %s has %d installations", ref.Namespace, len(found)), choose}
+		cause = fmt.Sprintf("has %d installations", len(found))
 	case err != nil:
 		return Installation{}, err
-	case len(all) > 0:
-		return Installation{}, &Error{fmt.Sprintf("the namespace %s has no installation named %s", ref.Namespace, ref.Name), choose}
+	case len(all) == 0:
+		cause = "has no CronJob or Deployment of driftmend's chart"
+		cure = "find its namespace with kubectl get cronjobs,deployments -A -l " + selector +
+			"; a release with mode: none has neither, and needs --config"
 	}
-	return Installation{}, &Error{
-		fmt.Sprintf("the namespace %s has no CronJob or Deployment of driftmend's chart", ref.Namespace),
-		"find its namespace with kubectl get cronjobs,deployments -A -l " + selector + "; a release with mode: none has neither, and needs --config",
-	}
+	return Installation{}, &Error{Cause: "the namespace " + ref.Namespace + " " + cause, Cure: cure}
 }
 
 func refs(all []Installation) string {
@@ -89,18 +92,21 @@ func refs(all []Installation) string {
 // Ref returns the value of --installed that names it.
 func (i Installation) Ref() string { return i.Object.Namespace + "/" + i.Object.Name }
 
-// list returns those in a namespace, or in all. If one kind cannot be listed, it returns those of the other with the error.
+// list returns the installations in a namespace, or in all. If one kind cannot be listed,
+// it returns those of the other with the error.
 func list(ctx context.Context, cluster checks.Cluster, namespace string) ([]Installation, error) {
 	var (
 		scheduled, resident       []Installation
 		scheduledErr, residentErr error
 	)
 	checks.Concurrently(func() {
-		scheduledErr = checks.List(ctx, cluster, checks.Query{Kind: checks.CronJob, Namespace: namespace, Labels: selector}, func(job *batchv1.CronJob) {
+		query := checks.Query{Kind: checks.CronJob, Namespace: namespace, Labels: selector}
+		scheduledErr = checks.List(ctx, cluster, query, func(job *batchv1.CronJob) {
 			scheduled = append(scheduled, inPod(checks.CronJob, job, job.Spec.JobTemplate.Spec.Template.Spec)...)
 		})
 	}, func() {
-		residentErr = checks.List(ctx, cluster, checks.Query{Kind: checks.Deployment, Namespace: namespace, Labels: selector}, func(deployment *appsv1.Deployment) {
+		query := checks.Query{Kind: checks.Deployment, Namespace: namespace, Labels: selector}
+		residentErr = checks.List(ctx, cluster, query, func(deployment *appsv1.Deployment) {
 			resident = append(resident, inPod(checks.Deployment, deployment, deployment.Spec.Template.Spec)...)
 		})
 	})
@@ -121,16 +127,17 @@ func inPod(kind checks.Kind, owner metav1.Object, pod corev1.PodSpec) []Installa
 
 // Unusable returns the finding for an error of this package, or of a request.
 func Unusable(finding checks.Finding, err error) checks.Finding {
-	var (
-		unusable *Error
-		request  *checks.RequestError
-	)
-	switch {
-	case errors.As(err, &unusable):
+	if unusable, ok := errors.AsType[*Error](err); ok {
 		return finding.With(checks.Unknown, ReasonNoInstallation, unusable.Cause).WithHint(unusable.Cure)
-	case errors.As(err, &request) && request.Denied() && slices.Contains([]checks.Kind{checks.CronJob, checks.Deployment}, request.Access.Object.Kind):
-		// The usual hint points to driftmend rbac, which does not print this rule.
-		return finding.Unobserved(err).WithHint("grant " + request.Access.Rule() + ", or give the installation's config with --config")
 	}
-	return finding.Unobserved(err)
+	finding = finding.Unobserved(err)
+	request, ok := errors.AsType[*checks.RequestError](err)
+	if !ok || !request.Denied() {
+		return finding
+	}
+	if kind := request.Access.Object.Kind; kind == checks.CronJob || kind == checks.Deployment {
+		// The usual hint points to driftmend rbac, which does not print this rule.
+		return finding.WithHint("grant " + request.Access.Rule() + ", or give the installation's config with --config")
+	}
+	return finding
 }

@@ -11,51 +11,62 @@ import (
 )
 
 func installed(args []string, env ...corev1.EnvVar) Installation {
-	return Installation{Object: checks.Object{Kind: checks.CronJob, Namespace: "home", Name: "driftmend"}, container: corev1.Container{Args: args, Env: env}}
+	return Installation{
+		Object:    checks.Object{Kind: checks.CronJob, Namespace: "home", Name: "driftmend"},
+		container: corev1.Container{Args: args, Env: env},
+	}
 }
 
 func set(name, value string) corev1.EnvVar { return corev1.EnvVar{Name: name, Value: value} }
 
 func fromSecret(name string) corev1.EnvVar {
-	return corev1.EnvVar{Name: name, ValueFrom: &corev1.EnvVarSource{SecretKeyRef: &corev1.SecretKeySelector{Key: "key"}}}
+	source := corev1.EnvVarSource{SecretKeyRef: &corev1.SecretKeySelector{Key: "key"}}
+	return corev1.EnvVar{Name: name, ValueFrom: &source}
 }
 
 func TestStateNamespaceIsWhatThePodWouldUse(t *testing.T) {
-	own := corev1.EnvVar{Name: "OWN", ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.namespace"}}}
+	variable := set("DRIFTMEND_STATE_NAMESPACE", "variable")
 	for want, i := range map[string]Installation{
-		"home":       installed([]string{"fix"}, fromSecret("SLACK_URL")),
-		"inline":     installed([]string{"fix", "--state-namespace=inline"}, set("DRIFTMEND_STATE_NAMESPACE", "variable")),
-		"apart":      installed([]string{"-state-namespace", "apart", "fix"}),
-		"variable":   installed([]string{"fix"}, set("DRIFTMEND_STATE_NAMESPACE", "variable")),
-		"home-state": installed([]string{"fix", "--state-namespace=$(OWN)-state"}, own),
+		"home":     installed([]string{"fix"}, fromSecret("SLACK_URL")),
+		"inline":   installed([]string{"fix", "--state-namespace=inline"}, variable),
+		"apart":    installed([]string{"-state-namespace", "apart", "fix"}),
+		"variable": installed([]string{"fix"}, set("DRIFTMEND_STATE_NAMESPACE", "overridden"), variable),
 	} {
 		got, err := i.StateNamespace()
 		require.NoError(t, err)
 		assert.Equal(t, want, got)
 	}
-	_, err := installed([]string{"--state-namespace=$(HIDDEN)"}, fromSecret("HIDDEN")).StateNamespace()
-	assert.ErrorContains(t, err, "its variable HIDDEN comes from another object")
+	_, err := installed([]string{"--state-namespace=$(OWN)-state"}, set("OWN", "home")).StateNamespace()
+	assert.ErrorContains(t, err, "refers to $(OWN)")
 }
 
 func TestClusterNameIsTakenWhole(t *testing.T) {
-	assert.Equal(t, "east, row 2", installed(nil, set("DRIFTMEND_CLUSTER_NAME", "east, row 2")).ClusterName())
-	assert.Equal(t, "west", installed([]string{"--cluster-name", "west"}, set("DRIFTMEND_CLUSTER_NAME", "east")).ClusterName())
+	east := set("DRIFTMEND_CLUSTER_NAME", "east, row 2")
+	assert.Equal(t, "east, row 2", installed(nil, east).ClusterName())
+	assert.Equal(t, "west", installed([]string{"--cluster-name", "west"}, east).ClusterName())
 	assert.Empty(t, installed(nil).ClusterName())
 	assert.Empty(t, installed([]string{"--cluster-name=in-$(SITE)"}, fromSecret("SITE")).ClusterName())
 }
 
-func TestExpandIsTheKubelets(t *testing.T) {
-	env := environment{"A": {text: "$(B)"}, "B": {text: "b"}}
+func TestDollarsAreReadAsTheChartWritesThem(t *testing.T) {
+	container := corev1.Container{Env: []corev1.EnvVar{set("B", "b")}}
 	for text, want := range map[string]string{
-		"$$(B) costs $$$$5": "$(B) costs $$5", "$(A)$(B)": "$(B)b", "$$$(B)": "$b", "$(C) $B $( $": "$(C) $B $( $",
+		"$$(B) costs $$$$5": "$(B) costs $$5",
+		"$(date) $B $( $":   "$(date) $B $( $",
 	} {
-		assert.Equal(t, value{text: want}, env.expand(text), text)
+		got, err := literal(container, text)
+		require.NoError(t, err)
+		assert.Equal(t, want, got)
 	}
+	_, err := literal(container, "$$$(B)")
+	assert.ErrorContains(t, err, "refers to $(B)")
 }
 
 func TestSettingsTakeInPresetsAndScope(t *testing.T) {
 	settings, err := installed([]string{"fix", "--preset", "kapp-controller", "-n", "a", "--namespace=b,c"},
-		set("DRIFTMEND_CONFIG_YAML", "restarts: {maxPerRun: 7}"), set("DRIFTMEND_ONLY", "sidecar, revision")).Settings()
+		set("DRIFTMEND_CONFIG_YAML", "restarts: {maxPerRun: 7}"),
+		set("DRIFTMEND_ONLY", "sidecar, revision"),
+	).Settings()
 	require.NoError(t, err)
 	assert.Equal(t, 7, settings.Config.Restarts.MaxPerRun)
 	assert.NotEmpty(t, settings.Config.Sidecars)
@@ -71,6 +82,7 @@ func TestConfigThatCannotBeReadIsAnError(t *testing.T) {
 		"the file /etc/a.yaml":            installed([]string{"--config", "/etc/a.yaml"}),
 		"the file /etc/b.yaml":            installed(nil, set("DRIFTMEND_CONFIG", "/etc/b.yaml")),
 		"DRIFTMEND_CONFIG_YAML comes":     installed(nil, fromSecret("DRIFTMEND_CONFIG_YAML")),
+		"refers to $(SITE)":               installed(nil, set("SITE", "a"), set("DRIFTMEND_CONFIG_YAML", "$(SITE)")),
 		"may come from envFrom":           fromMap,
 		`unknown preset "from-a-future"`:  installed([]string{"--preset=from-a-future"}),
 		`unknown check "from-the-future"`: installed([]string{"--only=from-the-future"}),

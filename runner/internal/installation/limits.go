@@ -18,15 +18,16 @@ import (
 // ReasonNoInstallation is the reason of a finding about an installation that cannot be used.
 const ReasonNoInstallation checks.Reason = "NoInstallation"
 
-// Limits finds the installations that keep their ledger in a namespace, and reads their limits from
-// the CronJob or the Deployment itself. A copy in the ledger would outlive an uninstall, and lag behind an upgrade.
-// With anywhere set, it also looks in other namespaces, since the chart's stateNamespace can put the ledger elsewhere.
+// Limits finds the installations that keep their ledger in a namespace, and reads their limits from the CronJob
+// or the Deployment itself. A copy in the ledger would outlive an uninstall, and lag behind an upgrade. With
+// anywhere set, it also looks in other namespaces, since the chart's stateNamespace can put the ledger elsewhere.
 func Limits(stateNamespace string, anywhere bool) restart.FindLimits {
 	return func(ctx context.Context, cluster checks.Cluster) (all []gate.Limits, err error) {
 		sharers, err := sharersIn(ctx, cluster, stateNamespace, stateNamespace)
 		if err == nil && len(sharers) == 0 && anywhere {
 			// The roles that driftmend asks for do not reach that far. A person's often do.
-			if sharers, err = sharersIn(ctx, cluster, metav1.NamespaceAll, stateNamespace); apierrors.IsForbidden(err) {
+			sharers, err = sharersIn(ctx, cluster, metav1.NamespaceAll, stateNamespace)
+			if apierrors.IsForbidden(err) {
 				err = nil
 			}
 		}
@@ -36,12 +37,16 @@ func Limits(stateNamespace string, anywhere bool) restart.FindLimits {
 		for _, sharer := range sharers {
 			_, stateErr := sharer.StateNamespace()
 			settings, settingsErr := sharer.Settings()
-			if unusable := new(Error); errors.As(cmp.Or(stateErr, settingsErr), &unusable) {
+			if unusable, ok := errors.AsType[*Error](cmp.Or(stateErr, settingsErr)); ok {
 				// Its cure is for --installed, which this run may not have.
 				err = cmp.Or(err, errors.New(unusable.Cause))
 				continue
 			}
-			all = append(all, gate.Limits{Installation: sharer.Ref(), Policy: settings.Config.Restarts, Scope: settings.Config.Scope(settings.Namespaces)})
+			all = append(all, gate.Limits{
+				Installation: sharer.Ref(),
+				Policy:       settings.Config.Restarts,
+				Scope:        settings.Config.Scope(settings.Namespaces),
+			})
 		}
 		if err != nil {
 			err = fmt.Errorf("%w, since those of an installation could not be read: %w", restart.ErrUnheeded, err)

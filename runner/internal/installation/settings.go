@@ -3,7 +3,6 @@ package installation
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -25,7 +24,7 @@ type Settings struct {
 
 // StateNamespace returns where the installation keeps its ledger.
 func (i Installation) StateNamespace() (string, error) {
-	values, err := i.flag("state-namespace")
+	values, err := listFlag(i.container, "state-namespace")
 	if err != nil || len(values) == 0 {
 		return i.Object.Namespace, i.explain(err)
 	}
@@ -35,83 +34,92 @@ func (i Installation) StateNamespace() (string, error) {
 // ClusterName returns what its notifications call the cluster. It is empty if there is
 // no such name, or only the kubelet knows it.
 func (i Installation) ClusterName() string {
-	values, err := i.values("cluster-name")
+	name, err := flag(i.container, "cluster-name")
 	if err != nil {
 		return ""
 	}
-	return values[0]
+	return name
 }
 
 // Settings reads the config, and the flags that add to it or narrow it.
 func (i Installation) Settings() (Settings, error) {
-	settings, err := i.settings()
-	return settings, i.explain(err)
-}
-
-func (i Installation) settings() (s Settings, err error) {
-	var (
-		files, presetNames []string
-		text               string
-		errs               [5]error
-	)
-	files, errs[0] = i.flag("config")
-	presetNames, errs[1] = i.flag("preset")
-	s.Namespaces, errs[2] = i.flag("namespace", "n")
-	s.Only, errs[3] = i.flag("only")
-	text, errs[4] = i.variable("DRIFTMEND_CONFIG_YAML")
-	if err := errors.Join(errs[:]...); err != nil {
-		return s, err
-	}
-	switch {
-	case len(files) > 0:
-		return s, fmt.Errorf("its config is the file %s in its pod", files[0])
-	case text == "" && len(i.container.EnvFrom) > 0:
-		return s, errors.New("its config may come from envFrom")
+	text, textErr := configText(i.container)
+	presets, presetsErr := listFlag(i.container, "preset")
+	namespaces, namespacesErr := listFlag(i.container, "namespace", "n")
+	only, onlyErr := listFlag(i.container, "only")
+	if err := errors.Join(textErr, presetsErr, namespacesErr, onlyErr); err != nil {
+		return Settings{}, i.explain(err)
 	}
 	// A check that this release lacks would select nothing, and the run would pass.
-	for _, check := range s.Only {
+	for _, check := range only {
 		if !slices.Contains(config.CheckNames(), check) {
-			return s, fmt.Errorf("unknown check %q in --only", check)
+			return Settings{}, i.explain(fmt.Errorf("unknown check %q in --only", check))
 		}
 	}
-
-	presets := make([]config.Preset, len(presetNames))
-	for n, name := range presetNames {
-		if presets[n], err = config.ParsePreset(name); err != nil {
-			return s, err
-		}
+	parsed, err := parseConfig(text, presets)
+	if err != nil {
+		return Settings{}, i.explain(err)
 	}
-	if s.Config = config.Default(); text != "" {
-		if s.Config, err = config.Parse("its config", []byte(text)); err != nil {
-			return s, err
-		}
-	}
-	s.Configured = text != "" || len(presets) > 0
-	s.Config, err = s.Config.Expand(presets...)
-	return s, err
+	return Settings{Config: parsed, Configured: text != "" || len(presets) > 0, Namespaces: namespaces, Only: only}, nil
 }
 
 func (i Installation) explain(err error) error {
 	if err == nil {
 		return nil
 	}
+	cause := strings.ReplaceAll(err.Error(), "\n", "; ")
 	return &Error{
-		Cause: fmt.Sprintf("the settings of %s cannot be used: %s", i.Object, strings.ReplaceAll(err.Error(), "\n", "; ")),
-		Cure:  "give --config and --state-namespace in place of --installed, or run the release that is installed if that is newer",
+		Cause: fmt.Sprintf("the settings of %s cannot be used: %s", i.Object, cause),
+		Cure: "give --config and --state-namespace in place of --installed, " +
+			"or run the release that is installed if that is newer",
 	}
 }
 
-// flag returns a flag's values, split at commas and spaces. It is not for a flag whose value may
-// contain those.
-func (i Installation) flag(names ...string) ([]string, error) {
-	values, err := i.values(names...)
-	return strings.FieldsFunc(strings.Join(values, ","), func(r rune) bool { return r == ',' || r == ' ' }), err
+// configText returns the container's config, which is empty if it runs with the defaults.
+func configText(container corev1.Container) (string, error) {
+	file, fileErr := flag(container, "config")
+	text, textErr := variable(container, "DRIFTMEND_CONFIG_YAML")
+	switch {
+	case fileErr != nil || textErr != nil:
+		return "", errors.Join(fileErr, textErr)
+	case file != "":
+		return "", fmt.Errorf("its config is the file %s in its pod", file)
+	case text == "" && len(container.EnvFrom) > 0:
+		return "", errors.New("its config may come from envFrom")
+	}
+	return text, nil
 }
 
-// values returns those of a flag as the pod would see them: from its arguments, else the one of its variable, which may be empty.
-func (i Installation) values(names ...string) (values []string, err error) {
-	env := i.environment()
-	args := slices.Concat(i.container.Command, i.container.Args)
+func parseConfig(text string, presetNames []string) (config.Config, error) {
+	var presets []config.Preset
+	for _, name := range presetNames {
+		preset, err := config.ParsePreset(name)
+		if err != nil {
+			return config.Config{}, err
+		}
+		presets = append(presets, preset)
+	}
+	if text == "" {
+		return config.Default().Expand(presets...)
+	}
+	parsed, err := config.Parse("its config", []byte(text))
+	if err != nil {
+		return config.Config{}, err
+	}
+	return parsed.Expand(presets...)
+}
+
+// listFlag returns a flag's values, split at commas and spaces.
+func listFlag(container corev1.Container, names ...string) ([]string, error) {
+	text, err := flag(container, names...)
+	return strings.Fields(strings.ReplaceAll(text, ",", " ")), err
+}
+
+// flag returns a flag's values from the container's arguments, joined by commas, or else the value of its variable.
+// The first name is the flag's own, and any others are short for it.
+func flag(container corev1.Container, names ...string) (string, error) {
+	var values []string
+	args := slices.Concat(container.Command, container.Args)
 	for n, arg := range args {
 		name, value, inline := strings.Cut(strings.TrimLeft(arg, "-"), "=")
 		if !strings.HasPrefix(arg, "-") || !slices.Contains(names, name) {
@@ -120,63 +128,36 @@ func (i Installation) values(names ...string) (values []string, err error) {
 		if !inline && n+1 < len(args) {
 			value = args[n+1]
 		}
-		expanded := env.expand(value)
-		values, err = append(values, expanded.text), errors.Join(err, expanded.err)
+		values = append(values, value)
 	}
 	if len(values) == 0 {
-		variable := env["DRIFTMEND_"+strings.ToUpper(strings.ReplaceAll(names[0], "-", "_"))]
-		values, err = []string{variable.text}, variable.err
+		return variable(container, "DRIFTMEND_"+strings.ToUpper(strings.ReplaceAll(names[0], "-", "_")))
 	}
-	return values, err
+	return literal(container, strings.Join(values, ","))
 }
 
-func (i Installation) variable(name string) (string, error) {
-	value := i.environment()[name]
-	return value.text, value.err
+// variable returns the value of one of the container's variables. Of two with one name, the last holds.
+func variable(container corev1.Container, name string) (string, error) {
+	for _, env := range slices.Backward(container.Env) {
+		if env.Name != name {
+			continue
+		}
+		if env.ValueFrom != nil {
+			return "", fmt.Errorf("its variable %s comes from another object", name)
+		}
+		return literal(container, env.Value)
+	}
+	return "", nil
 }
 
-// environment holds a container's variables, by name.
-type environment map[string]value
-
-// value has an error in place of its text if only the kubelet knows that.
-type value struct {
-	text string
-	err  error
-}
-
-func (i Installation) environment() environment {
-	env := environment{}
-	for _, variable := range i.container.Env {
-		switch from := variable.ValueFrom; {
-		case from == nil:
-			env[variable.Name] = env.expand(variable.Value)
-		case isOwnNamespace(from):
-			env[variable.Name] = value{text: i.Object.Namespace}
-		default:
-			env[variable.Name] = value{err: fmt.Errorf("its variable %s comes from another object", variable.Name)}
+// literal undoes the chart's template driftmend.literal, which doubles each $. It refuses
+// a text that refers to a variable as $(NAME), since only the kubelet knows what that becomes.
+func literal(container corev1.Container, text string) (string, error) {
+	unescaped := strings.ReplaceAll(text, "$$", "")
+	for _, env := range container.Env {
+		if strings.Contains(unescaped, "$("+env.Name+")") {
+			return "", fmt.Errorf("a setting refers to $(%s), which only its pod knows", env.Name)
 		}
 	}
-	return env
-}
-
-func isOwnNamespace(from *corev1.EnvVarSource) bool {
-	return from.FieldRef != nil && from.FieldRef.FieldPath == "metadata.namespace"
-}
-
-var reference = regexp.MustCompile(`\$\$|\$\([^)]*\)`)
-
-// expand does as the kubelet does: $$ is one $, $(NAME) is an earlier variable, and a reference to no variable stays.
-func (e environment) expand(text string) (expanded value) {
-	expanded.text = reference.ReplaceAllStringFunc(text, func(match string) string {
-		if match == "$$" {
-			return "$"
-		}
-		named, defined := e[match[len("$("):len(match)-len(")")]]
-		if !defined {
-			return match
-		}
-		expanded.err = errors.Join(expanded.err, named.err)
-		return named.text
-	})
-	return expanded
+	return strings.ReplaceAll(text, "$$", "$"), nil
 }
