@@ -2,9 +2,10 @@ package metrics
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 
-	dto "github.com/prometheus/client_model/go"
+	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/runner"
@@ -23,34 +24,34 @@ type fault struct {
 	source checks.Object
 }
 
-func (f fault) labels() []*dto.LabelPair {
-	labels := labelsOf(f.object)
-	for name, value := range map[string]string{"part": f.part, "fails": string(f.fails), "source_kind": string(f.source.Kind), "source": f.source.Name} {
-		if value != "" {
-			labels = append(labels, label(name, value))
-		}
+func (f fault) labels() prometheus.Labels {
+	labels := prometheus.Labels{
+		"part": f.part, "fails": string(f.fails), "source_kind": string(f.source.Kind), "source": f.source.Name,
 	}
+	maps.DeleteFunc(labels, func(_, value string) bool { return value == "" })
+	maps.Copy(labels, labelsOf(f.object))
 	return labels
 }
 
 func (f fault) compare(other fault) int {
-	return cmp.Or(f.object.Compare(other.object), cmp.Compare(f.part, other.part), cmp.Compare(f.fails, other.fails), f.source.Compare(other.source))
+	return cmp.Or(
+		f.object.Compare(other.object), cmp.Compare(f.part, other.part),
+		cmp.Compare(f.fails, other.fails), f.source.Compare(other.source),
+	)
 }
 
-func (g Gauges) setHalts(halts []runner.Restart) {
-	var halted []fault
+func haltFaults(halts []runner.Restart) (halted []fault) {
 	for _, halt := range halts {
 		for _, source := range halt.Sources {
 			halted = append(halted, fault{object: halt.Workload, source: source})
 		}
 	}
-	g.setBounded(haltedSources, halted)
+	return halted
 }
 
-// setFaults gives no series a status or a reason as a label. Those change while the fault
+// findingFaults gives no series a status or a reason as a label. Those change while the fault
 // lasts, and each change would begin an alert's waiting time anew.
-func (g Gauges) setFaults(findings []checks.Finding) {
-	var broken, ending, stale []fault
+func findingFaults(findings []checks.Finding) (broken, ending, stale []fault) {
 	for _, finding := range findings {
 		// A finding that is fixed still describes what was wrong.
 		if finding.Status == checks.Fixed || finding.Status == checks.OK {
@@ -67,17 +68,15 @@ func (g Gauges) setFaults(findings []checks.Finding) {
 			stale = append(stale, fault{object: finding.Object, source: source})
 		}
 	}
-	g.setBounded(brokenWebhooks, broken)
-	g.setBounded(expiring, ending)
-	g.setBounded(staleWorkloads, stale)
+	return broken, ending, stale
 }
 
-// setBounded sets a series to 1 for each of the first faults. Namespaces take turns, so
+// bounded has a series of 1 for each of the first faults. Namespaces take turns, so
 // that one with many faults does not keep another's from being named.
 //
 // The series that counts the rest is there even when it is 0. A Pushgateway replaces only
 // the gauges that a push names, and would otherwise keep the last fault for ever.
-func (g Gauges) setBounded(name string, faults []fault) {
+func bounded(faults []fault) gauge {
 	slices.SortFunc(faults, fault.compare)
 	faults = slices.Compact(faults)
 	turns, taken := map[fault]int{}, map[string]int{}
@@ -87,9 +86,10 @@ func (g Gauges) setBounded(name string, faults []fault) {
 	}
 	slices.SortStableFunc(faults, func(a, b fault) int { return cmp.Compare(turns[a], turns[b]) })
 
-	named := faults[:min(len(faults), maxFaults)]
+	g, named := gauge{}, faults[:min(len(faults), maxFaults)]
 	for _, f := range named {
-		g.set(name, 1, f.labels()...)
+		g.set(1, f.labels())
 	}
-	g.set(name, float64(len(faults)-len(named)))
+	g.set(float64(len(faults)-len(named)), nil)
+	return g
 }

@@ -14,7 +14,7 @@ import (
 
 var db = web.Sibling(checks.Secret, "db")
 
-func series(t *testing.T, gauges Gauges, name string) []string {
+func linesOf(t *testing.T, gauges Gauges, name string) []string {
 	t.Helper()
 	return slices.DeleteFunc(lines(t, gauges), func(line string) bool { return !strings.HasPrefix(line, name) })
 }
@@ -38,8 +38,8 @@ func TestFaultsAreNamedWhileTheyLast(t *testing.T) {
 		brokenWebhooks: `{fails="closed",kind="MutatingWebhookConfiguration",name="inject",object_namespace="",part="a"} 1`,
 		expiring:       `{kind="MutatingWebhookConfiguration",name="inject",object_namespace=""} 1`,
 	} {
-		assert.Equal(t, []string{name + " 0", name + labels}, series(t, Of(run), name))
-		assert.Equal(t, []string{name + " 0"}, series(t, Of(healthy).After(Of(run)), name), "a push must name the gauge to clear it")
+		assert.Equal(t, []string{name + " 0", name + labels}, linesOf(t, Of(run), name))
+		assert.Equal(t, []string{name + " 0"}, linesOf(t, Of(healthy).After(Of(run)), name), "a push must name the gauge to clear it")
 	}
 	assert.Contains(t, lines(t, Of(runAt(2000, false)).After(Of(run))), haltedSources+webOnDB, "a run that could not read the ledger has lifted no halt")
 }
@@ -51,7 +51,7 @@ func TestFaultsAreBoundedAndEachNamespaceIsNamed(t *testing.T) {
 	}
 	findings = append(findings, checks.Finding{Status: checks.Pending, Object: checks.Object{Namespace: "zoo", Name: "last"}, Behind: []checks.Object{db}})
 
-	stale := series(t, Of(runAt(1000, true, findings...)), staleWorkloads)
+	stale := linesOf(t, Of(runAt(1000, true, findings...)), staleWorkloads)
 
 	assert.Len(t, stale, maxFaults+1)
 	assert.Contains(t, stale, staleWorkloads+" 4901")

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path/filepath"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/common/expfmt"
 	"github.com/prometheus/common/model"
 )
@@ -19,11 +19,7 @@ func (g Gauges) WriteFile(path string) error {
 	if readErr != nil {
 		readErr = fmt.Errorf("the earlier values in %s are lost: %w", path, readErr)
 	}
-	var text bytes.Buffer
-	if err := g.After(earlier).Write(&text); err != nil {
-		return err
-	}
-	return errors.Join(replace(path, text.Bytes()), readErr)
+	return errors.Join(replace(path, g.After(earlier)), readErr)
 }
 
 func readFile(path string) (Gauges, error) {
@@ -32,17 +28,21 @@ func readFile(path string) (Gauges, error) {
 	}
 	text, err := os.ReadFile(path)
 	if err != nil {
-		return nil, err
+		return Gauges{}, err
 	}
 	parser := expfmt.NewTextParser(model.LegacyValidation)
 	families, err := parser.TextToMetricFamilies(bytes.NewReader(text))
 	if err != nil {
-		return nil, err
+		return Gauges{}, err
 	}
-	earlier := Gauges{}
+	earlier := Gauges{byName: map[string]gauge{}}
 	for name, family := range families {
-		for _, series := range family.GetMetric() {
-			earlier.set(name, series.GetGauge().GetValue(), series.GetLabel()...)
+		for _, metric := range family.GetMetric() {
+			labels := prometheus.Labels{}
+			for _, label := range metric.GetLabel() {
+				labels[label.GetName()] = label.GetValue()
+			}
+			earlier.set(name, metric.GetGauge().GetValue(), labels)
 		}
 	}
 	return earlier, nil
@@ -50,21 +50,13 @@ func readFile(path string) (Gauges, error) {
 
 // replace never lets a collector see half a file. A link or a device, such as
 // /dev/stderr, is written through, since a rename would put a file in its place.
-func replace(path string, data []byte) error {
-	const readable = 0o644
-	if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() {
-		return os.WriteFile(path, data, readable)
+func replace(path string, gauges Gauges) error {
+	if info, err := os.Lstat(path); err != nil || info.Mode().IsRegular() {
+		return prometheus.WriteToTextfile(path, gauges.registry())
 	}
-	file, err := os.CreateTemp(filepath.Dir(path), ".driftmend-*.tmp")
-	if err != nil {
-		return fmt.Errorf("write %s: %w", path, err)
+	var text bytes.Buffer
+	if err := gauges.Write(&text); err != nil {
+		return err
 	}
-	_, err = file.Write(data)
-	if err = errors.Join(err, file.Chmod(readable), file.Close()); err == nil {
-		err = os.Rename(file.Name(), path)
-	}
-	if err != nil {
-		return errors.Join(err, os.Remove(file.Name()))
-	}
-	return nil
+	return os.WriteFile(path, text.Bytes(), 0o644)
 }

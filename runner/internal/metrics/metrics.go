@@ -2,13 +2,12 @@
 package metrics
 
 import (
-	"cmp"
+	"fmt"
 	"io"
 	"maps"
-	"slices"
 	"time"
 
-	dto "github.com/prometheus/client_model/go"
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/common/expfmt"
 
 	"github.com/driftmend/driftmend/checks"
@@ -29,8 +28,6 @@ const (
 	brokenWebhooks = "driftmend_broken_webhooks"
 	expiring       = "driftmend_expiring_certificates"
 	staleWorkloads = "driftmend_stale_workloads"
-	// reaction is the one histogram.
-	reaction = "driftmend_event_to_repair_seconds"
 )
 
 var help = map[string]string{
@@ -41,7 +38,6 @@ var help = map[string]string{
 	halts:       "Failed restarts that hold back others, as of the last run that read the ledger.",
 	expiry:      "When the first certificate that a caBundle's verdict rests on expires.",
 	lastRepair:  "When a run last fixed the object.",
-	reaction:    "Time from a watch's event to the first write that answered it.",
 
 	haltedSources:  "Sources whose restarts are halted, with the workload that failed." + restHelp,
 	brokenWebhooks: "Webhooks that the API server cannot call." + restHelp,
@@ -61,43 +57,79 @@ type Run struct {
 	Began, Ended time.Time
 }
 
-// Gauges holds series by the name of their gauge, and then by their labels.
-type Gauges map[string]map[string]*dto.Metric
+// Gauges is what driftmend has to say at one moment. The zero value says nothing.
+type Gauges struct {
+	byName    map[string]gauge
+	reactions *prometheus.HistogramVec
+}
+
+// gauge holds series by the text of their labels.
+type gauge map[string]series
+
+type series struct {
+	labels prometheus.Labels
+	value  float64
+}
 
 // Of returns what one run has to say.
 func Of(run Run) Gauges {
-	g, ended := Gauges{}, seconds(run.Ended)
-	g.set(lastRun, ended)
-	g.set(duration, run.Ended.Sub(run.Began).Seconds())
+	g, ended := Gauges{byName: map[string]gauge{}}, seconds(run.Ended)
+	g.set(lastRun, ended, nil)
+	g.set(duration, run.Ended.Sub(run.Began).Seconds(), nil)
 	if run.Succeeded {
-		g.set(lastSuccess, ended)
+		g.set(lastSuccess, ended, nil)
 	}
 	if run.Report.Ledger != nil {
-		g.set(halts, float64(run.Report.Ledger.Halts))
-		g.setHalts(run.Report.Halts)
+		g.set(halts, float64(run.Report.Ledger.Halts), nil)
+		g.byName[haltedSources] = bounded(haltFaults(run.Report.Halts))
 	}
-	g.setFaults(run.Report.Findings)
+	broken, ending, stale := findingFaults(run.Report.Findings)
+	g.byName[brokenWebhooks] = bounded(broken)
+	g.byName[expiring] = bounded(ending)
+	g.byName[staleWorkloads] = bounded(stale)
+	g.byName[findings] = countByStatus(run.Checks, run.Report.Findings)
+	g.byName[expiry] = earliestExpiries(run.Report.Findings)
+	for _, finding := range run.Report.Findings {
+		if finding.Status == checks.Fixed {
+			labels := labelsOf(finding.Object)
+			labels["check"] = finding.Check
+			g.set(lastRepair, ended, labels)
+		}
+	}
+	return g
+}
 
+func countByStatus(checkNames []string, all []checks.Finding) gauge {
 	counts := map[string]map[checks.Status]float64{}
-	for _, check := range run.Checks {
+	for _, check := range checkNames {
 		counts[check] = map[checks.Status]float64{}
 	}
-	// The latest expiry comes first, so that of two entries on one part the earliest stands.
-	for _, finding := range slices.SortedFunc(slices.Values(run.Report.Findings), func(a, b checks.Finding) int { return b.Expires.Compare(a.Expires) }) {
+	for _, finding := range all {
 		if counts[finding.Check] == nil {
 			counts[finding.Check] = map[checks.Status]float64{}
 		}
 		counts[finding.Check][finding.Status]++
-		if !finding.Expires.IsZero() {
-			g.set(expiry, seconds(finding.Expires), append(labelsOf(finding.Object), label("part", finding.Part))...)
-		}
-		if finding.Status == checks.Fixed {
-			g.set(lastRepair, ended, append(labelsOf(finding.Object), label("check", finding.Check))...)
-		}
 	}
+	g := gauge{}
 	for check, byStatus := range counts {
 		for _, status := range checks.Statuses() {
-			g.set(findings, byStatus[status], label("check", check), label("status", string(status)))
+			g.set(byStatus[status], prometheus.Labels{"check": check, "status": string(status)})
+		}
+	}
+	return g
+}
+
+// earliestExpiries has one series for each part of an object, also if several entries of the config are about it.
+func earliestExpiries(all []checks.Finding) gauge {
+	g := gauge{}
+	for _, finding := range all {
+		if finding.Expires.IsZero() {
+			continue
+		}
+		labels := labelsOf(finding.Object)
+		labels["part"] = finding.Part
+		if other, found := g[keyOf(labels)]; !found || seconds(finding.Expires) < other.value {
+			g.set(seconds(finding.Expires), labels)
 		}
 	}
 	return g
@@ -106,34 +138,28 @@ func Of(run Run) Gauges {
 // After returns the gauges with what outlasts a run taken over from earlier
 // ones: the last success, the halts, and a day of repairs.
 func (g Gauges) After(earlier Gauges) Gauges {
-	merged := maps.Clone(g)
+	merged := map[string]gauge{}
 	for _, name := range []string{lastSuccess, halts, haltedSources} {
-		if len(merged[name]) == 0 {
-			merged[name] = earlier[name]
-		}
+		merged[name] = earlier.byName[name]
 	}
-	oldest := g[lastRun][""].GetGauge().GetValue() - repairsKept.Seconds()
-	repairs := map[string]*dto.Metric{}
-	maps.Copy(repairs, earlier[lastRepair])
-	maps.Copy(repairs, g[lastRepair])
-	maps.DeleteFunc(repairs, func(_ string, series *dto.Metric) bool { return series.GetGauge().GetValue() < oldest })
+	maps.Copy(merged, g.byName)
+
+	oldest := g.byName[lastRun][keyOf(nil)].value - repairsKept.Seconds()
+	repairs := gauge{}
+	maps.Copy(repairs, earlier.byName[lastRepair])
+	maps.Copy(repairs, g.byName[lastRepair])
+	maps.DeleteFunc(repairs, func(_ string, repair series) bool { return repair.value < oldest })
 	merged[lastRepair] = repairs
-	return merged
+	return Gauges{byName: merged, reactions: g.reactions}
 }
 
 // Write writes the text format of Prometheus.
 func (g Gauges) Write(w io.Writer) error {
-	for _, name := range slices.Sorted(maps.Keys(g)) {
-		if len(g[name]) == 0 {
-			continue
-		}
-		family := &dto.MetricFamily{Name: &name, Help: new(help[name]), Type: dto.MetricType_GAUGE.Enum()}
-		if name == reaction {
-			family.Type = dto.MetricType_HISTOGRAM.Enum()
-		}
-		for _, key := range slices.Sorted(maps.Keys(g[name])) {
-			family.Metric = append(family.Metric, g[name][key])
-		}
+	families, err := g.registry().Gather()
+	if err != nil {
+		return err
+	}
+	for _, family := range families {
 		if _, err := expfmt.MetricFamilyToText(w, family); err != nil {
 			return err
 		}
@@ -141,23 +167,49 @@ func (g Gauges) Write(w io.Writer) error {
 	return nil
 }
 
-func (g Gauges) set(name string, value float64, labels ...*dto.LabelPair) {
-	slices.SortFunc(labels, func(a, b *dto.LabelPair) int { return cmp.Compare(a.GetName(), b.GetName()) })
-	var key string
-	for _, pair := range labels {
-		key += pair.GetValue() + "\x00"
-	}
-	if g[name] == nil {
-		g[name] = map[string]*dto.Metric{}
-	}
-	g[name][key] = &dto.Metric{Label: labels, Gauge: &dto.Gauge{Value: &value}}
+func (g Gauges) registry() *prometheus.Registry {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collector(g))
+	return registry
 }
+
+// collector is a prometheus.Collector.
+type collector Gauges
+
+// Describe describes nothing, which lets the series of one gauge differ in the names of their labels.
+func (collector) Describe(chan<- *prometheus.Desc) {}
+
+func (c collector) Collect(metrics chan<- prometheus.Metric) {
+	for name, all := range c.byName {
+		for _, one := range all {
+			description := prometheus.NewDesc(name, help[name], nil, one.labels)
+			metric, err := prometheus.NewConstMetric(description, prometheus.GaugeValue, one.value)
+			if err != nil {
+				metric = prometheus.NewInvalidMetric(description, err)
+			}
+			metrics <- metric
+		}
+	}
+	if c.reactions != nil {
+		c.reactions.Collect(metrics)
+	}
+}
+
+func (g Gauges) set(name string, value float64, labels prometheus.Labels) {
+	if g.byName[name] == nil {
+		g.byName[name] = gauge{}
+	}
+	g.byName[name].set(value, labels)
+}
+
+func (g gauge) set(value float64, labels prometheus.Labels) { g[keyOf(labels)] = series{labels, value} }
+
+// keyOf relies on fmt, which prints a map in the order of its keys.
+func keyOf(labels prometheus.Labels) string { return fmt.Sprintf("%q", labels) }
 
 // labelsOf avoids the name namespace, which a scrape sets to that of the pod.
-func labelsOf(object checks.Object) []*dto.LabelPair {
-	return []*dto.LabelPair{label("kind", string(object.Kind)), label("object_namespace", object.Namespace), label("name", object.Name)}
+func labelsOf(object checks.Object) prometheus.Labels {
+	return prometheus.Labels{"kind": string(object.Kind), "object_namespace": object.Namespace, "name": object.Name}
 }
-
-func label(name, value string) *dto.LabelPair { return &dto.LabelPair{Name: &name, Value: &value} }
 
 func seconds(t time.Time) float64 { return float64(t.UnixMilli()) / 1000 }

@@ -35,6 +35,8 @@ func ParsePushgateway(address string) (*Pushgateway, error) {
 
 // Push uses POST, which replaces only the gauges that it names. So a failed run
 // leaves the last success standing.
+//
+// The push package of client_golang would put the URL's password in its errors, and read a refusal of any length.
 func (p *Pushgateway) Push(ctx context.Context, gauges Gauges) error {
 	ctx, cancel := context.WithTimeout(ctx, pushPatience)
 	defer cancel()

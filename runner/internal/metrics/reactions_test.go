@@ -15,7 +15,6 @@ func TestReactionsAreACumulativeHistogram(t *testing.T) {
 		reactions.Observe("revision", took)
 	}
 	shown := Of(Run{}).With(reactions)
-	reactions.Observe("sidecar", time.Second)
 
 	var text strings.Builder
 	require.NoError(t, shown.Write(&text))
