@@ -79,6 +79,7 @@ func (b build) cosign(ctx context.Context, with signer, command string, args ...
 }
 
 // signedRelease signs the checksums, which cover every file but the krew manifest, and the manifest.
+// GoReleaser's signs section cannot: it runs before the manifest is written, and before the chart's checksum is added.
 func (b build) signedRelease(ctx context.Context, imageRepository name.Repository, with signer) error {
 	files, err := b.releaseFiles(ctx, imageRepository.String())
 	if err != nil {

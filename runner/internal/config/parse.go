@@ -16,7 +16,6 @@ import (
 
 	"github.com/agnivade/levenshtein"
 	"go.yaml.in/yaml/v3"
-	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
@@ -131,6 +130,7 @@ var pitfalls = []struct {
 	pattern *regexp.Regexp
 	cause   string
 }{
+	{regexp.MustCompile(`\x00`), "has a zero byte, as UTF-16 with no byte-order mark does; save the file as UTF-8"},
 	{regexp.MustCompile("(?m)^ *```"), "has a Markdown fence"},
 	{regexp.MustCompile(`(?m)^ *\t`), "is indented with a tab, which YAML does not allow"},
 	{regexp.MustCompile(`\x{a0}`), "has a no-break space, which is not a space to YAML"},
@@ -147,24 +147,16 @@ func syntaxError(err error, data []byte) error {
 	return errors.New(message)
 }
 
-// toUTF8 also knows UTF-16 with no byte-order mark, by the zero byte in its
-// first character: no config starts outside ASCII.
+// toUTF8 decodes data as its byte-order mark says, and as UTF-8 if it has none.
 func toUTF8(data []byte) ([]byte, error) {
-	assumed := encoding.Nop
-	switch {
-	case len(data) < 2:
-	case data[0] == 0:
-		assumed = unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM)
-	case data[1] == 0:
-		assumed = unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM)
-	}
-	data, _, err := transform.Bytes(unicode.BOMOverride(assumed.NewDecoder()), data)
+	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
 	if err != nil {
 		return nil, fmt.Errorf("it is neither UTF-8 nor UTF-16: %w", err)
 	}
 	number := 0
 	for line := range bytes.Lines(data) {
-		if number++; !utf8.Valid(line) {
+		number++
+		if !utf8.Valid(line) {
 			return nil, fmt.Errorf("line %d: it is neither UTF-8 nor UTF-16; save the file as UTF-8", number)
 		}
 	}

@@ -69,7 +69,6 @@ func TestFileAsPeopleSaveIt(t *testing.T) {
 		"byte-order mark":         "\uFEFF" + full,
 		"UTF-16 from PowerShell":  encode(t, unicode.UTF16(unicode.LittleEndian, unicode.UseBOM), windows),
 		"UTF-16 big-endian":       encode(t, unicode.UTF16(unicode.BigEndian, unicode.UseBOM), full),
-		"UTF-16 with no mark":     encode(t, unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM), full),
 		"document markers":        "---\n" + full + "...\n",
 		"empty documents":         "---\n# Source: chart\n---\n" + full + "---\n",
 		"directive":               "%YAML 1.1\n---\n" + full,
