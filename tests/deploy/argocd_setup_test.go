@@ -26,7 +26,11 @@ spec:
   group: argoproj.io
   names: {kind: %[1]s, plural: %[2]s}
   scope: Namespaced
-  versions: [{name: v1alpha1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]`
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}`
 
 	argoObjects = `
 apiVersion: v1
@@ -87,12 +91,14 @@ func (s site) startArgoCD() argoCD {
 			return err
 		})
 	}
-	s.kubectl("create", "--namespace", a.home, "--filename", s.file("argocd.yaml", fmt.Sprintf(argoObjects, a.home, a.repository, s.Namespace)))
+	manifest := s.file("argocd.yaml", fmt.Sprintf(argoObjects, a.home, a.repository, s.Namespace))
+	s.kubectl("create", "--namespace", a.home, "--filename", manifest)
 
 	const redis, repoServer, metrics = "127.0.0.1:6379", "127.0.0.1:8081", "127.0.0.1:8082"
 	a.serve(redis, s.command("redis-server", "--bind", "127.0.0.1", "--save", ""))
 	a.serve(repoServer, a.component("argocd-repo-server", "--redis", redis, "--address", "127.0.0.1"))
-	a.serve(metrics, a.component("argocd-application-controller", "--redis", redis, "--repo-server", repoServer, "--namespace", a.home))
+	a.serve(metrics, a.component("argocd-application-controller",
+		"--redis", redis, "--repo-server", repoServer, "--namespace", a.home))
 	return a
 }
 
@@ -122,7 +128,8 @@ func (a argoCD) serve(address string, cmd *exec.Cmd) {
 
 func (a argoCD) git(args ...string) string {
 	a.t.Helper()
-	return a.must(a.command("git", append([]string{"-C", a.repository, "-c", "user.name=test", "-c", "user.email=test@example.com"}, args...)...))
+	flags := []string{"-C", a.repository, "-c", "user.name=test", "-c", "user.email=test@example.com"}
+	return a.must(a.command("git", append(flags, args...)...))
 }
 
 // commit puts one file in the repository.
@@ -142,7 +149,8 @@ func (a argoCD) merge(patch string) {
 // addOption adds one of the Application's sync options.
 func (a argoCD) addOption(option string) {
 	a.t.Helper()
-	a.merge(fmt.Sprintf("spec: {syncPolicy: {syncOptions: [%s]}}", strings.Join(append(a.await().Spec.SyncPolicy.SyncOptions, option), ", ")))
+	options := append(a.await().Spec.SyncPolicy.SyncOptions, option)
+	a.merge(fmt.Sprintf("spec: {syncPolicy: {syncOptions: [%s]}}", strings.Join(options, ", ")))
 }
 
 type argoApplication struct {
@@ -180,7 +188,8 @@ func (a argoCD) await() (app argoApplication) {
 	a.t.Helper()
 	a.EventuallySucceeds("Argo CD is idle", func() error {
 		app = argoApplication{}
-		require.NoError(a.t, json.Unmarshal([]byte(a.kubectl("get", "application", a.home, "--namespace", a.home, "--output=json")), &app))
+		text := a.kubectl("get", "application", a.home, "--namespace", a.home, "--output=json")
+		require.NoError(a.t, json.Unmarshal([]byte(text), &app))
 		if app.Operation != nil || app.Metadata.Annotations["argocd.argoproj.io/refresh"] != "" {
 			return fmt.Errorf("busy: %s", app.Status.OperationState.Message)
 		}

@@ -35,7 +35,8 @@ func TestArgoCDRunsTheReadyHooksOnEachSync(t *testing.T) {
 
 	argo.uninstall()
 	assert.Empty(t, s.release(tools.Helm4).identities())
-	assert.Equal(t, "Active", s.kubectl("get", "namespace", "driftmend", "--output=jsonpath={.status.phase}"), "the ledger stays")
+	phase := s.kubectl("get", "namespace", "driftmend", "--output=jsonpath={.status.phase}")
+	assert.Equal(t, "Active", phase, "the ledger stays")
 }
 
 // argoHooks renders a release of hooks alone, which repairs the test's namespace and the given bundles.
@@ -70,7 +71,8 @@ func TestArgoCDObeysTheHooks(t *testing.T) {
 
 	assert.Equal(t, "Failed", failed.Phase)
 	assert.Equal(t, []string{"driftmend-pre-hook Succeeded", "driftmend-post-hook Failed"}, failed.jobs())
-	assert.Contains(t, s.waitForJob(s.StateNamespace, "driftmend-post-hook").containers[0].Message, "v1.absent.example.com", "the failed Job stays, to be read")
+	hook := s.waitForJob(s.StateNamespace, "driftmend-post-hook")
+	assert.Contains(t, hook.containers[0].Message, "v1.absent.example.com", "the failed Job stays, to be read")
 	assert.NotContains(t, fmt.Sprint(s.release(tools.Helm4).identities()), "pre-hook")
 	argo.uninstall()
 }
@@ -90,7 +92,8 @@ func TestArgoCDKeepsOurRepairs(t *testing.T) {
 			repairs := func() int { return len(s.requestsOf("driftmend").Landed().Outside(s.StateNamespace).Where(isPatch)) }
 			web, holders := gitOpsApp(service, stale, 1)
 			argo.commit("hooks.yaml", s.argoHooks("", "validatingwebhookconfiguration/"+holders[0].GetName(),
-				"mutatingwebhookconfiguration/"+holders[1].GetName(), "apiservice/"+holders[2].GetName(), "crd/"+holders[3].GetName()))
+				"mutatingwebhookconfiguration/"+holders[1].GetName(),
+				"apiservice/"+holders[2].GetName(), "crd/"+holders[3].GetName()))
 			release(1)
 
 			argo.addOption(option)

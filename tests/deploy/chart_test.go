@@ -24,7 +24,8 @@ func TestGeneratedFilesAreCurrentAndTheChartLints(t *testing.T) {
 	require.FileExists(t, root+"/docs/config.schema.json")
 	for _, helm := range helms {
 		s.must(s.command(s.Cluster.Program(generate), "-check", "-root", root, "-helm", s.Tool(helm)))
-		s.must(s.command(s.Tool(helm), "lint", "--strict", chart, "--set=hooks.deployer=helm,metrics.prometheusRule.enabled=true"))
+		s.must(s.command(s.Tool(helm), "lint", "--strict", chart,
+			"--set=hooks.deployer=helm,metrics.prometheusRule.enabled=true"))
 	}
 }
 
@@ -50,16 +51,22 @@ func TestCommandOfEachJob(t *testing.T) {
 	s := newSite(t)
 	const cron, pre, post = "driftmend", "driftmend-pre-hook", "driftmend-post-hook"
 	for values, want := range map[string]map[string]string{
-		"hooks: {deployer: argocd}":                                        {cron: "fix", pre: "fix --no-restarts --lenient", post: "fix --lenient; wait"},
+		"hooks: {deployer: argocd}": {
+			cron: "fix", pre: "fix --no-restarts --lenient", post: "fix --lenient; wait",
+		},
 		"{mode: none, hooks: {deployer: kapp, strict: true, post: false}}": {pre: "fix --no-restarts --only=ca-bundle"},
 		"{readOnly: true, hooks: {deployer: helm}}":                        {cron: "check", post: "wait"},
-		"{readOnly: true, hooks: {deployer: helm, strict: true}}":          {cron: "check", pre: "check --hook", post: "wait"},
-		"{extraArgs: [--no-wait], metrics: {pushgateway: 'http://gateway.example.com'}, hooks: {deployer: helm, pre: false}}": {
+		"{readOnly: true, hooks: {deployer: helm, strict: true}}": {
+			cron: "check", pre: "check --hook", post: "wait",
+		},
+		`{extraArgs: [--no-wait], metrics: {pushgateway: 'http://gateway.example.com'},
+  hooks: {deployer: helm, pre: false}}`: {
 			cron: "fix --pushgateway=http://gateway.example.com --no-wait", post: "fix --lenient; wait",
 		},
 	} {
 		got := map[string]string{}
-		for name, job := range s.jobs(s.release(tools.Helm4).render(values, "--set=stateNamespace=ledger,timeoutSeconds=600")) {
+		all := s.release(tools.Helm4).render(values, "--set=stateNamespace=ledger,timeoutSeconds=600")
+		for name, job := range s.jobs(all) {
 			var commands []string
 			for _, container := range append(job.Template.Spec.InitContainers, job.Template.Spec.Containers...) {
 				command, shared := strings.CutSuffix(strings.Join(container.Args, " "), " --timeout=600s --state-namespace=ledger")
@@ -67,7 +74,8 @@ func TestCommandOfEachJob(t *testing.T) {
 				commands = append(commands, command)
 			}
 			got[name] = strings.Join(commands, "; ")
-			assert.Greater(t, int(*job.ActiveDeadlineSeconds), 600*len(commands)*int(*job.BackoffLimit+1), "the deadline of %s", name)
+			longestRun := 600 * len(commands) * int(*job.BackoffLimit+1)
+			assert.Greater(t, int(*job.ActiveDeadlineSeconds), longestRun, "the deadline of %s", name)
 			assert.Nil(t, job.TTLSecondsAfterFinished)
 		}
 		assert.Equal(t, want, got, values)
@@ -97,13 +105,15 @@ hooks: {deployer: argocd}`
 	for _, object := range all {
 		assert.Equal(t, "true", object.GetLabels()["team"], object.GetName())
 	}
-	pods := []corev1.PodTemplateSpec{ofKind[appsv1.Deployment](s, s.release(tools.Helm4).render(values, "--set=mode=resident"), "Deployment")[0].Spec.Template}
+	resident := s.release(tools.Helm4).render(values, "--set=mode=resident")
+	pods := []corev1.PodTemplateSpec{ofKind[appsv1.Deployment](s, resident, "Deployment")[0].Spec.Template}
 	for _, job := range s.jobs(all) {
 		pods = append(pods, job.Template)
 	}
 	require.Len(t, pods, 4)
 	for _, pod := range pods {
-		assert.Subset(t, pod.Labels, map[string]string{"team": "true", "egress": "allowed", "app.kubernetes.io/name": "driftmend"})
+		labels := map[string]string{"team": "true", "egress": "allowed", "app.kubernetes.io/name": "driftmend"}
+		assert.Subset(t, pod.Labels, labels)
 		assert.Equal(t, "a: b # {{ c }}", pod.Annotations["note"])
 		assert.Equal(t, []corev1.LocalObjectReference{{Name: "pull"}}, pod.Spec.ImagePullSecrets)
 		assert.Equal(t, []corev1.Toleration{{Key: "infra", Operator: corev1.TolerationOpExists}}, pod.Spec.Tolerations)
@@ -196,7 +206,9 @@ func TestManualListsEveryValue(t *testing.T) {
 func TestHooksNeverPush(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
-	all := s.release(tools.Helm4).render("{hooks: {deployer: argocd}, extraEnv: [{name: DRIFTMEND_PUSHGATEWAY, value: 'http://gateway.example.com'}]}")
+	all := s.release(tools.Helm4).render(`
+hooks: {deployer: argocd}
+extraEnv: [{name: DRIFTMEND_PUSHGATEWAY, value: 'http://gateway.example.com'}]`)
 	assert.Len(t, ofKind[batchv1.CronJob](s, all, "CronJob")[0].Spec.JobTemplate.Spec.Template.Spec.Containers[0].Env, 1)
 	hooks := ofKind[batchv1.Job](s, all, "Job")
 	require.Len(t, hooks, 2)
@@ -208,7 +220,8 @@ func TestHooksNeverPush(t *testing.T) {
 func TestAConfigCanNameTheNamespaceOfItsRelease(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
-	const config = `{namespaces: ["%s"], sidecars: [{workload: "%[1]s/deployment/web", container: proxy, expect: [{exec: [echo, "{{ .Values }}"]}]}]}`
+	const config = `{namespaces: ["%s"], sidecars: [{workload: "%[1]s/deployment/web", ` +
+		`container: proxy, expect: [{exec: [echo, "{{ .Values }}"]}]}]}`
 	for i, form := range []string{"config: %s", "config: '%s'"} {
 		render := func(namespace string) string {
 			return s.release(helms[i]).run("template", fmt.Sprintf(form, fmt.Sprintf(config, namespace)))

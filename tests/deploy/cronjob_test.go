@@ -45,7 +45,8 @@ config:
 
 	s.UpdateSecret("db", objects.Data{"PASSWORD": "two"})
 	s.RestartContainer(controller, objects.KappSidecar)
-	require.NotContains(t, s.Exec(controller, objects.KappSidecar, "sh", "-c", "cat "+objects.KappCAFile+" || true"), corporateCA)
+	trusted := s.Exec(controller, objects.KappSidecar, "sh", "-c", "cat "+objects.KappCAFile+" || true")
+	require.NotContains(t, trusted, corporateCA)
 	s.SetCABundle(kapp.APIService, pki.NewCA("a pod that is gone").PEM())
 	s.WaitAPIFails(kapp.APIService)
 
@@ -53,7 +54,8 @@ config:
 	cronJob := &batchv1.CronJob{ObjectMeta: metav1.ObjectMeta{Namespace: s.StateNamespace, Name: "driftmend"}}
 	s.Eventually("the CronJob fires", func() bool { s.Get(cronJob); return cronJob.Status.LastScheduleTime != nil })
 	scheduled := fmt.Sprintf("driftmend-%d", cronJob.Status.LastScheduleTime.Unix()/60)
-	s.kubectl("patch", "cronjob", "driftmend", "--namespace", s.StateNamespace, "--field-manager=helm", `--patch={"spec":{"suspend":true}}`)
+	s.kubectl("patch", "cronjob", "driftmend", "--namespace", s.StateNamespace,
+		"--field-manager=helm", `--patch={"spec":{"suspend":true}}`)
 	healing := s.waitForJob(s.StateNamespace, scheduled)
 	require.Equal(t, "Complete", healing.verdict)
 	assert.Contains(t, healing.containers[0].Message, "3 fixed")
@@ -101,7 +103,8 @@ func TestBadConfigIsNotRetriedAndArrivesAsWritten(t *testing.T) {
 	s := newSiteWithImage(t)
 	r := s.release(tools.Helm4)
 	const text = "$(KUBERNETES_SERVICE_HOST)$$"
-	r.run("install", "cronJob: {suspend: true}", "--set-file=config="+s.file("config.yaml", "revisions: {enabled: false, track: "+text+"}"))
+	config := s.file("config.yaml", "revisions: {enabled: false, track: "+text+"}")
+	r.run("install", "cronJob: {suspend: true}", "--set-file=config="+config)
 
 	end := r.runNow("typo")
 	assert.Equal(t, batchv1.JobReasonPodFailurePolicy, end.verdict)
@@ -132,7 +135,8 @@ func TestHangingAPIServerEndsTheRunBeforeTheJobsDeadline(t *testing.T) {
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, silent.Close()) })
 	r := s.release(tools.Helm4)
-	r.run("install", "{cronJob: {suspend: true}, timeoutSeconds: 5, backoffLimit: 0, extraEnv: [{name: KUBERNETES_SERVICE_HOST, value: "+address+"}]}")
+	r.run("install", "{cronJob: {suspend: true}, timeoutSeconds: 5, backoffLimit: 0, "+
+		"extraEnv: [{name: KUBERNETES_SERVICE_HOST, value: "+address+"}]}")
 
 	end := r.runNow("hanging")
 	assert.Equal(t, batchv1.JobReasonBackoffLimitExceeded, end.verdict)

@@ -42,13 +42,16 @@ func TestFluxRunsTheChartsHooksOnEachRelease(t *testing.T) {
 	s.SetCABundle(webhook, pki.NewCA("stale").PEM())
 	f.reconcile()
 	assert.Len(t, s.repairsOf("driftmend-pre-hook"), 1, "no hook runs between releases")
-	assert.NotContains(t, s.kubectl("get", "events", "--namespace", s.StateNamespace), "DriftDetected", "the chart does not drift by itself")
+	events := s.kubectl("get", "events", "--namespace", s.StateNamespace)
+	assert.NotContains(t, events, "DriftDetected", "the chart does not drift by itself")
 
 	f.setValues("schedule: '@hourly'")
 	f.reconcile()
 	assert.Len(t, s.repairsOf("driftmend-pre-hook"), 2)
 	assert.Greater(t, len(s.requestsOf("driftmend")), gated)
-	assert.Equal(t, "@hourly", s.kubectl("get", "cronjob", "driftmend", "--namespace", s.StateNamespace, "--output=jsonpath={.spec.schedule}"))
+	schedule := s.kubectl("get", "cronjob", "driftmend", "--namespace", s.StateNamespace,
+		"--output=jsonpath={.spec.schedule}")
+	assert.Equal(t, "@hourly", schedule)
 	assert.Empty(t, append(s.requestsOf("driftmend-pre-hook"), s.requestsOf("driftmend")...).Forbidden().Strings())
 
 	f.uninstall()
@@ -68,7 +71,8 @@ func TestFluxFailsAReleaseWhoseGateFails(t *testing.T) {
 	assert.Equal(t, metav1.ConditionFalse, failed.Status)
 	assert.Equal(t, "UpgradeFailed", failed.Reason)
 	assert.Contains(t, failed.Message, "driftmend-post-hook")
-	assert.Contains(t, s.waitForJob(s.StateNamespace, "driftmend-post-hook").containers[0].Message, "v1.absent.example.com", "the failed Job stays, to be read")
+	hook := s.waitForJob(s.StateNamespace, "driftmend-post-hook")
+	assert.Contains(t, hook.containers[0].Message, "v1.absent.example.com", "the failed Job stays, to be read")
 
 	f.setValues("{timeoutSeconds: null, config: {apis: null}}")
 	f.reconcile()
@@ -87,7 +91,8 @@ func TestFluxRunsTheCronJobAndLeavesItsNamespace(t *testing.T) {
 
 	f.uninstall()
 	assert.Empty(t, r.identities())
-	assert.Equal(t, "Active", s.kubectl("get", "namespace", s.StateNamespace, "--output=jsonpath={.status.phase}"), "the ledger stays")
+	phase := s.kubectl("get", "namespace", s.StateNamespace, "--output=jsonpath={.status.phase}")
+	assert.Equal(t, "Active", phase, "the ledger stays")
 }
 
 func TestFluxHelmReleaseInstallsAWebhookThatHasNoCertificate(t *testing.T) {

@@ -29,7 +29,8 @@ import (
 	"github.com/driftmend/driftmend/tests/internal/tools"
 )
 
-var fluxCRDs = flag.String("flux-crds", "", "an absolute `pattern` that matches config/crd/bases in the sources of helm-, kustomize- and source-controller")
+var fluxCRDs = flag.String("flux-crds", "",
+	"an absolute `pattern` that matches config/crd/bases in the sources of helm-, kustomize- and source-controller")
 
 // fluxKind is one of the two ways in which Flux deploys.
 type fluxKind struct {
@@ -41,8 +42,11 @@ type fluxKind struct {
 
 var (
 	kustomization = fluxKind{
-		resource: schema.GroupVersionResource{Group: "kustomize.toolkit.fluxcd.io", Version: "v1", Resource: "kustomizations"},
-		program:  flag.String("kustomize-controller", "kustomize-controller", "Flux's `program`, on PATH or as an absolute path"),
+		resource: schema.GroupVersionResource{
+			Group: "kustomize.toolkit.fluxcd.io", Version: "v1", Resource: "kustomizations",
+		},
+		program: flag.String("kustomize-controller", "kustomize-controller",
+			"Flux's `program`, on PATH or as an absolute path"),
 		object: `
 apiVersion: kustomize.toolkit.fluxcd.io/v1
 kind: Kustomization
@@ -101,10 +105,12 @@ func (s site) startFlux(kind fluxKind, name string) flux {
 	s.t.Helper()
 	fluxCRDsInstalled.Do(func() { fluxCRDsInstalled.err = s.installFluxCRDs() })
 	require.NoError(s.t, fluxCRDsInstalled.err)
-	s.kubectl("create", "--namespace", s.StateNamespace, "--filename", s.file("flux.yaml", fmt.Sprintf(fluxSource+"\n---"+kind.object, name)))
+	manifest := s.file("flux.yaml", fmt.Sprintf(fluxSource+"\n---"+kind.object, name))
+	s.kubectl("create", "--namespace", s.StateNamespace, "--filename", manifest)
 
 	// With no port and one namespace each, the controllers of parallel tests do not meet.
-	cmd := s.command(*kind.program, "--metrics-addr=0", "--health-addr=0", "--watch-all-namespaces=false", "--log-encoding=console")
+	cmd := s.command(*kind.program,
+		"--metrics-addr=0", "--health-addr=0", "--watch-all-namespaces=false", "--log-encoding=console")
 	cmd.Env = append(cmd.Env, "RUNTIME_NAMESPACE="+s.StateNamespace, "TMPDIR="+s.t.TempDir())
 	cmd.Stdout, cmd.Stderr = s.t.Output(), s.t.Output()
 	require.NoError(s.t, cmd.Start())
@@ -130,16 +136,19 @@ type fluxStatus struct {
 func (f flux) await(reached func(fluxStatus) bool) (ready metav1.Condition) {
 	f.t.Helper()
 	f.EventuallySucceeds("Flux is idle", func() error {
-		live, err := f.Cluster.Dynamic.Resource(f.kind.resource).Namespace(f.StateNamespace).Get(f.t.Context(), f.name, metav1.GetOptions{})
+		client := f.Cluster.Dynamic.Resource(f.kind.resource).Namespace(f.StateNamespace)
+		live, err := client.Get(f.t.Context(), f.name, metav1.GetOptions{})
 		require.NoError(f.t, err)
 		text, err := json.Marshal(live.Object["status"])
 		require.NoError(f.t, err)
 		var status fluxStatus
 		require.NoError(f.t, json.Unmarshal(text, &status))
 
-		verdict, work := meta.FindStatusCondition(status.Conditions, "Ready"), meta.FindStatusCondition(status.Conditions, "Reconciling")
+		verdict := meta.FindStatusCondition(status.Conditions, "Ready")
+		work := meta.FindStatusCondition(status.Conditions, "Reconciling")
 		// After a failure Reconciling stays, with the reason ProgressingWithRetry.
-		if !reached(status) || verdict == nil || verdict.ObservedGeneration != live.GetGeneration() || work != nil && work.Reason == "Progressing" {
+		progressing := work != nil && work.Reason == "Progressing"
+		if !reached(status) || verdict == nil || verdict.ObservedGeneration != live.GetGeneration() || progressing {
 			return fmt.Errorf("busy: %s", text)
 		}
 		ready = *verdict
@@ -173,11 +182,14 @@ func (f flux) publish(archive []byte) {
 	f.t.Cleanup(server.Close)
 	digest := fmt.Sprintf("sha256:%x", sha256.Sum256(archive))
 	status := fmt.Appendf(nil, `{"status": {"observedGeneration": 1,
-		"conditions": [{"type": "Ready", "status": "True", "reason": "Succeeded", "message": "", "observedGeneration": 1, "lastTransitionTime": %[3]q}],
-		"artifact": {"url": "%[1]s/app.tgz", "path": "app.tgz", "revision": %[2]q, "digest": %[2]q, "lastUpdateTime": %[3]q}}}`,
+		"conditions": [{"type": "Ready", "status": "True", "reason": "Succeeded", "message": "",
+			"observedGeneration": 1, "lastTransitionTime": %[3]q}],
+		"artifact": {"url": "%[1]s/app.tgz", "path": "app.tgz",
+			"revision": %[2]q, "digest": %[2]q, "lastUpdateTime": %[3]q}}}`,
 		server.URL, digest, time.Now().Format(time.RFC3339))
 	sources := schema.GroupVersionResource{Group: "source.toolkit.fluxcd.io", Version: "v1", Resource: "ocirepositories"}
-	_, err := f.Cluster.Dynamic.Resource(sources).Namespace(f.StateNamespace).Patch(f.t.Context(), f.name, types.MergePatchType, status, metav1.PatchOptions{}, "status")
+	client := f.Cluster.Dynamic.Resource(sources).Namespace(f.StateNamespace)
+	_, err := client.Patch(f.t.Context(), f.name, types.MergePatchType, status, metav1.PatchOptions{}, "status")
 	require.NoError(f.t, err)
 
 	f.requireReady(f.await(func(status fluxStatus) bool {

@@ -59,7 +59,8 @@ func (a fluxApp) deployHolders(release int32, caBundle []byte) {
 	a.t.Helper()
 	_, holders := gitOpsApp(a.service, caBundle, release)
 	a.deploy(a.Manifest(holders...))
-	require.EqualValues(a.t, fmt.Sprint(release), a.kubectl("get", "apiservice", holders[2].GetName(), "--output=jsonpath={.spec.versionPriority}"))
+	priority := a.kubectl("get", "apiservice", holders[2].GetName(), "--output=jsonpath={.spec.versionPriority}")
+	require.EqualValues(a.t, fmt.Sprint(release), priority)
 }
 
 // repairHolders requires that all four need a repair, and get it.

@@ -12,7 +12,9 @@ import (
 
 // gitOpsApp has a Deployment, and a holder of each kind with the given caBundle.
 // A later release changes a field beside each one that we repair.
-func gitOpsApp(service objects.ServiceRef, caBundle []byte, release int32) (web *appsv1.Deployment, holders []objects.Object) {
+func gitOpsApp(
+	service objects.ServiceRef, caBundle []byte, release int32,
+) (web *appsv1.Deployment, holders []objects.Object) {
 	web = objects.Deployment("web", objects.EnvFromSecret("db"), optedIn)
 	web.Spec.Template.Labels["release"] = fmt.Sprint(release)
 	validating, mutating := objects.ValidatingWebhook(service, caBundle), objects.MutatingWebhook(service, "/", caBundle)

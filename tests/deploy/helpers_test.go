@@ -30,7 +30,8 @@ func (s site) release(helm tools.Tool) release { return release{s, helm, "driftm
 
 // try runs a Helm command that takes the chart, with values as YAML.
 func (r release) try(command, values string, flags ...string) (string, error) {
-	args := append([]string{command, r.name, chart, "--namespace", r.StateNamespace, "--values", r.file("values.yaml", values)}, flags...)
+	args := []string{command, r.name, chart, "--namespace", r.StateNamespace, "--values", r.file("values.yaml", values)}
+	args = append(args, flags...)
 	return output(r.command(r.Tool(r.helm), args...))
 }
 
@@ -55,8 +56,10 @@ func (r release) uninstall() {
 func (r release) identities() []string {
 	r.t.Helper()
 	roles := r.kubectl("get", "clusterroles,clusterrolebindings,roles,rolebindings", "--all-namespaces", "--output=name")
-	accounts := r.kubectl("get", "serviceaccounts", "--namespace", r.StateNamespace, "--output=name", "--selector=app.kubernetes.io/name=driftmend")
-	ours := slices.DeleteFunc(strings.Fields(roles), func(name string) bool { return !strings.Contains(name, "/"+r.StateNamespace+":") })
+	accounts := r.kubectl("get", "serviceaccounts", "--namespace", r.StateNamespace, "--output=name",
+		"--selector=app.kubernetes.io/name=driftmend")
+	foreign := func(name string) bool { return !strings.Contains(name, "/"+r.StateNamespace+":") }
+	ours := slices.DeleteFunc(strings.Fields(roles), foreign)
 	return append(ours, strings.Fields(accounts)...)
 }
 
@@ -126,7 +129,8 @@ func (s site) waitForJob(namespace, name string) (end ending) {
 		}
 		return end.verdict != ""
 	})
-	pods, err := s.Cluster.Kube.CoreV1().Pods(namespace).List(s.t.Context(), metav1.ListOptions{LabelSelector: batchv1.ControllerUidLabel + "=" + string(job.UID)})
+	ofJob := metav1.ListOptions{LabelSelector: batchv1.ControllerUidLabel + "=" + string(job.UID)}
+	pods, err := s.Cluster.Kube.CoreV1().Pods(namespace).List(s.t.Context(), ofJob)
 	require.NoError(s.t, err)
 	for _, pod := range pods.Items {
 		for _, status := range pod.Status.ContainerStatuses {

@@ -31,7 +31,8 @@ func (s site) backend() (service objects.ServiceRef, ca *pki.Cert) {
 
 // trustOnly is a config, on one line, that repairs one bundle from the Secret tls.
 func (s site) trustOnly(target string) string {
-	return fmt.Sprintf("{audit: false, revisions: {enabled: false}, caBundles: [{target: %s, secret: %s/tls}]}", target, s.Namespace)
+	return fmt.Sprintf("{audit: false, revisions: {enabled: false}, caBundles: [{target: %s, secret: %s/tls}]}",
+		target, s.Namespace)
 }
 
 // brokenWebhook refuses every new ConfigMap in the namespace, until config mends it.
@@ -59,9 +60,11 @@ driftmend:
     namespaces: [%[1]s]
     caBundles: [{target: apiservice/v1.%[1]s.example.com, secret: %[1]s/tls}]`, later)
 			umbrella := s.umbrella(fmt.Sprintf("{apiVersion: v1, kind: Namespace, metadata: {name: %s}}", later))
-			s.must(s.command(s.Tool(helm), "install", "driftmend", umbrella, "--namespace", s.StateNamespace, "--values", s.file("values.yaml", values)))
+			s.must(s.command(s.Tool(helm), "install", "driftmend", umbrella,
+				"--namespace", s.StateNamespace, "--values", s.file("values.yaml", values)))
 
-			assert.NotEmpty(t, s.requestsOf("driftmend-pre-hook").To("apiservices", "v1."+later+".example.com"), "it ran as itself, with its config")
+			requests := s.requestsOf("driftmend-pre-hook").To("apiservices", "v1."+later+".example.com")
+			assert.NotEmpty(t, requests, "it ran as itself, with its config")
 			assert.NotContains(t, fmt.Sprint(s.release(helm).identities()), "pre-hook")
 		})
 	}
@@ -71,12 +74,14 @@ func TestOnlyAStrictPreHookBlocksTheCure(t *testing.T) {
 	t.Parallel()
 	s := newSiteWithImage(t)
 	r := s.release(tools.Helm3)
-	values := "{mode: none, hooks: {deployer: helm, post: false}, config: " + s.trustOnly("apiservice/v1.absent.example.com") + "}"
+	config := s.trustOnly("apiservice/v1.absent.example.com")
+	values := "{mode: none, hooks: {deployer: helm, post: false}, config: " + config + "}"
 	r.run("install", values)
 
 	_, err := r.try("upgrade", values, "--set=hooks.strict=true")
 	require.ErrorContains(t, err, "pre-upgrade hooks failed")
-	assert.Contains(t, s.waitForJob(s.StateNamespace, "driftmend-pre-hook").containers[0].Message, "v1.absent.example.com", "the failed Job stays, to be read")
+	hook := s.waitForJob(s.StateNamespace, "driftmend-pre-hook")
+	assert.Contains(t, hook.containers[0].Message, "v1.absent.example.com", "the failed Job stays, to be read")
 
 	// A deploy that was killed would leave this behind.
 	s.kubectl("create", "clusterrole", s.StateNamespace+":driftmend-pre-hook", "--verb=get", "--resource=pods")
@@ -122,12 +127,17 @@ func TestHelmTreatsARepairedBundleAsTheManualSays(t *testing.T) {
 			service, _ := s.backend()
 			stale := pki.NewCA("stale").PEM()
 			webhook := objects.ValidatingWebhook(service, stale)
-			deploy := []string{"upgrade", "--install", "app", s.umbrella(s.Manifest(webhook)), "--namespace", s.StateNamespace, "--set=driftmend.enabled=false"}
+			deploy := []string{
+				"upgrade", "--install", "app", s.umbrella(s.Manifest(webhook)),
+				"--namespace", s.StateNamespace, "--set=driftmend.enabled=false",
+			}
 			s.must(s.command(s.Tool(helm), deploy...))
 			t.Cleanup(func() {
-				assert.NoError(t, s.Cluster.Kube.AdmissionregistrationV1().ValidatingWebhookConfigurations().Delete(context.Background(), webhook.Name, metav1.DeleteOptions{}))
+				webhooks := s.Cluster.Kube.AdmissionregistrationV1().ValidatingWebhookConfigurations()
+				assert.NoError(t, webhooks.Delete(context.Background(), webhook.Name, metav1.DeleteOptions{}))
 			})
-			require.Equal(t, 1, s.Run(s.trustOnly("validatingwebhookconfiguration/"+webhook.Name), "fix").Report.Summary["fixed"])
+			fix := s.Run(s.trustOnly("validatingwebhookconfiguration/"+webhook.Name), "fix")
+			require.Equal(t, 1, fix.Report.Summary["fixed"])
 
 			if helm == tools.Helm4 {
 				_, err := output(s.command(s.Tool(helm), deploy...))
@@ -153,9 +163,12 @@ func (s site) freeze(group, resource, name string) {
 			},
 		}}},
 		Validations: []admissionv1.Validation{{Expression: "false", Message: "change freeze"}},
-	}}, &admissionv1.ValidatingAdmissionPolicyBinding{ObjectMeta: meta, Spec: admissionv1.ValidatingAdmissionPolicyBindingSpec{
-		PolicyName: meta.Name, ValidationActions: []admissionv1.ValidationAction{admissionv1.Deny},
-	}})
+	}}, &admissionv1.ValidatingAdmissionPolicyBinding{
+		ObjectMeta: meta,
+		Spec: admissionv1.ValidatingAdmissionPolicyBindingSpec{
+			PolicyName: meta.Name, ValidationActions: []admissionv1.ValidationAction{admissionv1.Deny},
+		},
+	})
 	s.Eventually("the freeze holds", func() bool {
 		_, err := output(s.command(s.Tool(tools.Kubectl), "label", "--dry-run=server", resource, name, "probe=1"))
 		return strings.Contains(fmt.Sprint(err), "change freeze")
@@ -166,8 +179,10 @@ func (s site) freeze(group, resource, name string) {
 func (s site) umbrella(manifest string) string {
 	s.t.Helper()
 	dir := s.t.TempDir()
+	const metadata = `{apiVersion: v2, name: app, version: 1.0.0,
+  dependencies: [{name: driftmend, version: '*', condition: driftmend.enabled}]}`
 	require.NoError(s.t, os.CopyFS(dir, fstest.MapFS{
-		"Chart.yaml":         {Data: []byte("{apiVersion: v2, name: app, version: 1.0.0, dependencies: [{name: driftmend, version: '*', condition: driftmend.enabled}]}")},
+		"Chart.yaml":         {Data: []byte(metadata)},
 		"templates/app.yaml": {Data: []byte("# The application.\n" + manifest)},
 	}))
 	require.NoError(s.t, os.CopyFS(filepath.Join(dir, "charts", "driftmend"), os.DirFS(chart)))

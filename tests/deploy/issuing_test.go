@@ -33,15 +33,17 @@ func (s site) uncertifiedApp() uncertifiedApp {
 	s.t.Helper()
 	webhook := objects.ValidatingWebhook(s.Service("policy"), nil)
 	s.t.Cleanup(func() {
-		err := s.Cluster.Kube.AdmissionregistrationV1().ValidatingWebhookConfigurations().Delete(context.Background(), webhook.Name, metav1.DeleteOptions{})
+		webhooks := s.Cluster.Kube.AdmissionregistrationV1().ValidatingWebhookConfigurations()
+		err := webhooks.Delete(context.Background(), webhook.Name, metav1.DeleteOptions{})
 		assert.True(s.t, err == nil || apierrors.IsNotFound(err), err)
 	})
 	values := regexp.MustCompile("(?s)```yaml\n(driftmend:\n.*?)```").FindStringSubmatch(s.read("docs/certgen.md"))
 	require.NotNil(s.t, values)
+	names := strings.NewReplacer("policy-system", s.Namespace, "configuration/policy", "configuration/"+webhook.Name)
 	return uncertifiedApp{
 		site: s, webhook: webhook,
 		manifest: s.Manifest(objects.Service("policy"), objects.Deployment("policy", objects.Serving("policy-tls")), webhook),
-		values:   strings.NewReplacer("policy-system", s.Namespace, "configuration/policy", "configuration/"+webhook.Name).Replace(values[1]),
+		values:   names.Replace(values[1]),
 	}
 }
 
@@ -61,13 +63,16 @@ func (a uncertifiedApp) assertAnswers() {
 	secret := objects.Secret("policy-tls", nil)
 	a.Get(secret)
 	assert.Equal(a.t, string(secret.Data["ca.crt"]), string(a.CABundle(a.webhook)))
-	_, err := a.Cluster.Kube.CoreV1().ConfigMaps(a.Namespace).Create(a.t.Context(), objects.ConfigMap("probe", nil), metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+	configMaps := a.Cluster.Kube.CoreV1().ConfigMaps(a.Namespace)
+	dryRun := metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}}
+	_, err := configMaps.Create(a.t.Context(), objects.ConfigMap("probe", nil), dryRun)
 	assert.NoError(a.t, err)
 }
 
 func (s site) repairsOf(account string) []string {
 	s.t.Helper()
-	return s.requestsOf(account).Writes().Landed().Outside(s.StateNamespace).Where(func(e audit.Event) bool { return e.Resource != "events" }).Strings()
+	notEvent := func(e audit.Event) bool { return e.Resource != "events" }
+	return s.requestsOf(account).Writes().Landed().Outside(s.StateNamespace).Where(notEvent).Strings()
 }
 
 func (a uncertifiedApp) assertEachHookWroteOnce(account string) {

@@ -20,7 +20,8 @@ import (
 var kappProgram = flag.String("kapp", "kapp", "the kapp `program`, on PATH or as an absolute path")
 
 func (s site) kappDeploy(files ...string) error {
-	cmd := s.command(*kappProgram, "deploy", "--yes", "--app", "app", "--namespace", s.StateNamespace, "--wait-check-interval=500ms")
+	cmd := s.command(*kappProgram, "deploy", "--yes", "--app", "app",
+		"--namespace", s.StateNamespace, "--wait-check-interval=500ms")
 	for _, file := range files {
 		cmd.Args = append(cmd.Args, "--file", file)
 	}
@@ -79,7 +80,8 @@ config:
 	s.Get(web)
 	assert.Equal(t, rolled, web.Generation, "with the rebase rule, a later deploy rolls nothing")
 
-	assert.ErrorContains(t, s.kappDeploy(app, hooks("apis: [{apiService: v1.absent.example.com}]")), "job/driftmend-post-hook")
+	absentAPI := hooks("apis: [{apiService: v1.absent.example.com}]")
+	assert.ErrorContains(t, s.kappDeploy(app, absentAPI), "job/driftmend-post-hook")
 	assert.EqualValues(t, 1, s.waitForJob(s.StateNamespace, "driftmend-post-hook").containers[0].ExitCode)
 	s.Get(web)
 	assert.Equal(t, rolled, web.Generation)

@@ -77,7 +77,8 @@ func newSiteWithImage(t *testing.T) site {
 // packImage builds for this machine alone, and from the cache that the tests share.
 func (s site) packImage() (dir string, err error) {
 	dir = s.t.TempDir()
-	cmd := exec.CommandContext(s.t.Context(), s.Cluster.Program(pack), "image", "-dir", dir, "-trimpath=false", "-platforms=linux/"+runtime.GOARCH)
+	cmd := exec.CommandContext(s.t.Context(), s.Cluster.Program(pack),
+		"image", "-dir", dir, "-trimpath=false", "-platforms=linux/"+runtime.GOARCH)
 	cmd.Dir = root
 	_, err = output(cmd)
 	return dir, err
@@ -109,7 +110,10 @@ func (s site) loadImage() error {
 	if err := tarball.Write(tag, image, &renamed); err != nil {
 		return err
 	}
-	return errors.Join(s.Cluster.ImportImage(s.t.Context(), bytes.NewReader(archive)), s.Cluster.ImportImage(s.t.Context(), &renamed))
+	return errors.Join(
+		s.Cluster.ImportImage(s.t.Context(), bytes.NewReader(archive)),
+		s.Cluster.ImportImage(s.t.Context(), &renamed),
+	)
 }
 
 // output runs cmd. Its error holds all that cmd printed.

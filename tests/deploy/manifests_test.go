@@ -78,7 +78,8 @@ func TestArgoManifestsSyncIntoAnEmptyCluster(t *testing.T) {
 		assert.Empty(t, s.requestsOf(account).Forbidden().Strings())
 	}
 
-	s.send("delete", slices.DeleteFunc(all, func(object *unstructured.Unstructured) bool { return object.GetKind() == "Namespace" }), "--wait=false")
+	isNamespace := func(object *unstructured.Unstructured) bool { return object.GetKind() == "Namespace" }
+	s.send("delete", slices.DeleteFunc(all, isNamespace), "--wait=false")
 }
 
 func TestReadyManifestsAreValid(t *testing.T) {
@@ -86,7 +87,8 @@ func TestReadyManifestsAreValid(t *testing.T) {
 	plain := s.parse(s.read("jobs/kubectl/driftmend.yaml"))
 	require.Equal(t, "Namespace", plain[0].GetKind(), "kubectl applies in order")
 	s.send("apply", plain[:1])
-	kapp := slices.DeleteFunc(s.parse(s.read("jobs/kapp/driftmend.yaml")), func(object *unstructured.Unstructured) bool { return object.GetKind() == "Config" })
+	isConfig := func(object *unstructured.Unstructured) bool { return object.GetKind() == "Config" }
+	kapp := slices.DeleteFunc(s.parse(s.read("jobs/kapp/driftmend.yaml")), isConfig)
 	for _, all := range []manifests{plain, kapp} {
 		s.send("apply", all, "--dry-run=server", "--warnings-as-errors")
 		for name, job := range s.jobs(all) {
@@ -109,7 +111,8 @@ func (s site) runManual(dir, page, text string) string {
 	require.NoError(s.t, os.Symlink(s.Tool(tools.Helm4), filepath.Join(bin, "helm")))
 	shell := s.command("sh", "-ec", blocks[i][1])
 	shell.Dir = dir
-	shell.Env = append(shell.Env, "HOME="+dir, "PATH="+strings.Join([]string{bin, filepath.Join(dir, ".local", "bin"), os.Getenv("PATH")}, ":"))
+	searchPath := strings.Join([]string{bin, filepath.Join(dir, ".local", "bin"), os.Getenv("PATH")}, ":")
+	shell.Env = append(shell.Env, "HOME="+dir, "PATH="+searchPath)
 	return s.must(shell)
 }
 

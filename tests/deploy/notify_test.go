@@ -39,7 +39,8 @@ func TestTheImageNotifiesOverHTTPSWithTheURLFromASecret(t *testing.T) {
 	t.Cleanup(chat.Close)
 
 	r := s.release(tools.Helm4)
-	values := fmt.Sprintf("clusterName: east\nnotify: {secretName: chat}\ncronJob: {suspend: true}\nconfig: {%s, audit: false, revisions: {enabled: false}, %s}\n",
+	values := fmt.Sprintf("clusterName: east\nnotify: {secretName: chat}\ncronJob: {suspend: true}\n"+
+		"config: {%s, audit: false, revisions: {enabled: false}, %s}\n",
 		toSlack, "apis: [{apiService: v1.absent.example.com}]")
 	run := func(job string) (log string) {
 		assert.EqualValues(t, 1, r.runNow(job).containers[0].ExitCode)
@@ -51,11 +52,13 @@ func TestTheImageNotifiesOverHTTPSWithTheURLFromASecret(t *testing.T) {
 	r.run("install", values)
 	assert.Contains(t, run("no-secret"), "SLACK_URL is not set")
 
-	s.kubectl("create", "secret", "generic", "chat", "--namespace", s.StateNamespace, "--from-file="+s.file("SLACK_URL", "https://"+address+"/T0-never-printed\n"))
+	s.kubectl("create", "secret", "generic", "chat", "--namespace", s.StateNamespace,
+		"--from-file="+s.file("SLACK_URL", "https://"+address+"/T0-never-printed\n"))
 	assert.Contains(t, run("no-ca"), "mount its CA under /etc/ssl/certs")
 	require.Empty(t, messages)
 
-	s.kubectl("create", "configmap", "corporate-ca", "--namespace", s.StateNamespace, "--from-file="+s.file("corporate.crt", string(ca.PEM())))
+	s.kubectl("create", "configmap", "corporate-ca", "--namespace", s.StateNamespace,
+		"--from-file="+s.file("corporate.crt", string(ca.PEM())))
 	r.run("upgrade", values+`
 extraVolumes: [{name: ca, configMap: {name: corporate-ca}}]
 extraVolumeMounts: [{name: ca, mountPath: /etc/ssl/certs, readOnly: true}]`)

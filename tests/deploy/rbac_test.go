@@ -173,13 +173,13 @@ func TestChartGrantsWhatTheChecksDeclare(t *testing.T) {
 		assert.ElementsMatch(t, printed("--only=ca-bundle", "--no-notify"), preHook, "kapp's pre-hook:\n%s", config)
 		assert.ElementsMatch(t, printed("--watch"), watching, "watch:\n%s", config)
 		assert.ElementsMatch(t, preHook, watchingPreHook, "a hook never watches:\n%s", config)
-		s.assertWatchingNamesEachSecret(config, watching)
-		s.assertWritingListsNoSecret(config, writing)
-		s.assertReadingChangesNothing(config, reading)
+		assertWatchingNamesEachSecret(s, config, watching)
+		assertWritingListsNoSecret(s, config, writing)
+		assertReadingChangesNothing(s, config, reading)
 	}
 }
 
-func (s site) assertWatchingNamesEachSecret(config string, permissions []permission) {
+func assertWatchingNamesEachSecret(s site, config string, permissions []permission) {
 	s.t.Helper()
 	if !strings.HasPrefix(config, narrow) || strings.Contains(config, "certManager: true") {
 		return
@@ -192,7 +192,7 @@ func (s site) assertWatchingNamesEachSecret(config string, permissions []permiss
 	}
 }
 
-func (s site) assertWritingListsNoSecret(config string, permissions []permission) {
+func assertWritingListsNoSecret(s site, config string, permissions []permission) {
 	s.t.Helper()
 	for _, p := range permissions {
 		assert.NotEqual(s.t, "watch", p.verb)
@@ -204,7 +204,7 @@ func (s site) assertWritingListsNoSecret(config string, permissions []permission
 	}
 }
 
-func (s site) assertReadingChangesNothing(config string, permissions []permission) {
+func assertReadingChangesNothing(s site, config string, permissions []permission) {
 	s.t.Helper()
 	for _, p := range permissions {
 		reads := p.verb == "get" || p.verb == "list"

@@ -24,11 +24,13 @@ func TestTheAuditJudgesTheNamespaceOfThePodAndNotOfTheLedger(t *testing.T) {
 	webhook.Webhooks[0].NamespaceSelector.MatchLabels["kubernetes.io/metadata.name"] = s.StateNamespace
 	s.Create(webhook)
 	r := s.release(tools.Helm4)
-	r.run("install", fmt.Sprintf("{stateNamespace: %s, config: {namespaces: [%s], revisions: {enabled: false}}}", s.NewNamespace(), s.Namespace))
+	r.run("install", fmt.Sprintf("{stateNamespace: %s, config: {namespaces: [%s], revisions: {enabled: false}}}",
+		s.NewNamespace(), s.Namespace))
 
 	assert.Equal(t, "Complete", r.runNow("audit").verdict)
 
-	assert.Contains(t, s.kubectl("logs", "--namespace", s.StateNamespace, "job/audit"), "it fails closed on new pods in namespace "+s.StateNamespace+":")
+	log := s.kubectl("logs", "--namespace", s.StateNamespace, "job/audit")
+	assert.Contains(t, log, "it fails closed on new pods in namespace "+s.StateNamespace+":")
 	assert.Empty(t, s.requestsOf("driftmend").Forbidden().Strings())
 }
 
@@ -41,7 +43,8 @@ func TestResidentHealsAWebhookThatBlocksEveryNewPod(t *testing.T) {
 	// Until this is lifted, the fault stays for the test to see.
 	webhook.Annotations = map[string]string{"driftmend.io/ignore": "true"}
 	s.Create(webhook)
-	s.release(tools.Helm4).run("install", "{mode: resident, schedule: '@every 10s', config: "+s.trustOnly("mutatingwebhookconfiguration/"+webhook.Name)+"}")
+	config := s.trustOnly("mutatingwebhookconfiguration/" + webhook.Name)
+	s.release(tools.Helm4).run("install", "{mode: resident, schedule: '@every 10s', config: "+config+"}")
 	assert.Empty(t, s.kubectl("get", "cronjobs", "--namespace", s.StateNamespace, "--output=name"))
 	resident := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: s.StateNamespace, Name: "driftmend"}}
 	s.WaitRolledOut(resident)
@@ -51,7 +54,8 @@ func TestResidentHealsAWebhookThatBlocksEveryNewPod(t *testing.T) {
 	admit := func() error {
 		another := pod.DeepCopy()
 		another.ObjectMeta = metav1.ObjectMeta{Name: "another"}
-		_, err := s.Cluster.Kube.CoreV1().Pods(s.StateNamespace).Create(t.Context(), another, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+		dryRun := metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}}
+		_, err := s.Cluster.Kube.CoreV1().Pods(s.StateNamespace).Create(t.Context(), another, dryRun)
 		return err
 	}
 	require.NoError(t, admit())
@@ -62,7 +66,8 @@ func TestResidentHealsAWebhookThatBlocksEveryNewPod(t *testing.T) {
 	s.EventuallySucceeds("new pods are admitted again", admit)
 	assert.Len(t, s.requestsOf("driftmend").Landed().To("mutatingwebhookconfigurations", webhook.Name), 1)
 	s.Eventually("the repair is in the metrics", func() bool {
-		metrics, err := s.Cluster.Kube.CoreV1().Pods(pod.Namespace).ProxyGet("http", pod.Name, "8080", "/metrics", nil).DoRaw(t.Context())
+		scrape := s.Cluster.Kube.CoreV1().Pods(pod.Namespace).ProxyGet("http", pod.Name, "8080", "/metrics", nil)
+		metrics, err := scrape.DoRaw(t.Context())
 		require.NoError(t, err)
 		return strings.Contains(string(metrics), `driftmend_last_repair_timestamp_seconds{check="ca-bundle"`)
 	})

@@ -53,11 +53,15 @@ restarts: {settle: 1s, soak: 1s}`, api.Name, objects.KappSidecar, objects.KappCo
 	s.RestartContainer(controller, objects.KappSidecar)
 
 	s.EventuallySucceeds("each check has seen its repair work", func() error {
-		metrics, err := s.Cluster.Kube.CoreV1().Pods(pod.Namespace).ProxyGet("http", pod.Name, "8080", "/metrics", nil).DoRaw(t.Context())
+		scrape := s.Cluster.Kube.CoreV1().Pods(pod.Namespace).ProxyGet("http", pod.Name, "8080", "/metrics", nil)
+		metrics, err := scrape.DoRaw(t.Context())
 		require.NoError(t, err)
 		for _, check := range []string{"ca-bundle", "revision", "sidecar"} {
-			for _, series := range []string{"driftmend_last_repair_timestamp_seconds{check=%q", "driftmend_event_to_repair_seconds_count{check=%q} 1"} {
-				if series = fmt.Sprintf(series, check); !strings.Contains(string(metrics), series) {
+			for _, series := range []string{
+				fmt.Sprintf("driftmend_last_repair_timestamp_seconds{check=%q", check),
+				fmt.Sprintf("driftmend_event_to_repair_seconds_count{check=%q} 1", check),
+			} {
+				if !strings.Contains(string(metrics), series) {
 					return fmt.Errorf("%s is not in:\n%s", series, metrics)
 				}
 			}

@@ -68,9 +68,12 @@ func TestReleaseWritesItsFilesBesideTheImage(t *testing.T) {
 	u.setenv("PLATFORMS=windows/amd64,"+hostPlatform, "GITHUB_TOKEN=unused", "GITLAB_TOKEN=unused")
 	u.run(manual(t, "task release"))
 
-	checksummed := []string{chartFile, hostFiles + ".tar.gz", hostFiles + ".sbom.json", windowsFiles + ".zip", windowsFiles + ".sbom.json"}
+	checksummed := []string{
+		chartFile, hostFiles + ".tar.gz", hostFiles + ".sbom.json", windowsFiles + ".zip", windowsFiles + ".sbom.json",
+	}
 	assert.ElementsMatch(t, append(checksummed, "checksums.txt", krewFile, imageFile), strings.Fields(u.run("ls -A dist")))
-	assert.ElementsMatch(t, checksummed, strings.Fields(strings.ReplaceAll(u.run("cd dist; sha256sum --check checksums.txt"), ": OK", "")))
+	checked := u.run("cd dist; sha256sum --check checksums.txt")
+	assert.ElementsMatch(t, checksummed, strings.Fields(strings.ReplaceAll(checked, ": OK", "")))
 	assert.Empty(t, u.run("git status --porcelain"))
 	assert.ElementsMatch(t, []krewPlatform{
 		{hostFiles + ".tar.gz", sum(t, dist, hostFiles+".tar.gz"), "driftmend"},

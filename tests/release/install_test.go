@@ -23,13 +23,16 @@ func (u *user) heals(command string) {
 	u.LocalBackend(service.Name, leaf)
 	webhook := objects.ValidatingWebhook(service, pki.NewCA("stale").PEM())
 	u.Create(webhook)
-	config := fmt.Sprintf("{audit: false, revisions: {enabled: false}, caBundles: [{target: validatingwebhookconfiguration/%s, secret: %s/tls}]}", webhook.Name, u.Namespace)
+	config := fmt.Sprintf("{audit: false, revisions: {enabled: false}, "+
+		"caBundles: [{target: validatingwebhookconfiguration/%s, secret: %s/tls}]}", webhook.Name, u.Namespace)
 
-	assert.Contains(u.t, u.run(fmt.Sprintf("%s fix --config - --state-namespace %s <<<'%s'", command, u.StateNamespace, config)), "1 fixed")
+	fix := fmt.Sprintf("%s fix --config - --state-namespace %s <<<'%s'", command, u.StateNamespace, config)
+	assert.Contains(u.t, u.run(fix), "1 fixed")
 
 	assert.Contains(u.t, string(u.CABundle(webhook)), string(ca.PEM()))
 	require.Len(u.t, webhook.ManagedFields, 2)
-	assert.ElementsMatch(u.t, []string{"scenario", "driftmend"}, []string{webhook.ManagedFields[0].Manager, webhook.ManagedFields[1].Manager},
+	managers := []string{webhook.ManagedFields[0].Manager, webhook.ManagedFields[1].Manager}
+	assert.ElementsMatch(u.t, []string{"scenario", "driftmend"}, managers,
 		"Flux would undo a manager called kubectl-driftmend")
 }
 
@@ -39,7 +42,8 @@ func TestBinaryFromTheArchiveHealsAsAKubectlPlugin(t *testing.T) {
 	dist := filepath.Join(u.home, "dist")
 	// Without -trimpath, the build shares its cache with the programs of the tests.
 	u.dir = root
-	u.run(fmt.Sprintf("%q release -dir %q -version %s -platforms %s -trimpath=false", u.Cluster.Program(pack), dist, version, hostPlatform))
+	u.run(fmt.Sprintf("%q release -dir %q -version %s -platforms %s -trimpath=false",
+		u.Cluster.Program(pack), dist, version, hostPlatform))
 	u.dir = u.home
 
 	u.run(manual(t, "sha256sum"))
@@ -50,7 +54,8 @@ func TestBinaryFromTheArchiveHealsAsAKubectlPlugin(t *testing.T) {
 	assert.Contains(t, sbom, "k8s.io/client-go")
 	assert.Equal(t, runtime.Version(), sbom["stdlib"])
 	for _, helm := range []tools.Tool{tools.Helm3, tools.Helm4} {
-		assert.Contains(t, u.run(fmt.Sprintf("%q template dist/driftmend-%s.tgz", u.Tool(helm), version)), `image: "localhost/driftmend:`+version+`"`)
+		rendered := u.run(fmt.Sprintf("%q template dist/driftmend-%s.tgz", u.Tool(helm), version))
+		assert.Contains(t, rendered, `image: "localhost/driftmend:`+version+`"`)
 	}
 }
 

@@ -31,7 +31,9 @@ const (
 	hostFiles    = "driftmend_" + version + "_linux_" + runtime.GOARCH
 )
 
-var onPath = []tools.Tool{tools.Task, tools.GoReleaser, tools.Syft, tools.Cosign, tools.Helm4, tools.Actionlint, tools.ShellCheck}
+var onPath = []tools.Tool{
+	tools.Task, tools.GoReleaser, tools.Syft, tools.Cosign, tools.Helm4, tools.Actionlint, tools.ShellCheck,
+}
 
 func TestMain(m *testing.M) {
 	scenario.Main(m, cluster.Options{Level: cluster.API, Programs: []string{pack}, Tools: append(onPath, tools.Helm3)})
@@ -113,7 +115,8 @@ func read(t *testing.T, path ...string) string {
 // manual returns the first commands of docs/install.md that contain text.
 func manual(t *testing.T, text string) string {
 	t.Helper()
-	for _, block := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllStringSubmatch(read(t, root, "docs/install.md"), -1) {
+	shellBlock := regexp.MustCompile("(?s)```sh\n(.*?)```")
+	for _, block := range shellBlock.FindAllStringSubmatch(read(t, root, "docs/install.md"), -1) {
 		if strings.Contains(block[1], text) {
 			return block[1]
 		}
@@ -136,7 +139,8 @@ func (u *user) repository(extra fstest.MapFS, paths ...string) string {
 			require.NoError(u.t, os.WriteFile(filepath.Join(dir, path), []byte(read(u.t, root, path)), 0o644))
 		}
 	}
-	u.run(fmt.Sprintf("cd %q; git init -q; git add .; git -c user.name=user -c user.email=user@example.com commit -qm Start", dir))
+	u.run(fmt.Sprintf("cd %q; git init -q; git add .; "+
+		"git -c user.name=user -c user.email=user@example.com commit -qm Start", dir))
 	return dir
 }
 
@@ -144,10 +148,17 @@ func (u *user) repository(extra fstest.MapFS, paths ...string) string {
 // program that only prints its version. The real one takes minutes to compile for a release.
 func (u *user) enterSmallCheckout() {
 	u.t.Helper()
+	const (
+		cliSource  = "package cli\nvar version string\nfunc Main() { println(version) }\n"
+		mainSource = `package main
+import "github.com/driftmend/driftmend/runner/internal/cli"
+func main() { cli.Main() }
+`
+	)
 	u.dir = u.repository(fstest.MapFS{
 		"README.md":                      {Data: []byte("GoReleaser would pack this by default.\n")},
-		"runner/internal/cli/version.go": {Data: []byte("package cli\nvar version string\nfunc Main() { println(version) }\n")},
-		"runner/cmd/driftmend/main.go":   {Data: []byte("package main\nimport \"github.com/driftmend/driftmend/runner/internal/cli\"\nfunc main() { cli.Main() }\n")},
+		"runner/internal/cli/version.go": {Data: []byte(cliSource)},
+		"runner/cmd/driftmend/main.go":   {Data: []byte(mainSource)},
 	}, "go.mod", "go.sum", ".gitignore", ".goreleaser.yaml", "Taskfile.yml", "charts", pack)
 	u.setenv("PLATFORMS=" + hostPlatform)
 }

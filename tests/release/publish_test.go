@@ -103,15 +103,18 @@ func TestWorkflowPublishesATag(t *testing.T) {
 	created := strings.Fields(u.run(step(t, "Create the release")))
 
 	assert.ElementsMatch(t, []string{
-		"release", "create", "v" + version, "--repo", "Platform/Driftmend", "--verify-tag", "--generate-notes", "--prerelease=false",
+		"release", "create", "v" + version, "--repo", "Platform/Driftmend",
+		"--verify-tag", "--generate-notes", "--prerelease=false",
 		"dist/" + hostFiles + ".tar.gz", "dist/" + hostFiles + ".sbom.json", "dist/" + chartFile,
 		"dist/checksums.txt", "dist/checksums.txt.sigstore.json", "dist/" + krewFile, "dist/" + krewFile + ".sigstore.json",
 	}, created)
 	assert.Contains(t, u.run("GITHUB_REF_NAME=v1.2.3-rc.1; "+step(t, "Create the release")), "--prerelease=true")
-	assert.Equal(t, "https://git.example.com/Platform/Driftmend/releases/download/v"+version+"/"+hostFiles+".tar.gz", readKrew(t, dist)[0].URI)
+	const downloads = "https://git.example.com/Platform/Driftmend/releases/download/v" + version
+	assert.Equal(t, downloads+"/"+hostFiles+".tar.gz", readKrew(t, dist)[0].URI)
 
 	u.run(strings.ReplaceAll(manual(t, "verify-blob"), "registry.example.com/driftmend", repository))
-	u.run("cosign verify-blob --key cosign.pub --insecure-ignore-tlog --bundle dist/" + krewFile + ".sigstore.json dist/" + krewFile)
+	u.run("cosign verify-blob --key cosign.pub --insecure-ignore-tlog " +
+		"--bundle dist/" + krewFile + ".sigstore.json dist/" + krewFile)
 	tag, err := name.NewTag(repository + ":" + version)
 	require.NoError(t, err)
 	index, err := remote.Index(tag, remote.WithAuth(&authn.Basic{Username: registryUser, Password: registryPassword}))
@@ -119,9 +122,11 @@ func TestWorkflowPublishesATag(t *testing.T) {
 	platforms, err := index.IndexManifest()
 	require.NoError(t, err)
 	require.Len(t, platforms.Manifests, 1)
-	u.run("cosign verify --key cosign.pub --insecure-ignore-tlog " + repository + "@" + platforms.Manifests[0].Digest.String())
+	platformImage := repository + "@" + platforms.Manifests[0].Digest.String()
+	u.run("cosign verify --key cosign.pub --insecure-ignore-tlog " + platformImage)
 
-	u.run("helm pull --plain-http --version " + version + " oci://" + repository + "/charts/driftmend; cmp " + chartFile + " dist/" + chartFile)
+	u.run("helm pull --plain-http --version " + version + " oci://" + repository + "/charts/driftmend")
+	u.run("cmp " + chartFile + " dist/" + chartFile)
 	assert.Contains(t, u.run("helm template "+chartFile), `image: "`+repository+":"+version+`"`)
 
 	u.run("cosign generate-key-pair --output-key-prefix other")
@@ -160,7 +165,10 @@ func TestKeylessSigningUsesThePublicLog(t *testing.T) {
 
 	u.run("task publish SIGN_WITH=keyless PUSH=" + r.host + "/driftmend")
 
-	assert.Regexp(t, `\A(sign-blob --yes --bundle \S+ \S+\n){2}sign --yes --recursive \S+/driftmend@sha256:\w+\nsign --yes \S+/charts/driftmend@sha256:\w+\n\z`, read(t, u.home, "calls"))
+	const calls = `\A(sign-blob --yes --bundle \S+ \S+\n){2}` +
+		`sign --yes --recursive \S+/driftmend@sha256:\w+\n` +
+		`sign --yes \S+/charts/driftmend@sha256:\w+\n\z`
+	assert.Regexp(t, calls, read(t, u.home, "calls"))
 	help := u.run(u.Tool(tools.Cosign) + " verify --help")
 	for _, flag := range regexp.MustCompile(`--[a-z-]+`).FindAllString(manual(t, "--certificate-identity"), -1) {
 		assert.Contains(t, help, flag+"=")

@@ -54,19 +54,25 @@ func TestHelmUpgradeRestartsNoWorkload(t *testing.T) {
 				cmd := exec.CommandContext(t.Context(), s.Tool(c.helm), command, "driftmend", filepath.Join(source, chart),
 					"--namespace", s.StateNamespace, "--set=image.tag="+version)
 				// Helm keeps caches in the home directory.
-				cmd.Args, cmd.Env = append(cmd.Args, flags...), []string{"HOME=" + t.TempDir(), "KUBECONFIG=" + s.Cluster.Kubeconfig}
+				cmd.Env = []string{"HOME=" + t.TempDir(), "KUBECONFIG=" + s.Cluster.Kubeconfig}
+				cmd.Args = append(cmd.Args, flags...)
 				require.NoError(t, run(cmd))
 				if c.mode != "cronjob" {
 					s.WaitRolledOut(&appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: s.StateNamespace, Name: "driftmend"}})
 				}
 			}
 			// Users copy the whole of values.yaml, so every key of the release must stay valid.
-			values := []string{"--values", filepath.Join(release.Source, chart, "values.yaml"), "--values", writeValues(t, s, c.mode)}
+			copied := filepath.Join(release.Source, chart, "values.yaml")
+			values := []string{"--values", copied, "--values", writeValues(t, s, c.mode)}
 
 			s.Secret("db", password("first"))
 			s.Secret("mail", password("first"))
 			s.Secret("cache", password("first"))
-			all := []*appsv1.Deployment{deployReader(s, "rolled", "db"), deployReader(s, "untouched", "mail"), deployReader(s, "suspect", "cache")}
+			all := []*appsv1.Deployment{
+				deployReader(s, "rolled", "db"),
+				deployReader(s, "untouched", "mail"),
+				deployReader(s, "suspect", "cache"),
+			}
 			// A change before the first run is only a suspicion, and must remain one.
 			s.NextSecond()
 			s.UpdateSecret("cache", password("second"))
@@ -84,7 +90,8 @@ func TestHelmUpgradeRestartsNoWorkload(t *testing.T) {
 			assert.Equal(t, before, rollouts(s, all...))
 			requests := todaysRequests(t, s)
 			require.NotEmpty(t, requests, "today's image ran")
-			assert.Empty(t, requests.Writes().Outside(s.StateNamespace).Where(func(e audit.Event) bool { return e.Resource != "events" }).Strings())
+			notEvent := func(e audit.Event) bool { return e.Resource != "events" }
+			assert.Empty(t, requests.Writes().Outside(s.StateNamespace).Where(notEvent).Strings())
 
 			// An installation that had gone blind would restart nothing either.
 			s.UpdateSecret("mail", password("second"))
@@ -126,7 +133,8 @@ func loadImage(t *testing.T, s *scenario.Scenario, source, version string) {
 	load := func() error {
 		dir := t.TempDir()
 		// Without -trimpath, the build shares its cache with the programs of the tests.
-		cmd := exec.CommandContext(t.Context(), s.Cluster.Program(pack), "image", "-dir", dir, "-version", version, "-trimpath=false", "-platforms=linux/"+runtime.GOARCH)
+		cmd := exec.CommandContext(t.Context(), s.Cluster.Program(pack),
+			"image", "-dir", dir, "-version", version, "-trimpath=false", "-platforms=linux/"+runtime.GOARCH)
 		cmd.Dir = source
 		if err := run(cmd); err != nil {
 			return err

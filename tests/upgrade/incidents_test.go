@@ -61,7 +61,8 @@ func wrongBundle(s *scenario.Scenario, holder objects.Object, config string) inc
 }
 
 func bySecret(s *scenario.Scenario, kind string, holder objects.Object) incident {
-	return wrongBundle(s, holder, s.Config(listedOnly+"caBundles: [{target: %s/%s, secret: $NS/tls}]", kind, holder.GetName()))
+	config := s.Config(listedOnly+"caBundles: [{target: %s/%s, secret: $NS/tls}]", kind, holder.GetName())
+	return wrongBundle(s, holder, config)
 }
 
 func webhookBySecret(t *testing.T) incident {
@@ -87,7 +88,8 @@ func selfSignedBackend(t *testing.T) incident {
 	s := scenario.NewWithPods(t)
 	s.PodBackend("api", objects.SelfSigning(s.Service("api")))
 	webhook := objects.ValidatingWebhook(s.Service("api"), nil)
-	i := wrongBundle(s, webhook, s.Config(listedOnly+"caBundles: [{target: validatingwebhookconfiguration/%s, servedBy: $NS/deployment/api}]", webhook.Name))
+	const entry = "{target: validatingwebhookconfiguration/%s, servedBy: $NS/deployment/api}"
+	i := wrongBundle(s, webhook, s.Config(listedOnly+"caBundles: ["+entry+"]", webhook.Name))
 	// Only the pod knows its CA, so the first bundle has to come from a repair.
 	s.Run(i.config, "fix").Exits(0)
 	return i
@@ -102,9 +104,10 @@ func stalePods(t *testing.T) incident {
 	s.PodBackend("api", objects.Serving("tls"))
 	webhook := objects.ValidatingWebhook(s.Service("api"), first.Root().PEM())
 	s.Create(webhook)
+	const entry = "{target: validatingwebhookconfiguration/%s, secret: $NS/tls, restartStale: true}"
 	return incident{
 		Scenario: s, check: caBundle, subject: webhook, checked: drifted, fixed: repaired,
-		config: s.Config(listedOnly+noWaits+"\ncaBundles: [{target: validatingwebhookconfiguration/%s, secret: $NS/tls, restartStale: true}]", webhook.Name),
+		config: s.Config(listedOnly+noWaits+"\ncaBundles: ["+entry+"]", webhook.Name),
 		strike: func() {
 			next := issue()
 			s.NextSecond()

@@ -61,15 +61,18 @@ func haltAndOpenRolloutCarryOver(t *testing.T, commit string) {
 	second := s.Run(config, "fix").Exits(1)
 	second.Expect(revision, waiting, "fixed/SourceChanged")
 	second.Expect(revision, late, "fixed/SourceChanged")
-	assert.Equal(t, map[string]int{"crashing": 1, "halted": 0, "rolling": 1, "waiting": 1, "late": 1, "untouched": 0}, rollouts(s, all...))
+	assert.Equal(t, map[string]int{"crashing": 1, "halted": 0, "rolling": 1, "waiting": 1, "late": 1, "untouched": 0},
+		rollouts(s, all...))
 	now := status(t, s, scenario.RunOptions{})
 	assert.Equal(t, left.Halts, now.Halts)
-	assert.Equal(t, map[string]string{"crashing": "halting", "rolling": "done", "waiting": "done", "late": "done"}, now.states(t))
+	assert.Equal(t, map[string]string{"crashing": "halting", "rolling": "done", "waiting": "done", "late": "done"},
+		now.states(t))
 
 	rolledPodsAre(s, nil)
 	s.UpdateSecret("db", password("corrected"))
 	s.Run(config, "fix").Exits(0)
-	assert.Equal(t, map[string]int{"crashing": 2, "halted": 1, "rolling": 1, "waiting": 1, "late": 1, "untouched": 0}, rollouts(s, all...))
+	assert.Equal(t, map[string]int{"crashing": 2, "halted": 1, "rolling": 1, "waiting": 1, "late": 1, "untouched": 0},
+		rollouts(s, all...))
 	assert.Empty(t, status(t, s, scenario.RunOptions{}).Halts)
 }
 
@@ -116,7 +119,8 @@ func TestTheLastReleaseAndTodaysDriftmendTakeTurns(t *testing.T) {
 func rolledPodsAre(s *scenario.Scenario, states map[string]hollow.State) {
 	s.SetHollowBehavior(func(pod *corev1.Pod) hollow.State {
 		state, set := states[pod.Labels[objects.AppLabel]]
-		if source := pod.Spec.Containers[0].EnvFrom[0].SecretRef.Name; set && pod.Labels["revision.driftmend.io/secret-"+source] != "" {
+		source := pod.Spec.Containers[0].EnvFrom[0].SecretRef.Name
+		if set && pod.Labels["revision.driftmend.io/secret-"+source] != "" {
 			return state
 		}
 		return hollow.Ready

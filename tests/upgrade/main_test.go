@@ -53,7 +53,8 @@ func fromEachRelease(t *testing.T, test func(t *testing.T, commit string)) {
 
 // deployReader runs a hollow Deployment that has opted in, and reads a Secret.
 func deployReader(s *scenario.Scenario, name, secret string) *appsv1.Deployment {
-	return s.Deploy(name, objects.Hollow(), objects.Annotated("driftmend.io/revisions", "true"), objects.EnvFromSecret(secret))
+	optedIn := objects.Annotated("driftmend.io/revisions", "true")
+	return s.Deploy(name, objects.Hollow(), optedIn, objects.EnvFromSecret(secret))
 }
 
 func password(value string) objects.Data { return objects.Data{"PASSWORD": value} }

@@ -42,7 +42,10 @@ func rolesStillSuffice(t *testing.T, commit string) {
 			release := releaseOf(t, i.Scenario, commit).Program
 			reader, writer := grant(t, i, release, "reader", "--read-only"), grant(t, i, release, "writer")
 
-			for _, build := range []struct{ name, program string }{{"the release", release}, {"today's driftmend", i.Cluster.Program(scenario.Driftmend)}} {
+			for _, build := range []struct{ name, program string }{
+				{"the release", release},
+				{"today's driftmend", i.Cluster.Program(scenario.Driftmend)},
+			} {
 				run := func(user cluster.User, command string) outcome {
 					result := i.RunWith(scenario.RunOptions{Program: build.program, User: user}, i.config, command)
 					return outcome{result.ExitCode, result.Finding(i.check, i.subject).Status}

@@ -41,10 +41,12 @@ func valuesSchema() ([]byte, error) {
 	// The other keywords say nothing about a text, such as --set-file gives.
 	config["type"] = json.RawMessage(`["object", "string", "null"]`)
 
-	if properties["config"], err = json.Marshal(config); err != nil {
+	properties["config"], err = json.Marshal(config)
+	if err != nil {
 		return nil, err
 	}
-	if schema["properties"], err = json.Marshal(properties); err != nil {
+	schema["properties"], err = json.Marshal(properties)
+	if err != nil {
 		return nil, err
 	}
 	content, err := json.MarshalIndent(schema, "", "  ")

@@ -79,7 +79,8 @@ func (b build) execute(ctx context.Context, env []string, program string, args .
 	cmd := exec.CommandContext(ctx, program, args...)
 	cmd.Dir = b.root
 	// The builder's own Go settings must not decide where the binary can run.
-	cmd.Env = slices.Concat(os.Environ(), []string{"CGO_ENABLED=0", "GOAMD64=v1", "GOARM64=v8.0", "GOFLAGS=-mod=readonly", "GOWORK=off"}, env)
+	portable := []string{"CGO_ENABLED=0", "GOAMD64=v1", "GOARM64=v8.0", "GOFLAGS=-mod=readonly", "GOWORK=off"}
+	cmd.Env = slices.Concat(os.Environ(), portable, env)
 	output, err := cmd.CombinedOutput()
 	if err != nil {
 		return "", fmt.Errorf("%s %s: %w\n%s", program, args[0], err, bytes.TrimSpace(output))
@@ -96,8 +97,9 @@ func (b build) compile(ctx context.Context, p platform) (binary []byte, err erro
 	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
 
 	path := filepath.Join(dir, "driftmend")
-	if _, err := b.execute(ctx, p.env(), "go", "build", "-o", path, "-buildvcs=false", "-trimpath="+strconv.FormatBool(b.trimpath),
-		"-ldflags=-s -w -X "+versionVariable+"="+b.version, mainPackage); err != nil {
+	_, err = b.execute(ctx, p.env(), "go", "build", "-o", path, "-buildvcs=false",
+		"-trimpath="+strconv.FormatBool(b.trimpath), "-ldflags=-s -w -X "+versionVariable+"="+b.version, mainPackage)
+	if err != nil {
 		return nil, fmt.Errorf("compile for %s: %w", p, err)
 	}
 	return os.ReadFile(path)

@@ -39,16 +39,23 @@ func (b build) packageChart(ctx context.Context, dir, imageRepository string) (f
 		}
 		if f.name == valuesFile && imageRepository != archivedRepository {
 			if !defaultRepository.Match(f.content) {
-				return file{}, fmt.Errorf("%s/%s: image.repository is no longer %s, so it cannot be replaced", chartDir, valuesFile, archivedRepository)
+				return file{}, fmt.Errorf("%s/%s: image.repository is no longer %s, so it cannot be replaced",
+					chartDir, valuesFile, archivedRepository)
 			}
 			f.content = defaultRepository.ReplaceAllLiteral(f.content, fmt.Appendf(nil, "  repository: %q", imageRepository))
 		}
 		target := filepath.Join(copied, f.name)
-		if err := errors.Join(os.MkdirAll(filepath.Dir(target), 0o755), os.WriteFile(target, f.content, 0o644), os.Chtimes(target, modified, modified)); err != nil {
+		err := errors.Join(
+			os.MkdirAll(filepath.Dir(target), 0o755),
+			os.WriteFile(target, f.content, 0o644),
+			os.Chtimes(target, modified, modified),
+		)
+		if err != nil {
 			return file{}, err
 		}
 	}
-	if _, err := b.execute(ctx, nil, "helm", "package", copied, "--version", b.version, "--app-version", b.version, "--destination", dir); err != nil {
+	args := []string{"package", copied, "--version", b.version, "--app-version", b.version, "--destination", dir}
+	if _, err := b.execute(ctx, nil, "helm", args...); err != nil {
 		return file{}, err
 	}
 	content, err := os.ReadFile(filepath.Join(dir, b.chartName()))

@@ -60,7 +60,8 @@ func (b build) pushImage(ctx context.Context, repository name.Repository) (name.
 		return name.Digest{}, err
 	}
 	index, tag := b.index(images), repository.Tag(b.version)
-	if err := remote.WriteIndex(tag, index, remote.WithContext(ctx), remote.WithAuthFromKeychain(authn.DefaultKeychain)); err != nil {
+	auth := remote.WithAuthFromKeychain(authn.DefaultKeychain)
+	if err := remote.WriteIndex(tag, index, remote.WithContext(ctx), auth); err != nil {
 		return name.Digest{}, fmt.Errorf("push %s: %w", tag, err)
 	}
 	digest, err := index.Digest()
@@ -95,16 +96,20 @@ func (b build) imageFor(ctx context.Context, p platform) (v1.Image, error) {
 	if err != nil {
 		return nil, err
 	}
-	layer, err := tarball.LayerFromOpener(func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(compressed)), nil },
-		tarball.WithMediaType(types.OCILayer))
+	open := func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(compressed)), nil }
+	layer, err := tarball.LayerFromOpener(open, tarball.WithMediaType(types.OCILayer))
 	if err != nil {
 		return nil, err
 	}
-	base, err := mutate.ConfigFile(mutate.ConfigMediaType(mutate.MediaType(empty.Image, types.OCIManifestSchema1), types.OCIConfigJSON), &v1.ConfigFile{
+	scratch := mutate.ConfigMediaType(mutate.MediaType(empty.Image, types.OCIManifestSchema1), types.OCIConfigJSON)
+	base, err := mutate.ConfigFile(scratch, &v1.ConfigFile{
 		OS: p.os, Architecture: p.arch, Created: v1.Time{Time: modified}, RootFS: v1.RootFS{Type: "layers"},
 		Config: v1.Config{
 			Entrypoint: []string{"/driftmend"}, User: user,
-			Labels: map[string]string{"org.opencontainers.image.title": "driftmend", "org.opencontainers.image.version": b.version},
+			Labels: map[string]string{
+				"org.opencontainers.image.title":   "driftmend",
+				"org.opencontainers.image.version": b.version,
+			},
 		},
 	})
 	if err != nil {
@@ -119,7 +124,8 @@ func (b build) imageFor(ctx context.Context, p platform) (v1.Image, error) {
 func (b build) index(images []v1.Image) v1.ImageIndex {
 	var entries []mutate.IndexAddendum
 	for i, p := range b.platforms {
-		entries = append(entries, mutate.IndexAddendum{Add: images[i], Descriptor: v1.Descriptor{Platform: &v1.Platform{OS: p.os, Architecture: p.arch}}})
+		descriptor := v1.Descriptor{Platform: &v1.Platform{OS: p.os, Architecture: p.arch}}
+		entries = append(entries, mutate.IndexAddendum{Add: images[i], Descriptor: descriptor})
 	}
 	return mutate.AppendManifests(empty.Index, entries...)
 }
@@ -161,7 +167,8 @@ func layoutOf(index v1.ImageIndex, reference string) (files []file, err error) {
 	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
 	_, tag, _ := strings.Cut(reference, ":")
 	names := map[string]string{"io.containerd.image.name": reference, "org.opencontainers.image.ref.name": tag}
-	if _, err := layout.Write(dir, mutate.AppendManifests(empty.Index, mutate.IndexAddendum{Add: index, Descriptor: v1.Descriptor{Annotations: names}})); err != nil {
+	named := mutate.IndexAddendum{Add: index, Descriptor: v1.Descriptor{Annotations: names}}
+	if _, err := layout.Write(dir, mutate.AppendManifests(empty.Index, named)); err != nil {
 		return nil, err
 	}
 	return readTree(os.DirFS(dir))
@@ -174,7 +181,9 @@ func dockerManifest(image v1.Image, reference string) (file, error) {
 		return file{}, err
 	}
 	blob := func(d v1.Descriptor) string { return path.Join("blobs", d.Digest.Algorithm, d.Digest.Hex) }
-	content, err := json.Marshal(tarball.Manifest{{Config: blob(manifest.Config), Layers: []string{blob(manifest.Layers[0])}, RepoTags: []string{reference}}})
+	content, err := json.Marshal(tarball.Manifest{{
+		Config: blob(manifest.Config), Layers: []string{blob(manifest.Layers[0])}, RepoTags: []string{reference},
+	}})
 	return file{name: "manifest.json", content: content}, err
 }
 

@@ -45,7 +45,8 @@ func run(ctx context.Context, root string, args []string, report io.Writer) erro
 	switch args[0] {
 	case "image":
 		b.platforms = imagePlatforms
-		flags.StringVar(&repository, "push", "", "push to this `repository`, such as registry.example.com/driftmend, and write no archive")
+		flags.StringVar(&repository, "push", "",
+			"push to this `repository`, such as registry.example.com/driftmend, and write no archive")
 		command = func() error { return b.image(ctx, repository) }
 	case "release":
 		flags.Func("download-url", downloadURLUsage, b.setDownloadURL)
@@ -68,7 +69,8 @@ func run(ctx context.Context, root string, args []string, report io.Writer) erro
 
 	if b.version == "" {
 		var err error
-		if b.version, err = appVersion(root); err != nil {
+		b.version, err = appVersion(root)
+		if err != nil {
 			return err
 		}
 	}

@@ -152,11 +152,12 @@ func TestMissingToolsAreNamed(t *testing.T) {
 }
 
 func TestPlatformsChooseTheTargetsAndTheKrewManifest(t *testing.T) {
+	all := []string{"linux_amd64", "linux_arm64", "darwin_amd64", "darwin_arm64", "windows_amd64"}
 	for list, want := range map[string]struct {
 		targets []string
 		krew    bool
 	}{
-		"":                        {[]string{"linux_amd64", "linux_arm64", "darwin_amd64", "darwin_arm64", "windows_amd64"}, true},
+		"":                        {all, true},
 		"linux/s390x,linux/arm64": {[]string{"linux_s390x", "linux_arm64"}, true},
 		"freebsd/amd64":           {[]string{"freebsd_amd64"}, false},
 	} {

@@ -125,7 +125,8 @@ func (b build) pushChart(ctx context.Context, imageRepository name.Repository) (
 	}
 	args := []string{"push", path, "oci://" + imageRepository.String() + "/charts"}
 	// The image's client and cosign speak plain HTTP to a registry on this machine. Helm must be told to.
-	if host := (&url.URL{Host: imageRepository.RegistryStr()}).Hostname(); host == "localhost" || net.ParseIP(host).IsLoopback() {
+	host := (&url.URL{Host: imageRepository.RegistryStr()}).Hostname()
+	if host == "localhost" || net.ParseIP(host).IsLoopback() {
 		args = append(args, "--plain-http")
 	}
 	output, err := b.execute(ctx, nil, "helm", args...)

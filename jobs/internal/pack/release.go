@@ -83,11 +83,13 @@ func (b build) releaseFiles(ctx context.Context, imageRepository string) (files 
 		// GoReleaser uses no token here, but stops if it finds those of two forges.
 		"GORELEASER_FORCE_TOKEN=github",
 	}
-	if _, err := b.execute(ctx, env, "goreleaser", "release", "--snapshot", "--timeout=2h", "--config", config); err != nil {
+	_, err = b.execute(ctx, env, "goreleaser", "release", "--snapshot", "--timeout=2h", "--config", config)
+	if err != nil {
 		return nil, err
 	}
 
-	if files, err = readChecksummed(dist, chart); err != nil || !b.hasKrewPlatform() {
+	files, err = readChecksummed(dist, chart)
+	if err != nil || !b.hasKrewPlatform() {
 		return files, err
 	}
 	manifest, err := os.ReadFile(filepath.Join(dist, "krew", "driftmend.yaml"))
@@ -114,7 +116,8 @@ func (b build) writeGoreleaserConfig(path, dist string) error {
 	if !b.hasKrewPlatform() {
 		delete(config, "krews")
 	}
-	if content, err = yaml.Marshal(config); err != nil {
+	content, err = yaml.Marshal(config)
+	if err != nil {
 		return err
 	}
 	return os.WriteFile(path, content, 0o644)

@@ -66,7 +66,8 @@ type Revisions struct {
 type Compat struct {
 	// Reloader honours Stakater Reloader's annotations.
 	Reloader bool `json:"reloader,omitempty"`
-	// ReloaderAutoAll also opts in every workload that Reloader's annotations do not opt out, as its --auto-reload-all does.
+	// ReloaderAutoAll also opts in every workload that Reloader's annotations do not opt out,
+	// as its --auto-reload-all does.
 	ReloaderAutoAll bool `json:"reloaderAutoAll,omitempty"`
 	// Wave honours Wave's annotations.
 	Wave bool `json:"wave,omitempty"`
@@ -90,26 +91,33 @@ type NamespacePattern string
 func (p *NamespacePattern) UnmarshalText(text []byte) error {
 	*p = NamespacePattern(text)
 	if checks.ValidateNamespace(strings.ReplaceAll(string(text), "*", "x")) != nil {
-		return fmt.Errorf("%.80q matches no namespace: use at most 63 lower-case letters, digits and '-', and * for any text", text)
+		return fmt.Errorf("%.80q matches no namespace: "+
+			"use at most 63 lower-case letters, digits and '-', and * for any text", text)
 	}
 	return nil
 }
 
 // Default returns the config that holds where a file says nothing.
 func Default() Config {
-	return Config{Audit: true, Revisions: Revisions{Enabled: true, Track: revision.TrackContent}, Restarts: runner.DefaultRestartPolicy()}
+	return Config{
+		Audit:     true,
+		Revisions: Revisions{Enabled: true, Track: revision.TrackContent},
+		Restarts:  runner.DefaultRestartPolicy(),
+	}
 }
 
 // Validate implements checks.Validator.
 func (c Config) Validate() (problems []checks.Problem) {
 	if c.APIVersion != "" && c.APIVersion != runner.APIVersion {
-		problems = append(problems, checks.Problem{Key: "apiVersion", Message: fmt.Sprintf("%q is not %s", c.APIVersion, runner.APIVersion)})
+		message := fmt.Sprintf("%q is not %s", c.APIVersion, runner.APIVersion)
+		problems = append(problems, checks.Problem{Key: "apiVersion", Message: message})
 	}
 	if c.Kind != "" && !strings.EqualFold(c.Kind, Kind) {
 		problems = append(problems, checks.Problem{Key: "kind", Message: fmt.Sprintf("%q is not %s", c.Kind, Kind)})
 	}
 	if len(c.ExcludeNamespaces) > 0 && len(c.Scope(nil).Searched()) == 0 {
-		problems = append(problems, checks.Problem{Key: "excludeNamespaces", Message: "it leaves none of those under namespaces"})
+		const message = "it leaves none of those under namespaces"
+		problems = append(problems, checks.Problem{Key: "excludeNamespaces", Message: message})
 	}
 	for _, fault := range cabundle.ValidateIssuing(c.CABundles, c.Restarts.Settle+c.Restarts.Deadline) {
 		problems = append(problems, checks.Problem{Key: "caBundles", Message: fault})
@@ -160,8 +168,8 @@ func (c Config) Checks(in Invocation) []checks.Check {
 	}
 	all := []checks.Check{
 		cabundle.New(cabundle.Options{
-			Bundles: c.CABundles, Audit: c.Audit, StrictAudit: in.StrictAudit, Thorough: in.Thorough, CertManager: c.Compat.CertManager,
-			OwnNamespace: cmp.Or(in.OwnNamespace, in.StateNamespace), Probed: probed,
+			Bundles: c.CABundles, Audit: c.Audit, StrictAudit: in.StrictAudit, Thorough: in.Thorough,
+			CertManager: c.Compat.CertManager, OwnNamespace: cmp.Or(in.OwnNamespace, in.StateNamespace), Probed: probed,
 		}),
 		apiready.NewWithWebhooks(c.APIs, c.Webhooks),
 		sidecar.New(c.Sidecars),

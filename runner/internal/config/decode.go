@@ -55,7 +55,8 @@ func isNull(node *yaml.Node) bool { return resolve(node).ShortTag() == "!!null" 
 
 func (d *decoder) decode(node *yaml.Node, path string, into reflect.Value) {
 	// A long text counts for more, since it may be compiled at every use.
-	if d.values += 1 + len(resolve(node).Value)/16; d.exhausted() {
+	d.values += 1 + len(resolve(node).Value)/16
+	if d.exhausted() {
 		return
 	}
 	node = resolve(node)
@@ -76,7 +77,8 @@ func (d *decoder) decode(node *yaml.Node, path string, into reflect.Value) {
 			into.SetLen(i + 1)
 			d.decode(node.Content[i], fmt.Sprintf("%s[%d]", path, i), into.Index(i))
 		}
-	case IsSection(into.Type()) || IsManifest(into.Type()) || into.Kind() == reflect.Slice || node.Kind != yaml.ScalarNode || isNull(node):
+	case IsSection(into.Type()) || IsManifest(into.Type()) || into.Kind() == reflect.Slice ||
+		node.Kind != yaml.ScalarNode || isNull(node):
 		d.fault(node, path, fmt.Sprintf("expected %s, found %s", expected(into.Type()), found(node)))
 	default:
 		if err := d.scalar(node, path, into); err != nil {
@@ -93,7 +95,8 @@ func KeyOf(field reflect.StructField) (key string, required bool) {
 
 // IsSection reports whether a type is written as keys with values.
 func IsSection(t reflect.Type) bool {
-	return t.Kind() == reflect.Struct && !IsManifest(t) && !reflect.PointerTo(t).Implements(reflect.TypeFor[encoding.TextUnmarshaler]())
+	isText := reflect.PointerTo(t).Implements(reflect.TypeFor[encoding.TextUnmarshaler]())
+	return t.Kind() == reflect.Struct && !IsManifest(t) && !isText
 }
 
 func (d *decoder) scalar(node *yaml.Node, path string, into reflect.Value) error {
@@ -120,9 +123,10 @@ func (d *decoder) scalar(node *yaml.Node, path string, into reflect.Value) error
 		}
 	case *time.Duration:
 		duration, err := checks.ParseDuration(node.Value)
-		if *target = duration; err != nil || duration < 0 {
+		if err != nil || duration < 0 {
 			return wrongType
 		}
+		*target = duration
 	default:
 		// Programs that hold every number as a float write 20 as 20.0.
 		number, err := strconv.ParseInt(strings.TrimSuffix(node.Value, ".0"), 10, into.Type().Bits())
@@ -175,7 +179,8 @@ type pair struct{ key, value *yaml.Node }
 
 // pairs returns a mapping's own keys, then those that it merges and does not override.
 func (d *decoder) pairs(node *yaml.Node, path string, depth int) (all []pair) {
-	if d.values += len(node.Content); depth > maxMergeDepth {
+	d.values += len(node.Content)
+	if depth > maxMergeDepth {
 		d.values += maxValues
 	}
 	lines := map[string]int{}
@@ -194,7 +199,8 @@ func (d *decoder) pairs(node *yaml.Node, path string, depth int) (all []pair) {
 		}
 	}
 	for _, other := range merged {
-		if d.values++; resolve(other).Kind != yaml.MappingNode {
+		d.values++
+		if resolve(other).Kind != yaml.MappingNode {
 			d.fault(other, path, "<< merges keys with values, found "+found(resolve(other)))
 			continue
 		}
@@ -213,7 +219,8 @@ func (d *decoder) section(node *yaml.Node, path string, into reflect.Value) {
 	var names, required []string
 	for field := range into.Type().Fields() {
 		name, isRequired := KeyOf(field)
-		if names = append(names, name); isRequired {
+		names = append(names, name)
+		if isRequired {
 			required = append(required, name)
 		}
 	}
@@ -226,7 +233,8 @@ func (d *decoder) section(node *yaml.Node, path string, into reflect.Value) {
 		name, before := p.key.Value, len(d.faults)
 		i := slices.Index(names, name)
 		if i < 0 {
-			d.fault(p.key, path, "unknown key "+found(&yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: name})+Suggest(name, names))
+			quoted := found(&yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: name})
+			d.fault(p.key, path, "unknown key "+quoted+Suggest(name, names))
 			faulty[""] = true
 			continue
 		}

@@ -49,7 +49,8 @@ func checkItemCount(data []byte) error {
 		}
 	}
 	if items > maxItems {
-		return fmt.Errorf("it has %d keys, list items and comments, counted by their punctuation, and the limit is %d: divide it between several configs", items, maxItems)
+		return fmt.Errorf("it has %d keys, list items and comments, counted by their punctuation, "+
+			"and the limit is %d: divide it between several configs", items, maxItems)
 	}
 	return nil
 }
@@ -68,7 +69,8 @@ func (d *decoder) countPattern(text string) error {
 		d.patternSize += compiledSize(parsed)
 	}
 	if d.patternSize > maxPatternSize {
-		return fmt.Errorf("with this one, the regular expressions exceed %d characters in all, where x{100} counts as 100", maxPatternSize)
+		return fmt.Errorf("with this one, the regular expressions exceed %d characters in all, "+
+			"where x{100} counts as 100", maxPatternSize)
 	}
 	return nil
 }

@@ -16,25 +16,32 @@ func filled(head, item, tail string) string {
 }
 
 const (
-	probeHead    = "sidecars: [{workload: a/ds/b, container: c, expect: ["
-	objectHead   = "webhooks: [{target: crd/a, probe: {resource: a, object: {apiVersion: v1, kind: A, metadata: {name: a}, spec: "
+	probeHead  = "sidecars: [{workload: a/ds/b, container: c, expect: ["
+	objectHead = "webhooks: [{target: crd/a, probe: {resource: a, " +
+		"object: {apiVersion: v1, kind: A, metadata: {name: a}, spec: "
 	objectTail   = "}}}]"
 	tooManyItems = "and the limit is 300000"
 )
 
 func TestDenseConfigIsRefusedByTheTrueLimitInLittleMemory(t *testing.T) {
 	for name, test := range map[string]struct{ text, want string }{
-		"a flow list":              {filled("namespaces: [", "a,", "a]"), tooManyItems},
-		"a flow mapping":           {filled("{", "a,", "a}"), tooManyItems},
-		"a block list":             {filled("sidecars:\n", "-\n", ""), tooManyItems},
-		"Unicode line breaks":      {filled("sidecars:\n", "-\u0085", ""), tooManyItems},
-		"a block mapping":          {filled("", "a:\n", ""), tooManyItems},
-		"explicit keys":            {filled("", "?\n", ""), tooManyItems},
-		"nested lists":             {filled("[", strings.Repeat("[", 50)+strings.Repeat("]", 50)+",", "]"), tooManyItems},
-		"JSON":                     {filled(`{"namespaces":[`, `"a",`, `"a"]}`), tooManyItems},
-		"a long pattern":           {filled(probeHead+"{log: {}, matches: '", "(a|b)*", "'}]}]"), "and the limit is 16384"},
-		"a pattern that repeats":   {probeHead + "{log: {}, matches: '" + strings.Repeat("a{1000}", 2000) + "'}, {log: {}, matches: b}]}]", "exceed 500000 characters in all"},
-		"a deeply nested manifest": {objectHead + strings.Repeat("[", 200) + strings.Repeat("]", 200) + objectTail, "nested more than 100 levels deep"},
+		"a flow list":         {filled("namespaces: [", "a,", "a]"), tooManyItems},
+		"a flow mapping":      {filled("{", "a,", "a}"), tooManyItems},
+		"a block list":        {filled("sidecars:\n", "-\n", ""), tooManyItems},
+		"Unicode line breaks": {filled("sidecars:\n", "-\u0085", ""), tooManyItems},
+		"a block mapping":     {filled("", "a:\n", ""), tooManyItems},
+		"explicit keys":       {filled("", "?\n", ""), tooManyItems},
+		"nested lists":        {filled("[", strings.Repeat("[", 50)+strings.Repeat("]", 50)+",", "]"), tooManyItems},
+		"JSON":                {filled(`{"namespaces":[`, `"a",`, `"a"]}`), tooManyItems},
+		"a long pattern":      {filled(probeHead+"{log: {}, matches: '", "(a|b)*", "'}]}]"), "and the limit is 16384"},
+		"a pattern that repeats": {
+			probeHead + "{log: {}, matches: '" + strings.Repeat("a{1000}", 2000) + "'}, {log: {}, matches: b}]}]",
+			"exceed 500000 characters in all",
+		},
+		"a deeply nested manifest": {
+			objectHead + strings.Repeat("[", 200) + strings.Repeat("]", 200) + objectTail,
+			"nested more than 100 levels deep",
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			var before, after runtime.MemStats
@@ -64,7 +71,8 @@ func TestLargeRealisticConfigLoads(t *testing.T) {
 	text.WriteString("caBundles:\n")
 	bundles := 0
 	for ; text.Len() < MaxSize-200; bundles++ {
-		fmt.Fprintf(&text, "  - target: validatingwebhookconfiguration/policy-%d\n    secret: team-%[1]d/policy-tls\n    restartStale: true\n", bundles)
+		fmt.Fprintf(&text, "  - target: validatingwebhookconfiguration/policy-%d\n", bundles)
+		fmt.Fprintf(&text, "    secret: team-%d/policy-tls\n    restartStale: true\n", bundles)
 	}
 	assert.Len(t, parse(t, text.String()).CABundles, bundles)
 }
@@ -74,7 +82,15 @@ func TestLimitOnExpansionSparesAConfigWithNoAlias(t *testing.T) {
 	for i := range maxValues/3 + 1 {
 		fmt.Fprintf(&keys, "\n        k%d: v", i)
 	}
-	parse(t, "webhooks:\n- target: crd/a\n  probe:\n    resource: a\n    object:\n      apiVersion: v1\n      kind: A\n      metadata: {name: a}\n      data:"+keys.String())
+	parse(t, `webhooks:
+- target: crd/a
+  probe:
+    resource: a
+    object:
+      apiVersion: v1
+      kind: A
+      metadata: {name: a}
+      data:`+keys.String())
 }
 
 func TestReportEndsAfterAHundredErrors(t *testing.T) {

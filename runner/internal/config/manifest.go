@@ -27,7 +27,8 @@ func (d *decoder) manifest(node *yaml.Node, path string, into json.Unmarshaler) 
 // toJSON keeps a date as the text that it is, as kubectl does, and counts values as decode does.
 func (d *decoder) toJSON(node *yaml.Node, path string, depth int) json.RawMessage {
 	node = resolve(node)
-	if d.values += 1 + len(node.Value)/16; depth > maxManifestDepth {
+	d.values += 1 + len(node.Value)/16
+	if depth > maxManifestDepth {
 		// An alias that holds itself is the likely cause, if there is any alias.
 		d.values += maxValues
 		d.fault(node, path, fmt.Sprintf("the object is nested more than %d levels deep", maxManifestDepth))

@@ -40,7 +40,8 @@ type Fault struct {
 func (e *Error) Error() string {
 	lines := make([]string, len(e.Faults))
 	for i, fault := range e.Faults {
-		lines[i] = fmt.Sprintf("%s: line %d: %s", e.Source, fault.Line, strings.TrimPrefix(fault.Path+": "+fault.Message, ": "))
+		text := strings.TrimPrefix(fault.Path+": "+fault.Message, ": ")
+		lines[i] = fmt.Sprintf("%s: line %d: %s", e.Source, fault.Line, text)
 	}
 	if e.More {
 		lines = append(lines, fmt.Sprintf("%s: there are more errors than these %d", e.Source, len(e.Faults)))
@@ -75,7 +76,8 @@ func Parse(name string, data []byte) (Config, error) {
 		return Config{}, fmt.Errorf("%s: it expands to more than %d values: does an alias repeat itself?", name, maxValues)
 	case len(d.faults) > 0:
 		slices.SortStableFunc(d.faults, func(a, b Fault) int { return cmp.Compare(a.Line, b.Line) })
-		return Config{}, &Error{Source: name, Faults: d.faults[:min(len(d.faults), maxFaults)], More: len(d.faults) > maxFaults}
+		shown := d.faults[:min(len(d.faults), maxFaults)]
+		return Config{}, &Error{Source: name, Faults: shown, More: len(d.faults) > maxFaults}
 	}
 	return config, nil
 }
@@ -85,7 +87,8 @@ func parseDocument(data []byte) (document *yaml.Node, err error) {
 	if len(data) > MaxSize {
 		return nil, errors.New("it is larger than 4 MiB")
 	}
-	if data, err = toUTF8(data); err != nil {
+	data, err = toUTF8(data)
+	if err != nil {
 		return nil, err
 	}
 	if err := checkItemCount(data); err != nil {

@@ -42,7 +42,8 @@ func TestValuesReachTheirFields(t *testing.T) {
 	assert.Equal(t, []string{"shop", "kube-system"}, config.Scope(nil).Namespaces)
 	assert.False(t, config.Audit)
 	assert.Equal(t, checks.HolderRef{Kind: checks.CRD, Name: "widgets.example.com"}, config.CABundles[1].Target)
-	assert.Equal(t, &checks.SecretRef{Kind: checks.Secret, Namespace: "kube-system", Name: "metrics-tls"}, config.CABundles[0].Secret)
+	secret := &checks.SecretRef{Kind: checks.Secret, Namespace: "kube-system", Name: "metrics-tls"}
+	assert.Equal(t, secret, config.CABundles[0].Secret)
 	assert.Equal(t, []string{"kill", "-HUP", "1"}, config.Sidecars[0].Repair[1].Exec)
 	assert.NotNil(t, config.Sidecars[0].Repair[2].Evict)
 	assert.Zero(t, config.Restarts.MaxConcurrent, "0 is a value, not an absence")
@@ -98,13 +99,18 @@ func TestSpellingsMeanTheSame(t *testing.T) {
 		{"namespaces: [%s]", "shop", []string{"namespace/shop", "ns/shop"}},
 		{"namespaces: [%s]", `"2024"`, []string{"2024"}},
 		{"apis: [{apiService: %s}]", "v1.a.io", []string{"apiservice.apiregistration.k8s.io/v1.a.io", "APIService/v1.a.io"}},
-		{bundle, "crd/a.b", []string{"CRDs/a.b", "CustomResourceDefinition/a.b", "customresourcedefinition.apiextensions.k8s.io/a.b"}},
+		{bundle, "crd/a.b", []string{
+			"CRDs/a.b", "CustomResourceDefinition/a.b", "customresourcedefinition.apiextensions.k8s.io/a.b",
+		}},
 		{bundle, "mutatingwebhookconfiguration/a", []string{"mutatingwebhookconfigurations.admissionregistration.k8s.io/a"}},
 		{secret, "shop/tls", []string{"shop/secret/tls", "shop/Secrets/tls"}},
-		{sidecar, "a/deployment/b", []string{"a/deploy/b", "a/Deployments/b", "a/deployment.apps/b", "a/deployments.v1.apps/b"}},
+		{sidecar, "a/deployment/b", []string{
+			"a/deploy/b", "a/Deployments/b", "a/deployment.apps/b", "a/deployments.v1.apps/b",
+		}},
 		{sidecar, "a/statefulset/b", []string{"a/sts/b", "a/STATEFULSET/b"}},
 		{"sidecars: [{workload: a/ds/b, container: c, repair: [%s]}]", "{evict: {}}", []string{"{evict: }"}},
-		{"caBundles: [%s]", "{target: crd/a, secret: a/b, optional: true}, {target: crd/b, secret: a/b, optional: true}", []string{
+		{"caBundles: [%s]", "{target: crd/a, secret: a/b, optional: true}, " +
+			"{target: crd/b, secret: a/b, optional: true}", []string{
 			"&first {target: crd/a, secret: a/b, optional: true}, {<<: *first, target: crd/b}",
 			"&first {target: crd/a, secret: a/b, optional: true}, {target: crd/b, <<: [*first, {optional: false}]}",
 			"{target: crd/a, secret: &tls a/b, optional: &yes true}, {target: crd/b, secret: *tls, optional: *yes}",
@@ -125,62 +131,75 @@ func TestErrorNamesTheCause(t *testing.T) {
 	probe := func(keys string) string {
 		return "webhooks:\n- target: validatingwebhookconfiguration/a\n  probe: {" + keys + "}"
 	}
-	for text, want := range map[string]string{
-		"cabundles: []":                                                `line 1: unknown key "cabundles"; did you mean "caBundles"?`,
-		"compat: {flux: true}":                                         `compat: unknown key "flux"; expected one of reloader, reloaderAutoAll, wave, certManager`,
-		"audit: true\naudit: false":                                    `line 2: the key "audit" is already set in line 1`,
-		"audit: 'false'":                                               `audit: expected true or false, found the quoted text "false"`,
-		"namespaces: shop":                                             `namespaces: expected a list, found "shop"`,
-		"namespaces: [Shop]":                                           `"Shop" is not a namespace name`,
-		"namespaces:\n  -\n":                                           `namespaces[0]: expected text, found nothing`,
-		"- audit":                                                      `expected keys with values, found a list`,
-		"apiVersion: v1":                                               `"v1" is not driftmend.io/v1`,
-		"restarts: {soak: 10}":                                         `expected a duration such as 30s, 10m, 2h or 365d, found "10"`,
-		"restarts: {soak: -1s}":                                        `expected a duration`,
-		"restarts: {deadline: 0s}":                                     `restarts.deadline: must be longer than 0s`,
-		"restarts: {maxPerRun: 010}":                                   `010 is octal to some YAML readers`,
-		"restarts: {maxPerRun: 1.5}":                                   `expected a whole number from 0 up, found "1.5"`,
-		"restarts: {maxPerRun: 99999999999999999999}":                  `expected a whole number`,
-		"revisions: {selector: {tier: web}}":                           `expected a selector such as tier=web,env!=test, found keys with values`,
-		"presets: [{name: kapp-controler}]":                            `did you mean "kapp-controller"?`,
-		"caBundles: [{secret: a/b}]":                                   `caBundles[0]: the key "target" is required`,
-		"caBundles: [{target: crd/a}]":                                 `needs a source of trust`,
-		"caBundles: [{target: pod/a, secret: a/b}]":                    `the kind "pod" is not one of apiservice,`,
-		"caBundles: [{target: crd/a, secret: tls}]":                    `"tls" is not of the form NAMESPACE/NAME`,
-		"caBundles: [{target: crd/a, secret: secret/tls}]":             `"secret/tls" has a kind where the namespace belongs`,
-		"apis: [{apiService: a, workload: deployment.apps/b}]":         `is not of the form NAMESPACE/KIND/NAME`,
-		window("0 0 30 2 *"):                                           `names a date that never comes`,
-		window("0 0 * * 7"):                                            `write Sunday as 0 or SUN`,
-		window("TZ=UTC"):                                               `cannot name a time zone`,
-		"audit: true\n---\naudit: false":                               `line 3: a second document begins`,
-		"compat:\n\twave: true":                                        `line 2 is indented with a tab`,
-		"```yaml\naudit: true\n```":                                    `line 1 has a Markdown fence`,
-		"kind:\u00a0Config\naudit: true":                               `line 1 has a no-break space`,
-		"{\n  // why\n  \"audit\": true\n}":                            `line 2 has a comment that neither YAML nor JSON knows`,
-		"caBundles:\n- target: crd/a\n  secret: a/b\n  ca: a/b":        `line 4: caBundles[0].ca: "a/b" is not of the form NAMESPACE/KIND/NAME`,
-		"caBundles: [{target: crd/a, ca: a/deploy/b}]":                 `is not one of secret, configmap`,
-		"caBundles: [{target: crd/a, ca: a/cm/b, servedBy: a/ds/b}]":   `ca: cannot stand beside servedBy`,
-		"caBundles: [{target: crd/a, ca: a/cm/b, restartStale: true}]": `restartStale: needs a secret`,
-		"webhooks:\n- target: apiservice/v1.a.io":                      `line 2: webhooks[0].target: an APIService is no webhook`,
-		probe("resource: pods, object: " + pod + ", expect: refused"):  `line 3: webhooks[0].probe.expect: "refused" is not one of allowed, denied, mutated`,
-		probe("resource: pods, object: " + pod + ", expect: mutated"):  `needs a mutatingwebhookconfiguration`,
-		probe("resource: pods, object: " + pod + ", changes: spec"):    `changes: needs expect: mutated`,
-		probe("resource: ../pods, object: " + pod):                     `"../pods" is not a plural name`,
-		probe("resource: pods"):                                        `the key "object" is required`,
-		probe("resource: pods, object: pod.yaml"):                      `probe.object: expected keys with values`,
-		probe("resource: pods, object: {kind: Pod}"):                   `needs an apiVersion`,
-		probe("resource: pods, object: {apiVersion: v1, kind: Pod}"):   `needs metadata.name`,
-		probe("resource: pods, object: {apiVersion: v1, kind: Pod, metadata: {name: a, namespace: ..}}"): `".." is not a namespace name`,
-		probe("resource: pods, object: {spec: {x: .inf}}"):                                               `probe.object.spec.x: ".inf" has no form in JSON`,
-		"namespaces: [kube-system]\nexcludeNamespaces: [kube-*]":                                         `line 2: excludeNamespaces: it leaves none of those under namespaces`,
-		"excludeNamespaces: ['^kube-.*']":                                                                `excludeNamespaces[0]: "^kube-.*" matches no namespace`,
-		"namespaceSelector: ''":                                                                          `namespaceSelector: the selector is blank`,
-		"namespaceSelector: {team: shop}":                                                                `namespaceSelector: expected a selector such as tier=web`,
-		"audit: *nowhere":                                                                                `unknown anchor 'nowhere'`,
-		encode(t, charmap.Windows1252, "audit: true\n# Grüße"):                                           `line 2: it is neither UTF-8 nor UTF-16`,
+	for _, test := range []struct{ text, want string }{
+		{"cabundles: []", `line 1: unknown key "cabundles"; did you mean "caBundles"?`},
+		{"compat: {flux: true}", `compat: unknown key "flux"; expected one of reloader, reloaderAutoAll, wave, certManager`},
+		{"audit: true\naudit: false", `line 2: the key "audit" is already set in line 1`},
+		{"audit: 'false'", `audit: expected true or false, found the quoted text "false"`},
+		{"namespaces: shop", `namespaces: expected a list, found "shop"`},
+		{"namespaces: [Shop]", `"Shop" is not a namespace name`},
+		{"namespaces:\n  -\n", `namespaces[0]: expected text, found nothing`},
+		{"- audit", `expected keys with values, found a list`},
+		{"apiVersion: v1", `"v1" is not driftmend.io/v1`},
+		{"restarts: {soak: 10}", `expected a duration such as 30s, 10m, 2h or 365d, found "10"`},
+		{"restarts: {soak: -1s}", `expected a duration`},
+		{"restarts: {deadline: 0s}", `restarts.deadline: must be longer than 0s`},
+		{"restarts: {maxPerRun: 010}", `010 is octal to some YAML readers`},
+		{"restarts: {maxPerRun: 1.5}", `expected a whole number from 0 up, found "1.5"`},
+		{"restarts: {maxPerRun: 99999999999999999999}", `expected a whole number`},
+		{"revisions: {selector: {tier: web}}", `expected a selector such as tier=web,env!=test, found keys with values`},
+		{"presets: [{name: kapp-controler}]", `did you mean "kapp-controller"?`},
+		{"caBundles: [{secret: a/b}]", `caBundles[0]: the key "target" is required`},
+		{"caBundles: [{target: crd/a}]", `needs a source of trust`},
+		{"caBundles: [{target: pod/a, secret: a/b}]", `the kind "pod" is not one of apiservice,`},
+		{"caBundles: [{target: crd/a, secret: tls}]", `"tls" is not of the form NAMESPACE/NAME`},
+		{"caBundles: [{target: crd/a, secret: secret/tls}]", `"secret/tls" has a kind where the namespace belongs`},
+		{"apis: [{apiService: a, workload: deployment.apps/b}]", `is not of the form NAMESPACE/KIND/NAME`},
+		{window("0 0 30 2 *"), `names a date that never comes`},
+		{window("0 0 * * 7"), `write Sunday as 0 or SUN`},
+		{window("TZ=UTC"), `cannot name a time zone`},
+		{"audit: true\n---\naudit: false", `line 3: a second document begins`},
+		{"compat:\n\twave: true", `line 2 is indented with a tab`},
+		{"```yaml\naudit: true\n```", `line 1 has a Markdown fence`},
+		{"kind:\u00a0Config\naudit: true", `line 1 has a no-break space`},
+		{"{\n  // why\n  \"audit\": true\n}", `line 2 has a comment that neither YAML nor JSON knows`},
+		{
+			"caBundles:\n- target: crd/a\n  secret: a/b\n  ca: a/b",
+			`line 4: caBundles[0].ca: "a/b" is not of the form NAMESPACE/KIND/NAME`,
+		},
+		{"caBundles: [{target: crd/a, ca: a/deploy/b}]", `is not one of secret, configmap`},
+		{"caBundles: [{target: crd/a, ca: a/cm/b, servedBy: a/ds/b}]", `ca: cannot stand beside servedBy`},
+		{"caBundles: [{target: crd/a, ca: a/cm/b, restartStale: true}]", `restartStale: needs a secret`},
+		{"webhooks:\n- target: apiservice/v1.a.io", `line 2: webhooks[0].target: an APIService is no webhook`},
+		{
+			probe("resource: pods, object: " + pod + ", expect: refused"),
+			`line 3: webhooks[0].probe.expect: "refused" is not one of allowed, denied, mutated`,
+		},
+		{probe("resource: pods, object: " + pod + ", expect: mutated"), `needs a mutatingwebhookconfiguration`},
+		{probe("resource: pods, object: " + pod + ", changes: spec"), `changes: needs expect: mutated`},
+		{probe("resource: ../pods, object: " + pod), `"../pods" is not a plural name`},
+		{probe("resource: pods"), `the key "object" is required`},
+		{probe("resource: pods, object: pod.yaml"), `probe.object: expected keys with values`},
+		{probe("resource: pods, object: {kind: Pod}"), `needs an apiVersion`},
+		{probe("resource: pods, object: {apiVersion: v1, kind: Pod}"), `needs metadata.name`},
+		{
+			probe("resource: pods, object: {apiVersion: v1, kind: Pod, metadata: {name: a, namespace: ..}}"),
+			`".." is not a namespace name`,
+		},
+		{probe("resource: pods, object: {spec: {x: .inf}}"), `probe.object.spec.x: ".inf" has no form in JSON`},
+		{
+			"namespaces: [kube-system]\nexcludeNamespaces: [kube-*]",
+			`line 2: excludeNamespaces: it leaves none of those under namespaces`,
+		},
+		{"excludeNamespaces: ['^kube-.*']", `excludeNamespaces[0]: "^kube-.*" matches no namespace`},
+		{"namespaceSelector: ''", `namespaceSelector: the selector is blank`},
+		{"namespaceSelector: {team: shop}", `namespaceSelector: expected a selector such as tier=web`},
+		{"audit: *nowhere", `unknown anchor 'nowhere'`},
+		{encode(t, unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM), "audit: true"), `line 1 has a zero byte`},
+		{encode(t, charmap.Windows1252, "audit: true\n# Grüße"), `line 2: it is neither UTF-8 nor UTF-16`},
 	} {
-		_, err := Parse("f", []byte(text))
-		if assert.ErrorContains(t, err, want, text) {
+		_, err := Parse("f", []byte(test.text))
+		if assert.ErrorContains(t, err, test.want, test.text) {
 			assert.NotContains(t, err.Error(), "\n", "one mistake gives one error")
 		}
 	}
@@ -202,7 +221,8 @@ func TestHugeFilesAreRefused(t *testing.T) {
 		merges += fmt.Sprintf("- &m%d {<<: [*m%d%s]}\n", i+1, i, strings.Repeat(fmt.Sprintf(", *m%d", i), 9))
 	}
 	for _, text := range []string{
-		"sidecars: [&s {workload: a/ds/b, container: c, expect: [&p {exec: [&x x" + many("*x") + "]}" + many("*p") + "]}" + many("*s") + "]",
+		"sidecars: [&s {workload: a/ds/b, container: c, expect: [&p {exec: [&x x" +
+			many("*x") + "]}" + many("*p") + "]}" + many("*s") + "]",
 		"restarts: &self {<<: *self}",
 		"webhooks: [{target: crd/a, probe: {resource: a, object: &self {spec: *self}}}]",
 		merges,
@@ -221,7 +241,10 @@ func TestPresetNamedTwiceExpandsOnce(t *testing.T) {
 }
 
 func FuzzParse(f *testing.F) {
-	for _, seed := range []string{full, "{}", `{"audit": false}`, "a: &a [*a]", "restarts: &r {<<: [*r]}", "\xff\xfea\x00", "presets: [{name: kapp-controller, namespace: 1}]"} {
+	for _, seed := range []string{
+		full, "{}", `{"audit": false}`, "a: &a [*a]", "restarts: &r {<<: [*r]}", "\xff\xfea\x00",
+		"presets: [{name: kapp-controller, namespace: 1}]",
+	} {
 		f.Add([]byte(seed))
 	}
 	lineBreak := regexp.MustCompile("[\r\n\u0085\u2028\u2029]")

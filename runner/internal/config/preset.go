@@ -49,7 +49,8 @@ func (n *PresetName) UnmarshalText(text []byte) error {
 // ParsePreset reads NAME[:NAMESPACE].
 func ParsePreset(text string) (preset Preset, err error) {
 	name, namespace, qualified := strings.Cut(text, ":")
-	if err = preset.Name.UnmarshalText([]byte(name)); err == nil && qualified {
+	err = preset.Name.UnmarshalText([]byte(name))
+	if err == nil && qualified {
 		err = preset.Namespace.UnmarshalText([]byte(namespace))
 	}
 	return preset, err

@@ -28,7 +28,8 @@ func respell(path, text string) (string, error) {
 			return first + "/" + source.Name, nil
 		}
 		if first == checks.Secret.Lower() && rest != "" {
-			return "", fmt.Errorf("%.80q has a kind where the namespace belongs: write NAMESPACE/NAME, or secret/secret/NAME if the namespace is called secret", text)
+			return "", fmt.Errorf("%.80q has a kind where the namespace belongs: "+
+				"write NAMESPACE/NAME, or secret/secret/NAME if the namespace is called secret", text)
 		}
 	}
 	return text, nil

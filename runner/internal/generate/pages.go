@@ -44,7 +44,8 @@ func sectionsAt(path string, schema *jsonschema.Schema) []section {
 	sections := []section{{Path: path}}
 	for _, name := range schema.PropertyOrder {
 		property := schema.Properties[name]
-		row := key{Name: name, Type: typeOf(property), Meaning: "`" + name + "`" + strings.TrimPrefix(property.Description, name)}
+		meaning := "`" + name + "`" + strings.TrimPrefix(property.Description, name)
+		row := key{Name: name, Type: typeOf(property), Meaning: meaning}
 		switch {
 		case slices.Contains(schema.Required, name):
 			row.Default = "required"

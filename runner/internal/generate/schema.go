@@ -64,7 +64,9 @@ func (s source) describe(value reflect.Value) (schema *jsonschema.Schema, err er
 		return &jsonschema.Schema{Types: []string{"array"}, Items: items}, err
 	case t == reflect.TypeFor[time.Duration]():
 		// A bare 0 needs no unit.
-		schema = &jsonschema.Schema{Types: []string{"string", "integer"}, Pattern: durationPattern, Minimum: new(0.0), Maximum: new(0.0)}
+		schema = &jsonschema.Schema{
+			Types: []string{"string", "integer"}, Pattern: durationPattern, Minimum: new(0.0), Maximum: new(0.0),
+		}
 		standard = strings.Replace(fmt.Sprint(standard), "m0s", "m", 1)
 	case t.Kind() == reflect.Bool:
 		schema = &jsonschema.Schema{Types: []string{"boolean"}}
@@ -84,21 +86,25 @@ func (s source) describe(value reflect.Value) (schema *jsonschema.Schema, err er
 
 func (s source) describeSection(value reflect.Value) (schema *jsonschema.Schema, err error) {
 	schema = &jsonschema.Schema{
-		Types: []string{"object"}, Properties: map[string]*jsonschema.Schema{}, AdditionalProperties: &jsonschema.Schema{Not: &jsonschema.Schema{}},
+		Types: []string{"object"}, Properties: map[string]*jsonschema.Schema{},
+		AdditionalProperties: &jsonschema.Schema{Not: &jsonschema.Schema{}},
 	}
 	for field, standard := range value.Fields() {
 		key, required := config.KeyOf(field)
 		property, fieldErr := s.describe(standard)
 		rest, documented := strings.CutPrefix(s.comments[sourceKey(value.Type())+"."+field.Name], field.Name)
-		if err = errors.Join(err, fieldErr); !documented {
-			err = errors.Join(err, fmt.Errorf("%s.%s needs a comment that starts with its name: the manual quotes it", value.Type(), field.Name))
+		err = errors.Join(err, fieldErr)
+		if !documented {
+			const advice = "needs a comment that starts with its name: the manual quotes it"
+			err = errors.Join(err, fmt.Errorf("%s.%s %s", value.Type(), field.Name, advice))
 		}
 		property.Description = key + rest
 		if required {
 			schema.Required = append(schema.Required, key)
 		} else {
 			// A key with no value keeps its default.
-			if property.Types = append(property.Types, "null"); property.Enum != nil {
+			property.Types = append(property.Types, "null")
+			if property.Enum != nil {
 				property.Enum = append(property.Enum, nil)
 			}
 		}

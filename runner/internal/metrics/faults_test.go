@@ -20,15 +20,17 @@ func linesOf(t *testing.T, gauges Gauges, name string) []string {
 }
 
 func TestFaultsAreNamedWhileTheyLast(t *testing.T) {
+	api, cart := checks.Object{Kind: checks.APIService, Name: "api"}, web.Sibling(checks.Deployment, "cart")
 	run := runAt(1000, false,
-		checks.Finding{Check: "ca-bundle", Status: checks.Warning, Object: hook, Part: "a", CallsFail: checks.FailsClosed, Expiring: true},
-		checks.Finding{Check: "api-ready", Status: checks.Drifted, Object: hook, Part: "a", CallsFail: checks.FailsClosed},
-		checks.Finding{Check: "ca-bundle", Status: checks.Fixed, Object: hook, Part: "b", CallsFail: checks.FailsOpen},
-		checks.Finding{Check: "ca-bundle", Status: checks.Drifted, Object: checks.Object{Kind: checks.APIService, Name: "api"}, CallsFail: checks.FailsClosed},
-		checks.Finding{Check: "revision", Status: checks.Pending, Object: web, Behind: []checks.Object{db}},
-		checks.Finding{Check: "revision", Status: checks.Fixed, Object: web.Sibling(checks.Deployment, "cart"), Behind: []checks.Object{db}},
+		checks.Finding{Status: checks.Warning, Object: hook, Part: "a", CallsFail: checks.FailsClosed, Expiring: true},
+		checks.Finding{Status: checks.Drifted, Object: hook, Part: "a", CallsFail: checks.FailsClosed},
+		checks.Finding{Status: checks.Fixed, Object: hook, Part: "b", CallsFail: checks.FailsOpen},
+		checks.Finding{Status: checks.Drifted, Object: api, CallsFail: checks.FailsClosed},
+		checks.Finding{Status: checks.Pending, Object: web, Behind: []checks.Object{db}},
+		checks.Finding{Status: checks.Fixed, Object: cart, Behind: []checks.Object{db}},
 	)
-	run.Report.Ledger, run.Report.Halts = &runner.LedgerInfo{Halts: 1}, []runner.Restart{{Workload: web, Sources: []checks.Object{db}}}
+	run.Report.Ledger = &runner.LedgerInfo{Halts: 1}
+	run.Report.Halts = []runner.Restart{{Workload: web, Sources: []checks.Object{db}}}
 	const webOnDB = `{kind="Deployment",name="web",object_namespace="shop",source="db",source_kind="Secret"} 1`
 	healthy := runAt(2000, true)
 	healthy.Report.Ledger = &runner.LedgerInfo{}
@@ -39,17 +41,23 @@ func TestFaultsAreNamedWhileTheyLast(t *testing.T) {
 		expiring:       `{kind="MutatingWebhookConfiguration",name="inject",object_namespace=""} 1`,
 	} {
 		assert.Equal(t, []string{name + " 0", name + labels}, linesOf(t, Of(run), name))
-		assert.Equal(t, []string{name + " 0"}, linesOf(t, Of(healthy).After(Of(run)), name), "a push must name the gauge to clear it")
+		assert.Equal(t, []string{name + " 0"}, linesOf(t, Of(healthy).After(Of(run)), name),
+			"a push must name the gauge to clear it")
 	}
-	assert.Contains(t, lines(t, Of(runAt(2000, false)).After(Of(run))), haltedSources+webOnDB, "a run that could not read the ledger has lifted no halt")
+	assert.Contains(t, lines(t, Of(runAt(2000, false)).After(Of(run))), haltedSources+webOnDB,
+		"a run that could not read the ledger has lifted no halt")
 }
 
 func TestFaultsAreBoundedAndEachNamespaceIsNamed(t *testing.T) {
 	var findings []checks.Finding
 	for i := range 5000 {
-		findings = append(findings, checks.Finding{Status: checks.Pending, Object: web.Sibling(checks.Deployment, fmt.Sprint(i)), Behind: []checks.Object{db}})
+		workload := web.Sibling(checks.Deployment, fmt.Sprint(i))
+		findings = append(findings, checks.Finding{
+			Status: checks.Pending, Object: workload, Behind: []checks.Object{db},
+		})
 	}
-	findings = append(findings, checks.Finding{Status: checks.Pending, Object: checks.Object{Namespace: "zoo", Name: "last"}, Behind: []checks.Object{db}})
+	last := checks.Object{Namespace: "zoo", Name: "last"}
+	findings = append(findings, checks.Finding{Status: checks.Pending, Object: last, Behind: []checks.Object{db}})
 
 	stale := linesOf(t, Of(runAt(1000, true, findings...)), staleWorkloads)
 

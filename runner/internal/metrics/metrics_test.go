@@ -22,7 +22,10 @@ var (
 )
 
 func runAt(second int64, succeeded bool, findings ...checks.Finding) Run {
-	return Run{Report: runner.Report{Findings: findings}, Succeeded: succeeded, Began: time.Unix(second-2, 0), Ended: time.Unix(second, 0)}
+	return Run{
+		Report: runner.Report{Findings: findings}, Succeeded: succeeded,
+		Began: time.Unix(second-2, 0), Ended: time.Unix(second, 0),
+	}
 }
 
 func lines(t *testing.T, gauges Gauges) []string {
@@ -40,7 +43,8 @@ func TestRunIsDescribed(t *testing.T) {
 	)
 	run.Checks, run.Report.Ledger = []string{"sidecar"}, &runner.LedgerInfo{Halts: 2}
 	assert.Subset(t, lines(t, Of(run)), []string{
-		`driftmend_certificate_expiry_timestamp_seconds{kind="MutatingWebhookConfiguration",name="inject",object_namespace="",part="a\"\nb"} 5000`,
+		`driftmend_certificate_expiry_timestamp_seconds` +
+			`{kind="MutatingWebhookConfiguration",name="inject",object_namespace="",part="a\"\nb"} 5000`,
 		`driftmend_findings{check="ca-bundle",status="ok"} 2`,
 		`driftmend_findings{check="sidecar",status="failed"} 0`,
 		`driftmend_halts 2`,
@@ -93,10 +97,13 @@ func TestDamagedFileIsReportedAndReplaced(t *testing.T) {
 
 func TestPushAddressesTheGroup(t *testing.T) {
 	requests := make(chan string, 1)
-	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { requests <- r.Method + " " + r.URL.Path }))
+	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		requests <- r.Method + " " + r.URL.Path
+	}))
 	defer server.Close()
 	for path, want := range map[string]string{
-		"": "/metrics/job/driftmend", "/": "/metrics/job/driftmend", "/metrics": "/metrics/job/driftmend", "/push/": "/push/metrics/job/driftmend",
+		"": "/metrics/job/driftmend", "/": "/metrics/job/driftmend", "/metrics": "/metrics/job/driftmend",
+		"/push/":                            "/push/metrics/job/driftmend",
 		"/metrics/job/driftmend/cluster/eu": "/metrics/job/driftmend/cluster/eu",
 	} {
 		gateway, err := ParsePushgateway(server.URL + path)

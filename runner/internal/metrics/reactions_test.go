@@ -20,7 +20,8 @@ func TestReactionsAreACumulativeHistogram(t *testing.T) {
 	require.NoError(t, shown.Write(&text))
 	for _, line := range []string{
 		" histogram",
-		`_bucket{check="revision",le="0.1"} 0`, `_bucket{check="revision",le="0.25"} 1`, `_bucket{check="revision",le="1800"} 1`,
+		`_bucket{check="revision",le="0.1"} 0`, `_bucket{check="revision",le="0.25"} 1`,
+		`_bucket{check="revision",le="1800"} 1`,
 		`_bucket{check="revision",le="+Inf"} 2`, `_sum{check="revision"} 3600.25`, `_count{check="sidecar"} 0`,
 	} {
 		assert.Contains(t, text.String(), reaction+line+"\n")

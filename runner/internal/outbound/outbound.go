@@ -45,13 +45,15 @@ func Post(ctx context.Context, to *url.URL, contentType string, body []byte) (An
 		transport.TLSClientConfig = &tls.Config{RootCAs: pool, MinVersion: tls.VersionTLS12}
 	}
 	// Following a redirect, as to a login page, would turn the POST into a GET that succeeds.
-	client := http.Client{Transport: transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+	stay := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+	client := http.Client{Transport: transport, CheckRedirect: stay}
 	response, err := client.Do(request)
 	if err != nil {
 		return Answer{}, err
 	}
 	said, err := io.ReadAll(io.LimitReader(response.Body, maxBody))
-	return Answer{Code: response.StatusCode, Header: response.Header, Body: bytes.TrimSpace(said)}, errors.Join(err, response.Body.Close())
+	answer := Answer{Code: response.StatusCode, Header: response.Header, Body: bytes.TrimSpace(said)}
+	return answer, errors.Join(err, response.Body.Close())
 }
 
 // roots returns the system's CAs together with Mozilla's, which the image lacks.

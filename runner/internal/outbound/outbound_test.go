@@ -17,11 +17,14 @@ import (
 
 // The standard library reads the system's CAs once, so this must be the package's only test that uses them.
 func TestAPrivateCAIsTrustedBesideThePublicOnes(t *testing.T) {
-	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusAccepted) }))
+	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.WriteHeader(http.StatusAccepted)
+	}))
 	defer server.Close()
 	// As in the image, with one CA mounted.
 	private := filepath.Join(t.TempDir(), "private.crt")
-	require.NoError(t, os.WriteFile(private, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}), 0o600))
+	encoded := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
+	require.NoError(t, os.WriteFile(private, encoded, 0o600))
 	t.Setenv("SSL_CERT_FILE", private)
 	t.Setenv("SSL_CERT_DIR", t.TempDir())
 
