@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"crypto/sha256"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/url"
@@ -102,16 +103,25 @@ func (b build) writeGoreleaserConfig(path, dist string) error {
 	if err != nil {
 		return err
 	}
-	var config map[string]any
-	var typed struct{ Builds []map[string]any }
+	var config map[string]json.RawMessage
+	var typed struct{ Builds []map[string]json.RawMessage }
 	if err := errors.Join(yaml.Unmarshal(content, &config), yaml.Unmarshal(content, &typed)); err != nil {
 		return fmt.Errorf("%s: %w", goreleaserFile, err)
 	}
-	config["dist"], config["builds"] = dist, typed.Builds
 	if len(b.platforms) > 0 {
-		for _, settings := range typed.Builds {
-			settings["targets"] = strings.Split(strings.ReplaceAll(b.platforms.String(), "/", "_"), ",")
+		targets, err := json.Marshal(strings.Split(strings.ReplaceAll(b.platforms.String(), "/", "_"), ","))
+		if err != nil {
+			return err
 		}
+		for _, settings := range typed.Builds {
+			settings["targets"] = targets
+		}
+	}
+	var distErr, buildsErr error
+	config["dist"], distErr = json.Marshal(dist)
+	config["builds"], buildsErr = json.Marshal(typed.Builds)
+	if err := errors.Join(distErr, buildsErr); err != nil {
+		return err
 	}
 	if !b.hasKrewPlatform() {
 		delete(config, "krews")
