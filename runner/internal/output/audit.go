@@ -29,7 +29,8 @@ func (s Style) Audit(w io.Writer, report runner.Report) error {
 	}
 	var ending strings.Builder
 	s.writeSentence(&ending, "proved: ", "", proof(report.Findings))
-	s.writeSentence(&ending, "next:   ", cyan, "to have faults repaired as they come, run driftmend init > driftmend.yaml, and install the chart with that config")
+	s.writeSentence(&ending, "next:   ", cyan, "to have faults repaired as they come, "+
+		"run driftmend init > driftmend.yaml, and install the chart with that config")
 	_, err := io.WriteString(w, ending.String())
 	return err
 }
@@ -54,15 +55,16 @@ func proof(findings []checks.Finding) string {
 			expires = f.Expires
 		}
 	}
-	counts := slices.Concat(some(webhooks, "webhook"), some(apis, "aggregated API"))
+	counts := slices.Concat(countOf(webhooks, "webhook"), countOf(apis, "aggregated API"))
 	if len(counts) == 0 {
 		return ""
 	}
-	return fmt.Sprintf("the caBundle verifies every endpoint of %s; the first of their certificates expires on %s", strings.Join(counts, " and "), expires.UTC().Format(time.DateOnly))
+	return fmt.Sprintf("the caBundle verifies every endpoint of %s; the first of their certificates expires on %s",
+		strings.Join(counts, " and "), expires.UTC().Format(time.DateOnly))
 }
 
-// some returns "1 webhook", "2 webhooks", or nothing.
-func some(n int, noun string) []string {
+// countOf returns "1 webhook", "2 webhooks", or nothing.
+func countOf(n int, noun string) []string {
 	switch n {
 	case 0:
 		return nil

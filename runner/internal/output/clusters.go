@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"io"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -18,8 +17,8 @@ import (
 // noValue fills a cell that does not apply.
 const noValue = "-"
 
-// Verdict returns the most urgent status that a summary counts. What was skipped is no fault.
-func Verdict(summary map[checks.Status]int) checks.Status {
+// worstStatus returns the most urgent status that a summary counts. What was skipped is no fault.
+func worstStatus(summary map[checks.Status]int) checks.Status {
 	for _, status := range checks.Statuses() {
 		if summary[status] > 0 && status != checks.Skipped {
 			return status
@@ -31,31 +30,30 @@ func Verdict(summary map[checks.Status]int) checks.Status {
 func (s Style) writeClusters(table *strings.Builder, report runner.Report) {
 	rows := [][]cell{heading("CLUSTER", "STATUS", "TOOK", "LEDGER", "FINDINGS")}
 	for _, cluster := range report.Clusters {
-		counts := s.counts(cluster.Summary)
+		counts := s.counts(cluster.Summary, "")
 		if cluster.SameAs != "" {
 			counts += " (the same cluster as " + Plain(cluster.SameAs) + ")"
 		}
 		took := cluster.FinishedAt.Sub(cluster.StartedAt).Round(100 * time.Millisecond)
 		rows = append(rows, []cell{
-			{text: Plain(cluster.Name)}, statusCell(Verdict(cluster.Summary), ""), {text: fmt.Sprintf("%.1fs", took.Seconds())}, ledgerCell(cluster.Ledger), {text: counts},
+			{text: Plain(cluster.Name)},
+			statusCell(worstStatus(cluster.Summary), ""),
+			{text: fmt.Sprintf("%.1fs", took.Seconds())},
+			ledgerCell(cluster.Ledger),
+			{text: counts},
 		})
 	}
 	s.writeRows(table, rows)
 	table.WriteString("\n")
 }
 
-// counts is Summary without its remarks.
-func (s Style) counts(summary map[checks.Status]int) string {
-	return strings.Replace(s.Summary(runner.Report{Summary: summary}), notApplicable, "", 1)
-}
-
 // countClusters counts the clusters by their verdicts.
 func (s Style) countClusters(clusters []runner.ClusterReport) string {
 	verdicts := map[checks.Status]int{}
 	for _, cluster := range clusters {
-		verdicts[Verdict(cluster.Summary)]++
+		verdicts[worstStatus(cluster.Summary)]++
 	}
-	return "clusters: " + s.counts(verdicts)
+	return "clusters: " + s.counts(verdicts, "")
 }
 
 var command = regexp.MustCompile(`\b(kubectl|run\s+driftmend|driftmend\s+(fix|resume|explain|status|wait))\s`)
@@ -76,11 +74,17 @@ func (s Style) Histories(w io.Writer, histories multicluster.Histories) error {
 	for _, cluster := range histories.Clusters {
 		name, history := cell{text: Plain(cluster.Name)}, cluster.History
 		if history == nil {
-			rows = append(rows, append([]cell{name, statusCell(checks.Unknown, "")}, slices.Repeat([]cell{{text: noValue}}, len(rows[0])-2)...))
+			none := cell{text: noValue}
+			rows = append(rows, []cell{name, statusCell(checks.Unknown, ""), none, none, none, none, none})
 			s.writeFinding(&problems, *cluster.Unknown)
 			continue
 		}
-		blocked := len(slices.DeleteFunc(slices.Clone(history.Restarts), func(r runner.Restart) bool { return r.Cure == "" }))
+		blocked := 0
+		for _, restart := range history.Restarts {
+			if restart.Cure != "" {
+				blocked++
+			}
+		}
 		status := statusCell(checks.OK, "")
 		switch {
 		case len(history.Stops) > 0:
@@ -88,17 +92,19 @@ func (s Style) Histories(w io.Writer, histories multicluster.Histories) error {
 		case blocked > 0:
 			status = statusCell(checks.Pending, "blocked")
 		}
-		rows = append(rows, []cell{name, status, number(len(history.Halts)), number(blocked), number(len(history.Restarts)), number(history.Sources), ledgerCell(&history.Ledger)})
+		rows = append(rows, []cell{
+			name, status, number(len(history.Halts)), number(blocked), number(len(history.Restarts)),
+			number(history.Sources), ledgerCell(&history.Ledger),
+		})
 		if len(history.Stops)+blocked > 0 {
 			problems.WriteString(s.paint(bold, name.text+":") + "\n")
-			if err := s.History(&problems, *history); err != nil {
-				return err
-			}
+			s.writeHistory(&problems, *history)
 			problems.WriteString("\n")
 		}
 	}
 	s.writeRows(&table, rows)
-	_, err := fmt.Fprintln(w, strings.TrimRight(table.String()+"\n"+problems.String()+s.contextReminder(problems.String()), "\n"))
+	table.WriteString("\n" + problems.String() + s.contextReminder(problems.String()))
+	_, err := fmt.Fprintln(w, strings.TrimRight(table.String(), "\n"))
 	return err
 }
 
@@ -111,12 +117,12 @@ func heading(names ...string) (row []cell) {
 	return row
 }
 
-// statusCell has the looks of a status, and its name unless word is given.
+// statusCell has the mark and the colour of a status, and its name unless word is given.
 func statusCell(status checks.Status, word string) cell {
 	if word == "" {
 		word = string(status)
 	}
-	return cell{looks[status].mark + " " + word, looks[status].colour}
+	return cell{appearances[status].mark + " " + word, appearances[status].colour}
 }
 
 func number(count int) cell { return cell{text: strconv.Itoa(count)} }
@@ -142,7 +148,8 @@ func (s Style) writeRows(table *strings.Builder, rows [][]cell) {
 	}
 	for _, row := range rows {
 		for i, c := range row {
-			if table.WriteString(s.paint(c.colour, c.text)); i < len(row)-1 {
+			table.WriteString(s.paint(c.colour, c.text))
+			if i < len(row)-1 {
 				table.WriteString(strings.Repeat(" ", widths[i]+gap-utf8.RuneCountInString(c.text)))
 			}
 		}

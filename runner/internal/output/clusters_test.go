@@ -12,10 +12,11 @@ import (
 	"github.com/driftmend/driftmend/runner/internal/multicluster"
 )
 
-func fleetOf(names ...string) runner.Report {
+func reportOfClusters(names ...string) runner.Report {
 	var results []multicluster.Result
 	for i, name := range names {
-		results = append(results, multicluster.Result{Name: name, ID: "one", Report: reportOf(finding(checks.Statuses()[i], "text"))})
+		report := reportOf(finding(checks.Statuses()[i], "text"))
+		results = append(results, multicluster.Result{Name: name, ID: "one", Report: report})
 	}
 	merged, _ := multicluster.MergeReports(results)
 	return merged
@@ -23,7 +24,7 @@ func fleetOf(names ...string) runner.Report {
 
 func TestContextNameStaysText(t *testing.T) {
 	const hostile = "\x1b[2J\r\n\u202e"
-	report, unknown := fleetOf(hostile, "other"), finding(checks.Unknown, "text")
+	report, unknown := reportOfClusters(hostile, "other"), finding(checks.Unknown, "text")
 	unknown.Cluster = hostile
 	var printed strings.Builder
 	require.NoError(t, Style{}.Table(&printed, report))
@@ -37,7 +38,7 @@ func TestContextNameStaysText(t *testing.T) {
 
 func TestColourMovesNoColumn(t *testing.T) {
 	var plain, coloured strings.Builder
-	report := fleetOf("east", "Zürich", "a-longer-name")
+	report := reportOfClusters("east", "Zürich", "a-longer-name")
 	require.NoError(t, Style{}.Table(&plain, report))
 	require.NoError(t, Style{Colour: true}.Table(&coloured, report))
 	assert.NotEqual(t, plain.String(), coloured.String())
@@ -54,6 +55,7 @@ func TestLiveErasesEveryLineThatItDrew(t *testing.T) {
 	require.NoError(t, err)
 	live.Clear()
 
-	assert.Equal(t, 1, strings.Count(terminal.String(), "\n")-strings.Count(terminal.String(), eraseAbove), "only the log line is left")
+	linesLeft := strings.Count(terminal.String(), "\n") - strings.Count(terminal.String(), eraseAbove)
+	assert.Equal(t, 1, linesLeft, "only the log line is left")
 	assert.NotRegexp(t, actedOn, strings.NewReplacer(eraseLine, "", eraseAbove, "").Replace(terminal.String()))
 }

@@ -23,15 +23,19 @@ func (s Style) Explanation(w io.Writer, x runner.Explanation) error {
 	s.writeSentence(&text, "", bold, headline(x))
 	s.writeNow(&text, x)
 	for _, tracking := range x.Tracking {
-		s.writeSection(&text, "Sources", each(tracking.Sources, describeSource))
+		s.writeSection(&text, "Sources", describeEach(tracking.Sources, describeSource))
 		s.writeSection(&text, "Pods", describePods(tracking.Pods))
 	}
+	title, history, none := "Recent restarts", describeEach(x.Restarts, describeRestart), "There are none."
 	if x.Ledger == nil {
-		s.writeSection(&text, "Events, newest first", orElse(x.Tracked, each(x.Events, describeEvent), "There are none. They expire, by default after an hour."))
-	} else {
-		s.writeSection(&text, "Recent restarts", orElse(x.Tracked, each(x.Restarts, describeRestart), "There are none."))
+		title, history = "Events, newest first", describeEach(x.Events, describeEvent)
+		none += " They expire, by default after an hour."
 	}
-	s.writeSection(&text, "Not known", each(x.Unknown, sentence))
+	if len(history) == 0 && x.Tracked {
+		history = []string{none}
+	}
+	s.writeSection(&text, title, history)
+	s.writeSection(&text, "Not known", describeEach(x.Unknown, sentence))
 	_, err := io.WriteString(w, text.String())
 	return err
 }
@@ -43,18 +47,21 @@ func headline(x runner.Explanation) string {
 			reasons = append(reasons, tracking.Why)
 		}
 	}
+	why := strings.Join(reasons, "; ")
 	switch {
 	case x.Tracked:
-		return fmt.Sprintf("%s is tracked: %s.", x.Workload, strings.Join(reasons, "; "))
+		return fmt.Sprintf("%s is tracked: %s.", x.Workload, why)
 	case x.MayBeTracked:
-		return fmt.Sprintf("%s may be tracked: %s.", x.Workload, strings.Join(reasons, "; "))
+		return fmt.Sprintf("%s may be tracked: %s.", x.Workload, why)
 	}
-	return fmt.Sprintf("%s is not tracked: %s.", x.Workload, cmp.Or(strings.Join(reasons, "; "), "the check revision is off, and no entry of the config covers it"))
+	why = cmp.Or(why, "the check revision is off, and no entry of the config covers it")
+	return fmt.Sprintf("%s is not tracked: %s.", x.Workload, why)
 }
 
 // writeNow leaves out the findings that the headline has told.
 func (s Style) writeNow(text *strings.Builder, x runner.Explanation) {
-	findings := slices.DeleteFunc(slices.Clone(x.Findings), func(f checks.Finding) bool { return f.Reason == checks.ReasonIgnored })
+	isIgnored := func(f checks.Finding) bool { return f.Reason == checks.ReasonIgnored }
+	findings := slices.DeleteFunc(slices.Clone(x.Findings), isIgnored)
 	if len(findings) == 0 && x.WouldHold == nil {
 		return
 	}
@@ -64,7 +71,8 @@ func (s Style) writeNow(text *strings.Builder, x runner.Explanation) {
 		if finding.Object != x.Workload || finding.Part != "" {
 			message = Subject(finding) + ": " + message
 		}
-		s.writeSentence(text, "  "+looks[finding.Status].mark+" ", looks[finding.Status].colour, sentence(message))
+		appearance := appearances[finding.Status]
+		s.writeSentence(text, "  "+appearance.mark+" ", appearance.colour, sentence(message))
 		s.writeSentence(text, "    → ", cyan, finding.Hint)
 		s.writeSentence(text, "    ", "", describeUntil(finding))
 	}
@@ -111,7 +119,7 @@ func describeSource(source checks.TrackedSource) string {
 	case len(source.Keys) == 1:
 		clauses = append(clauses, "key "+source.Keys[0]+" counts")
 	default:
-		clauses = append(clauses, "keys "+someOf(source.Keys)+" count")
+		clauses = append(clauses, "keys "+firstFew(source.Keys)+" count")
 	}
 	if !source.Changed.IsZero() {
 		clauses = append(clauses, "the last change was at "+source.Changed.UTC().Format(time.RFC3339))
@@ -152,7 +160,7 @@ func describePods(pods []checks.TrackedPod) (lines []string) {
 			if len(names[why]) == 1 {
 				predicate = verdict.one
 			}
-			lines = append(lines, strings.TrimSuffix(someOf(names[why])+" "+predicate+": "+why, ": ")+".")
+			lines = append(lines, strings.TrimSuffix(firstFew(names[why])+" "+predicate+": "+why, ": ")+".")
 		}
 	}
 	return lines
@@ -160,8 +168,12 @@ func describePods(pods []checks.TrackedPod) (lines []string) {
 
 // outcomes ends a sentence about a restart, by its state.
 var outcomes = map[string]string{
-	"intended": "It is about to begin", "rolling": "It is under way", "done": "It ended well", "halting": "It failed, and halts its sources",
-	"reverted": "Someone undid it", "closed": "It was superseded, paused or resumed",
+	"intended": "It is about to begin",
+	"rolling":  "It is under way",
+	"done":     "It ended well",
+	"halting":  "It failed, and halts its sources",
+	"reverted": "Someone undid it",
+	"closed":   "It was superseded, paused or resumed",
 }
 
 func describeRestart(restart runner.Restart) string {
@@ -169,7 +181,8 @@ func describeRestart(restart runner.Restart) string {
 	if restart.State == "closed" && restart.Failure != "" {
 		outcome = "It failed, and halts nothing now"
 	}
-	if detail := cmp.Or(restart.Failure, restart.Standstill); detail != "" {
+	detail := cmp.Or(restart.Failure, restart.Standstill)
+	if detail != "" {
 		outcome += ": " + detail
 	}
 	return fmt.Sprintf("At %s, since %s. %s.", restart.At.Format(time.RFC3339), restart.Message, outcome)
@@ -181,14 +194,15 @@ func describeEvent(event runner.RecordedEvent) string {
 
 // sentence makes one of a clause. It leaves the case of our own name, and of a key of the config.
 func sentence(clause string) string {
-	if first, _, _ := strings.Cut(clause, " "); clause != "" && !strings.HasPrefix(first, "driftmend") && first == strings.ToLower(first) {
+	first, _, _ := strings.Cut(clause, " ")
+	if clause != "" && !strings.HasPrefix(first, "driftmend") && first == strings.ToLower(first) {
 		initial, size := utf8.DecodeRuneInString(clause)
 		clause = string(unicode.ToUpper(initial)) + clause[size:]
 	}
 	return strings.TrimSuffix(clause, ".") + "."
 }
 
-func someOf(names []string) string {
+func firstFew(names []string) string {
 	const shown = 3
 	if len(names) <= shown {
 		return strings.Join(names, ", ")
@@ -196,17 +210,9 @@ func someOf(names []string) string {
 	return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
 }
 
-func each[T any](items []T, describe func(T) string) (lines []string) {
+func describeEach[T any](items []T, describe func(T) string) (lines []string) {
 	for _, item := range items {
 		lines = append(lines, describe(item))
-	}
-	return lines
-}
-
-// orElse returns lines or, if there are none and that is worth saying, the line that says so.
-func orElse(worthSaying bool, lines []string, none string) []string {
-	if len(lines) == 0 && worthSaying {
-		return []string{none}
 	}
 	return lines
 }

@@ -6,9 +6,9 @@ import (
 	"io"
 	"slices"
 	"strings"
-	"text/tabwriter"
 	"time"
 
+	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/runner"
 	"github.com/driftmend/driftmend/runner/internal/gate"
 	"github.com/driftmend/driftmend/runner/internal/ledger"
@@ -17,27 +17,36 @@ import (
 // History lists what is halted or blocked, and then the recent restarts.
 func (s Style) History(w io.Writer, history runner.History) error {
 	var text strings.Builder
+	s.writeHistory(&text, history)
+	_, err := io.WriteString(w, text.String())
+	return err
+}
+
+func (s Style) writeHistory(text *strings.Builder, history runner.History) {
+	writeProblem := func(status checks.Status, message, hint string) {
+		mark := s.paint(appearances[status].colour, appearances[status].mark)
+		fmt.Fprintf(text, "%s %s\n  → %s\n\n", mark, Plain(message), Plain(hint))
+	}
 	for _, stop := range history.Stops {
-		fmt.Fprintf(&text, "%s %s\n  → %s\n\n", s.paint(red, "✗"), Plain(stop.Message), Plain(stop.Hint))
+		writeProblem(checks.Failed, stop.Message, stop.Hint)
 	}
 	for _, restart := range history.Restarts {
 		if restart.Cure != "" {
-			fmt.Fprintf(&text, "%s the %s is blocked: %s\n  → %s\n\n", s.paint(yellow, "…"), Plain(target(restart)), Plain(restart.Standstill), Plain(restart.Cure))
+			writeProblem(checks.Pending, "the "+target(restart)+" is blocked: "+restart.Standstill, restart.Cure)
 		}
 		if !restart.NextHeldUntil.IsZero() {
-			fmt.Fprintf(&text, "%s the hourly cap holds back the next restart of %s until %s\n  → wait until then, or %s\n\n",
-				s.paint(yellow, "…"), Plain(restart.Workload.String()), restart.NextHeldUntil.Format(time.RFC3339), Plain(gate.PassCap(restart.Workload)))
+			message := fmt.Sprintf("the hourly cap holds back the next restart of %s until %s",
+				restart.Workload, restart.NextHeldUntil.Format(time.RFC3339))
+			writeProblem(checks.Pending, message, "wait until then, or "+gate.PassCap(restart.Workload))
 		}
 	}
-	if err := s.restarts(&text, history.Restarts); err != nil {
-		return err
-	}
-	fmt.Fprintln(&text, s.paint(faint, fmt.Sprintf("ledger: %s/%s, sources tracked: %d", history.Ledger.Namespace, history.Ledger.Name, history.Sources)))
+	s.writeRestarts(text, history.Restarts)
+	location := history.Ledger.Namespace + "/" + history.Ledger.Name
+	fmt.Fprintln(text, s.paint(faint, fmt.Sprintf("ledger: %s, sources tracked: %d", location, history.Sources)))
 	if history.Ledger.New {
-		text.WriteString("  → it holds no records: if driftmend is installed in another namespace, name that with --state-namespace\n")
+		text.WriteString("  → it holds no records: " +
+			"if driftmend is installed in another namespace, name that with --state-namespace\n")
 	}
-	_, err := io.WriteString(w, text.String())
-	return err
 }
 
 // states explains each state of a restart, in the order of its life.
@@ -49,37 +58,38 @@ var states = []struct {
 	{ledger.Rolling, "its pods were being replaced when the last run looked"},
 	{ledger.Done, "its new pods became ready, and the old ones are gone"},
 	{ledger.Halting, "it failed, and holds back every restart for the same sources"},
-	{ledger.Reverted, "something took driftmend's label off the pod template; it is not rolled again until driftmend resume"},
-	{ledger.Closed, "it is no longer followed and holds nothing back: it was resumed or superseded, or its workload recovered, was paused or is gone"},
+	{ledger.Reverted, "something took driftmend's label off the pod template; " +
+		"it is not rolled again until driftmend resume"},
+	{ledger.Closed, "it is no longer followed and holds nothing back: " +
+		"it was resumed or superseded, or its workload recovered, was paused or is gone"},
 }
 
-// restarts writes a table, and then what the states in it mean.
-func (s Style) restarts(w io.Writer, restarts []runner.Restart) error {
+// writeRestarts writes a table, and then what the states in it mean.
+func (s Style) writeRestarts(text *strings.Builder, restarts []runner.Restart) {
 	if len(restarts) == 0 {
-		_, err := fmt.Fprintln(w, "no recent restarts")
-		return err
+		text.WriteString("no recent restarts\n")
+		return
 	}
-	lines := []string{"BEGAN\tRESTART\tSTATE\tWHY"}
+	rows := [][]cell{heading("BEGAN", "RESTART", "STATE", "WHY")}
+	addRow := func(began, target, state, why string) {
+		rows = append(rows, []cell{{text: began}, {text: Plain(target)}, {text: state}, {text: Plain(why)}})
+	}
 	for _, restart := range restarts {
-		lines = append(lines, strings.Join([]string{restart.At.Format(time.RFC3339), Plain(target(restart)), restart.State, Plain(restart.Message)}, "\t"))
+		addRow(restart.At.Format(time.RFC3339), target(restart), restart.State, restart.Message)
 		if restart.Failure != "" {
-			lines = append(lines, "\t\t\tit failed: "+Plain(restart.Failure))
+			addRow("", "", "", "it failed: "+restart.Failure)
 		}
 		if restart.Standstill != "" {
-			lines = append(lines, "\t\t\tit stands still: "+Plain(restart.Standstill))
+			addRow("", "", "", "it stands still: "+restart.Standstill)
 		}
 	}
-	lines = append(lines, "")
+	s.writeRows(text, rows)
+	text.WriteString("\n")
 	for _, state := range states {
 		if slices.ContainsFunc(restarts, func(restart runner.Restart) bool { return restart.State == string(state.name) }) {
-			lines = append(lines, s.paint(faint, string(state.name)+": "+state.meaning))
+			fmt.Fprintln(text, s.paint(faint, string(state.name)+": "+state.meaning))
 		}
 	}
-	rows := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	if _, err := fmt.Fprintln(rows, strings.Join(lines, "\n")); err != nil {
-		return err
-	}
-	return rows.Flush()
 }
 
 // Resumed lists the halts that were lifted.

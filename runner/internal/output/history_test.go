@@ -15,8 +15,9 @@ import (
 func TestHistoryKeepsTheReasonBesideTheFailureAndExplainsItsStates(t *testing.T) {
 	restart := func(name, state string) runner.Restart {
 		return runner.Restart{
-			At: time.Date(2026, 3, 1, 2, 0, 0, 0, time.UTC), Workload: checks.Object{Kind: checks.Deployment, Namespace: "shop", Name: name},
-			State: state, Message: "Secret shop/db changed",
+			At:       time.Date(2026, 3, 1, 2, 0, 0, 0, time.UTC),
+			Workload: checks.Object{Kind: checks.Deployment, Namespace: "shop", Name: name},
+			State:    state, Message: "Secret shop/db changed",
 		}
 	}
 	failed, slow := restart("web", "halting"), restart("cart", "rolling")
@@ -24,7 +25,8 @@ func TestHistoryKeepsTheReasonBesideTheFailureAndExplainsItsStates(t *testing.T)
 
 	var text strings.Builder
 	require.NoError(t, Style{}.History(&text, runner.History{
-		Restarts: []runner.Restart{failed, slow}, Ledger: runner.LedgerInfo{Namespace: "ops", Name: "driftmend-ledger"}, Sources: 1,
+		Restarts: []runner.Restart{failed, slow},
+		Ledger:   runner.LedgerInfo{Namespace: "ops", Name: "driftmend-ledger"}, Sources: 1,
 	}))
 
 	assert.Equal(t, `BEGAN                 RESTART                          STATE    WHY

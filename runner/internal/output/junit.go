@@ -50,7 +50,7 @@ type junitOutcome struct {
 // JUnit writes a suite per check, or per cluster and check, and a case per finding. A case
 // is a failure if its status exits 1, as those in failOn do, and an error if it exits 3.
 func JUnit(w io.Writer, report runner.Report, failOn []checks.Status) error {
-	style, bySuite := Style{}.of(report), map[string][]checks.Finding{}
+	style, bySuite := Style{}.forReport(report), map[string][]checks.Finding{}
 	for _, finding := range report.Findings {
 		name := style.suiteName(finding)
 		bySuite[name] = append(bySuite[name], finding)
@@ -62,7 +62,8 @@ func JUnit(w io.Writer, report runner.Report, failOn []checks.Status) error {
 		for _, finding := range bySuite[name] {
 			testCase := style.newCase(finding, failOn)
 			// Some readers keep only the last case of a name.
-			if seen[testCase.Name]++; seen[testCase.Name] > 1 {
+			seen[testCase.Name]++
+			if seen[testCase.Name] > 1 {
 				testCase.Name += fmt.Sprintf(" #%d", seen[testCase.Name])
 			}
 			suite.Cases = append(suite.Cases, testCase)
@@ -89,8 +90,13 @@ func (s Style) newCase(finding checks.Finding, failOn []checks.Status) junitCase
 	var detail strings.Builder
 	s.writeFinding(&detail, finding)
 	testCase := junitCase{Class: s.suiteName(finding), Name: Plain(Subject(finding))}
-	outcome := &junitOutcome{Type: finding.Reason, Message: Plain(finding.Message), Detail: strings.TrimSpace(detail.String())}
-	switch code := (runner.Report{Summary: map[checks.Status]int{finding.Status: 1}}).ExitCode(failOn...); {
+	outcome := &junitOutcome{
+		Type:    finding.Reason,
+		Message: Plain(finding.Message),
+		Detail:  strings.TrimSpace(detail.String()),
+	}
+	code := runner.Report{Summary: map[checks.Status]int{finding.Status: 1}}.ExitCode(failOn...)
+	switch {
 	case code == runner.ExitDrift:
 		testCase.Failure = outcome
 	case code == runner.ExitUnknown:

@@ -92,12 +92,14 @@ func (l *Live) draw() {
 		return
 	}
 	elapsed, width := time.Since(l.began), max(l.width(), 2)
-	lines := []string{fmt.Sprintf("%c %s %s", spinner[int(elapsed/frameTime)%len(spinner)], elapsed.Truncate(time.Second), l.status)}
+	frame := spinner[int(elapsed/frameTime)%len(spinner)]
+	lines := []string{fmt.Sprintf("%c %s %s", frame, elapsed.Truncate(time.Second), l.status)}
 	for _, detail := range l.details {
 		lines = append(lines, "  "+Plain(detail))
 	}
 	for i, line := range lines {
-		if runes := []rune(line); len(runes) >= width {
+		runes := []rune(line)
+		if len(runes) >= width {
 			lines[i] = string(runes[:width-2]) + "…"
 		}
 	}

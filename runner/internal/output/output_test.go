@@ -25,7 +25,8 @@ func reportOf(findings ...checks.Finding) runner.Report {
 
 func finding(status checks.Status, text string) checks.Finding {
 	return checks.Finding{
-		Check: "sidecar", Status: status, Reason: "Reason", Object: checks.Object{Kind: checks.Deployment, Namespace: "shop", Name: "web"},
+		Check: "sidecar", Status: status, Reason: "Reason",
+		Object:  checks.Object{Kind: checks.Deployment, Namespace: "shop", Name: "web"},
 		Message: text, Evidence: text, Hint: text,
 	}
 }
@@ -36,22 +37,28 @@ var (
 )
 
 func FuzzTextFromTheClusterStaysText(f *testing.F) {
-	for _, seed := range []string{"\x1b[2J\x1b]0;title\a", "a\r✓ fixed\n", "\u009b31m\u202e", "]]></failure>&\"", "\x00\xff\uffff", "Grüße 日本"} {
+	for _, seed := range []string{
+		"\x1b[2J\x1b]0;title\a", "a\r✓ fixed\n", "\u009b31m\u202e", "]]></failure>&\"", "\x00\xff\uffff", "Grüße 日本",
+	} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		hostile := finding(checks.Failed, text)
 		hostile.Object.Name, hostile.Part, hostile.Diff = text, text, []string{"+" + text}
 		report := reportOf(hostile)
-		restart := runner.Restart{Workload: hostile.Object, Pod: text, Sources: []checks.Object{hostile.Object}, Message: text, Failure: text}
+		restarts := []runner.Restart{{
+			Workload: hostile.Object, Pod: text, Sources: []checks.Object{hostile.Object}, Message: text, Failure: text,
+		}}
 
 		var table, asJSON, asJUnit, history strings.Builder
 		require.NoError(t, Style{}.Table(&table, report))
 		require.NoError(t, JSON(&asJSON, report))
 		require.NoError(t, JUnit(&asJUnit, report, nil))
-		require.NoError(t, Style{}.History(&history, runner.History{Halts: []runner.Restart{restart}, Restarts: []runner.Restart{restart}}))
-		require.NoError(t, Style{}.Resumed(&history, []runner.Restart{restart}))
-		for _, printed := range []string{table.String(), asJSON.String(), asJUnit.String(), history.String(), Termination(report)} {
+		require.NoError(t, Style{}.History(&history, runner.History{Halts: restarts, Restarts: restarts}))
+		require.NoError(t, Style{}.Resumed(&history, restarts))
+		for _, printed := range []string{
+			table.String(), asJSON.String(), asJUnit.String(), history.String(), Termination(report),
+		} {
 			require.True(t, utf8.ValidString(printed))
 			require.NotRegexp(t, actedOn, printed)
 		}
@@ -78,13 +85,15 @@ func TestJUnitCountsFollowTheExitCodes(t *testing.T) {
 		return parsed
 	}
 	assert.Equal(t, junitCounts{Tests: 8, Failures: 2, Errors: 1, Skipped: 2}, read().junitCounts)
-	assert.Equal(t, junitCounts{Tests: 8, Failures: 4, Errors: 1, Skipped: 1}, read(checks.Warning, checks.Pending).Suites[0].junitCounts)
+	strict := read(checks.Warning, checks.Pending)
+	assert.Equal(t, junitCounts{Tests: 8, Failures: 4, Errors: 1, Skipped: 1}, strict.Suites[0].junitCounts)
 	assert.Equal(t, "Deployment shop/web #2", read().Suites[0].Cases[1].Name)
 }
 
 func TestTerminalGetsColourAndWrappedSentences(t *testing.T) {
 	var table strings.Builder
-	require.NoError(t, Style{Colour: true, Width: 16}.Table(&table, reportOf(finding(checks.Drifted, "one two three a/name/to/be/copied"))))
+	report := reportOf(finding(checks.Drifted, "one two three a/name/to/be/copied"))
+	require.NoError(t, Style{Colour: true, Width: 16}.Table(&table, report))
 	assert.Contains(t, table.String(), "\x1b[31m✗ drifted\x1b[0m")
 	assert.Equal(t, `✗ drifted Deployment shop/web [sidecar: Reason]
   one two three

@@ -1,6 +1,7 @@
 package output
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"slices"
@@ -22,8 +23,8 @@ type Style struct {
 	namesClusters bool
 }
 
-// of returns the style in which a report's findings are written.
-func (s Style) of(report runner.Report) Style {
+// forReport returns the style in which a report's findings are written.
+func (s Style) forReport(report runner.Report) Style {
 	s.namesClusters = len(report.Clusters) > 0
 	return s
 }
@@ -40,16 +41,23 @@ func (s Style) paint(code, text string) string {
 	return "\x1b[" + code + "m" + text + "\x1b[0m"
 }
 
-var looks = map[checks.Status]struct{ mark, colour string }{
-	checks.Failed: {"✗", red}, checks.Drifted: {"✗", red}, checks.Unknown: {"?", yellow}, checks.Pending: {"…", yellow},
-	checks.Warning: {"!", yellow}, checks.Fixed: {"✓", green}, checks.Skipped: {"-", faint}, checks.OK: {"✓", green},
+var appearances = map[checks.Status]struct{ mark, colour string }{
+	checks.Failed:  {"✗", red},
+	checks.Drifted: {"✗", red},
+	checks.Unknown: {"?", yellow},
+	checks.Pending: {"…", yellow},
+	checks.Warning: {"!", yellow},
+	checks.Fixed:   {"✓", green},
+	checks.Skipped: {"-", faint},
+	checks.OK:      {"✓", green},
 }
 
 // Table lists the findings that a person should read, the most urgent first,
 // and counts the rest. In a report of several clusters, a line for each comes first.
 func (s Style) Table(w io.Writer, report runner.Report) error {
 	var table strings.Builder
-	if s = s.of(report); s.namesClusters {
+	s = s.forReport(report)
+	if s.namesClusters {
 		s.writeClusters(&table, report)
 	}
 	for _, finding := range report.Findings {
@@ -61,7 +69,8 @@ func (s Style) Table(w io.Writer, report runner.Report) error {
 		table.WriteString(s.contextReminder(table.String()) + s.countClusters(report.Clusters) + "\nfindings: ")
 	}
 	table.WriteString(s.Summary(report) + "\n")
-	if ledger := report.Ledger; ledger != nil {
+	ledger := report.Ledger
+	if ledger != nil {
 		state := ""
 		if ledger.New {
 			state = " (new: it held no records)"
@@ -79,13 +88,16 @@ func Listed(finding checks.Finding) bool {
 }
 
 func (s Style) writeFinding(table *strings.Builder, finding checks.Finding) {
-	look := looks[finding.Status]
-	fmt.Fprintf(table, "%s %s %s\n", s.paint(look.colour, fmt.Sprintf("%s %-7s", look.mark, finding.Status)),
-		s.paint(bold, Plain(s.subject(finding))), s.paint(faint, fmt.Sprintf("[%s: %s]", finding.Check, finding.Reason)))
+	appearance := appearances[finding.Status]
+	fmt.Fprintln(table,
+		s.paint(appearance.colour, fmt.Sprintf("%s %-7s", appearance.mark, finding.Status)),
+		s.paint(bold, Plain(s.subject(finding))),
+		s.paint(faint, fmt.Sprintf("[%s: %s]", finding.Check, finding.Reason)))
 	s.writeSentence(table, "  ", "", finding.Message)
 	s.writeSentence(table, "  ", faint, finding.Evidence)
 	for _, line := range finding.Diff {
-		switch line = Plain(line); {
+		line = Plain(line)
+		switch {
 		case strings.HasPrefix(line, "+"):
 			line = s.paint(green, line)
 		case strings.HasPrefix(line, "-"):
@@ -123,27 +135,34 @@ func (s Style) subject(finding checks.Finding) string {
 	return Subject(finding)
 }
 
-const notApplicable = " (not applicable)"
-
 // Summary counts the findings by status, in one line.
 func (s Style) Summary(report runner.Report) string {
+	afterSkipped := " (not applicable)"
+	isListedSkip := func(f checks.Finding) bool { return f.Status == checks.Skipped && Listed(f) }
+	if slices.ContainsFunc(report.Findings, isListedSkip) {
+		afterSkipped = ""
+	}
+	summary := s.counts(report.Summary, afterSkipped)
+	if report.NotSeen > 0 {
+		summary += fmt.Sprintf("; %d of them not seen live", report.NotSeen)
+	}
+	return summary
+}
+
+// counts returns a line such as "1 failed, 2 skipped, 3 ok".
+func (s Style) counts(byStatus map[checks.Status]int, afterSkipped string) string {
 	var counts []string
 	for _, status := range checks.Statuses() {
-		if count := report.Summary[status]; count > 0 {
-			text := fmt.Sprintf("%d %s", count, status)
-			if status == checks.Skipped && !slices.ContainsFunc(report.Findings, func(f checks.Finding) bool { return f.Status == status && Listed(f) }) {
-				text += notApplicable
-			}
-			counts = append(counts, s.paint(looks[status].colour, text))
+		if byStatus[status] == 0 {
+			continue
 		}
+		text := fmt.Sprintf("%d %s", byStatus[status], status)
+		if status == checks.Skipped {
+			text += afterSkipped
+		}
+		counts = append(counts, s.paint(appearances[status].colour, text))
 	}
-	if len(counts) == 0 {
-		return "nothing to check"
-	}
-	if report.NotSeen > 0 {
-		return fmt.Sprintf("%s; %d of them not seen live", strings.Join(counts, ", "), report.NotSeen)
-	}
-	return strings.Join(counts, ", ")
+	return cmp.Or(strings.Join(counts, ", "), "nothing to check")
 }
 
 // IsNews reports whether a report's table tells more than that of the one before:
@@ -151,6 +170,7 @@ func (s Style) Summary(report runner.Report) string {
 func IsNews(report, before runner.Report) bool {
 	return before.Kind == "" || report.Summary[checks.Fixed] > 0 ||
 		!slices.EqualFunc(report.Findings, before.Findings, func(a, b checks.Finding) bool {
-			return a.Check == b.Check && a.Object == b.Object && a.Part == b.Part && a.Status == b.Status && a.Reason == b.Reason
+			sameSubject := a.Check == b.Check && a.Object == b.Object && a.Part == b.Part
+			return sameSubject && a.Status == b.Status && a.Reason == b.Reason
 		})
 }

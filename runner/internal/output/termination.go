@@ -11,10 +11,12 @@ import (
 // Termination returns a report in brief, for a container's termination message.
 func Termination(report runner.Report) string {
 	const shown, longest = 5, 300
-	lines := []string{Style{}.Summary(report)}
+	style := Style{}.forReport(report)
+	lines := []string{style.Summary(report)}
 	for _, finding := range report.Findings[:min(shown, len(report.Findings))] {
 		if finding.Status != checks.OK && finding.Status != checks.Skipped {
-			lines = append(lines, fmt.Sprintf("%.*s", longest, Plain(fmt.Sprintf("%s %s: %s", finding.Status, Style{}.of(report).subject(finding), finding.Message))))
+			line := fmt.Sprintf("%s %s: %s", finding.Status, style.subject(finding), finding.Message)
+			lines = append(lines, fmt.Sprintf("%.*s", longest, Plain(line)))
 		}
 	}
 	return strings.Join(lines, "\n")

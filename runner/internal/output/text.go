@@ -30,7 +30,8 @@ func Wrap(text string, width int) (lines []string) {
 		return []string{text}
 	}
 	for word := range strings.SplitSeq(text, " ") {
-		if last := len(lines) - 1; last >= 0 && utf8.RuneCountInString(lines[last]+word) < width {
+		last := len(lines) - 1
+		if last >= 0 && utf8.RuneCountInString(lines[last]+word) < width {
 			lines[last] += " " + word
 		} else {
 			lines = append(lines, word)
