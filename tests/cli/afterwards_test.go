@@ -36,7 +36,8 @@ func gauges(t *testing.T, text string) map[string]float64 {
 	t.Helper()
 	values := map[string]float64{}
 	for line := range strings.Lines(text) {
-		if series, value, _ := strings.Cut(strings.TrimSpace(line), " "); series != "#" {
+		series, value, _ := strings.Cut(strings.TrimSpace(line), " ")
+		if series != "#" {
 			number, err := strconv.ParseFloat(value, 64)
 			require.NoError(t, err, line)
 			values[series] = number
@@ -46,7 +47,8 @@ func gauges(t *testing.T, text string) map[string]float64 {
 }
 
 func repairOf(api objects.Object) string {
-	return `driftmend_last_repair_timestamp_seconds{check="ca-bundle",kind="APIService",name="` + api.GetName() + `",object_namespace=""}`
+	return `driftmend_last_repair_timestamp_seconds{check="ca-bundle",kind="APIService",name="` + api.GetName() +
+		`",object_namespace=""}`
 }
 
 // eventsAbout selects by UID, as kubectl describe does.
@@ -110,10 +112,13 @@ func TestRepairStandsWhenNothingCanBeSent(t *testing.T) {
 	}))
 	defer hanging.Close()
 
+	unwritable := filepath.Join(t.TempDir(), "absent", "driftmend.prom")
 	fix := s.RunWith(s.LeastPrivileged(config, "--no-events"), config,
-		"fix", "--pushgateway", hanging.URL, "--metrics-file", filepath.Join(t.TempDir(), "absent", "driftmend.prom")).Exits(0)
+		"fix", "--pushgateway", hanging.URL, "--metrics-file", unwritable).Exits(0)
 	fix.Expect("ca-bundle", api, "fixed/InvalidBundle")
-	for _, warning := range []string{"Events were not recorded", "trouble with the metrics file", "the metrics were not pushed"} {
+	for _, warning := range []string{
+		"Events were not recorded", "trouble with the metrics file", "the metrics were not pushed",
+	} {
 		assert.Contains(t, fix.Stderr, warning)
 	}
 }
@@ -145,6 +150,7 @@ func TestMetricsReachTheFileAndTheGateway(t *testing.T) {
 	assert.Equal(t, after[lastRun], after[lastSuccess])
 	assert.Equal(t, after[lastRun], after[repairOf(api)])
 	const day = 24 * 60 * 60
-	expiry := after[`driftmend_certificate_expiry_timestamp_seconds{kind="APIService",name="`+api.GetName()+`",object_namespace="",part=""}`]
+	labels := `{kind="APIService",name="` + api.GetName() + `",object_namespace="",part=""}`
+	expiry := after["driftmend_certificate_expiry_timestamp_seconds"+labels]
 	assert.InDelta(t, after[lastRun]+365*day, expiry, 2*day)
 }

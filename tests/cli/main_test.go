@@ -45,7 +45,8 @@ const columns = 116
 func onTerminal(t *testing.T, s *scenario.Scenario, env []string, args ...string) string {
 	t.Helper()
 	command := exec.CommandContext(t.Context(), s.Cluster.Program(scenario.Driftmend), args...)
-	command.Env = append([]string{"KUBECONFIG=" + s.Cluster.Kubeconfig, "DRIFTMEND_STATE_NAMESPACE=" + s.StateNamespace}, env...)
+	command.Env = []string{"KUBECONFIG=" + s.Cluster.Kubeconfig, "DRIFTMEND_STATE_NAMESPACE=" + s.StateNamespace}
+	command.Env = append(command.Env, env...)
 	terminal, err := pty.StartWithSize(command, &pty.Winsize{Cols: columns, Rows: 50})
 	require.NoError(t, err)
 	screen, err := io.ReadAll(terminal)
@@ -66,5 +67,6 @@ func brokenAPI(s *scenario.Scenario) (api objects.Object, config string) {
 	s.LocalBackend("api", leaf)
 	api = objects.APIService(service, []byte("garbage"))
 	s.Create(api)
-	return api, s.Config("audit: false\nrevisions: {enabled: false}\ncaBundles: [{target: apiservice/%s, secret: $NS/tls}]", api.GetName())
+	return api, s.Config("audit: false\nrevisions: {enabled: false}\n"+
+		"caBundles: [{target: apiservice/%s, secret: $NS/tls}]", api.GetName())
 }

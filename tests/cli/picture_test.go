@@ -20,7 +20,8 @@ func picture(screen string) string {
 	const margin, lineHeight, columnWidth = 20, 19, 7.9
 	lines := strings.Split(strings.TrimRight(screen, "\n"), "\n")
 	var svg strings.Builder
-	fmt.Fprintf(&svg, `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 %.0[1]f %[2]d" width="%.0[1]f" height="%[2]d" fill="#d1d7e0" font-size="13" `+
+	fmt.Fprintf(&svg, `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 %.0[1]f %[2]d" `+
+		`width="%.0[1]f" height="%[2]d" fill="#d1d7e0" font-size="13" `+
 		`font-family="ui-monospace, Menlo, Consolas, 'DejaVu Sans Mono', monospace">
 <title>driftmend check reports a corrupt caBundle, a stale Deployment and a sidecar without its config</title>
 <rect width="100%%" height="100%%" rx="8" fill="#0d1117"/>

@@ -19,32 +19,33 @@ import (
 	"github.com/driftmend/driftmend/tests/internal/scenario"
 )
 
-type resident struct {
+// scheduled is a process under fix --schedule.
+type scheduled struct {
 	*scenario.Process
 	t       *testing.T
 	s       *scenario.Scenario
 	address string
 }
 
-func startResident(t *testing.T, s *scenario.Scenario, config, schedule string) resident {
+func startScheduled(t *testing.T, s *scenario.Scenario, config, schedule string) scheduled {
 	t.Helper()
-	r := resident{t: t, s: s, address: s.Cluster.NewAddress().String() + ":8080"}
+	r := scheduled{t: t, s: s, address: s.Cluster.NewAddress().String() + ":8080"}
 	r.Process = s.Start(config, "fix", "--schedule", schedule, "--listen", r.address, "-o", "table")
 	r.awaitRuns(1)
 	return r
 }
 
-func (r resident) runs() int { return strings.Count(r.Stderr(), "run ended") }
+func (r scheduled) runs() int { return strings.Count(r.Stderr(), "run ended") }
 
 // awaitRuns waits in steps, so that a loaded machine has the time that it needs.
-func (r resident) awaitRuns(total int) {
+func (r scheduled) awaitRuns(total int) {
 	r.t.Helper()
 	for done := r.runs(); done < total; done = r.runs() {
 		r.s.Eventually("another run has ended", func() bool { return r.runs() > done })
 	}
 }
 
-func (r resident) get(path string) string {
+func (r scheduled) get(path string) string {
 	r.t.Helper()
 	response, err := http.Get("http://" + r.address + path)
 	require.NoError(r.t, err)
@@ -55,11 +56,11 @@ func (r resident) get(path string) string {
 	return string(body)
 }
 
-func TestResidentHealsAgainAndStaysHealthyThroughFailure(t *testing.T) {
+func TestScheduleHealsAgainAndStaysHealthyThroughFailure(t *testing.T) {
 	t.Parallel()
 	s := scenario.New(t)
 	api, config := brokenAPI(s)
-	r := startResident(t, s, config, "@every 200ms")
+	r := startScheduled(t, s, config, "@every 200ms")
 	r.awaitRuns(4)
 	first := gauges(t, r.get("/metrics"))[repairOf(api)]
 	assert.Positive(t, first, "a repair outlasts the runs that follow")
@@ -83,7 +84,7 @@ func TestResidentHealsAgainAndStaysHealthyThroughFailure(t *testing.T) {
 }
 
 // footprint returns the least of a few readings, which is that between runs.
-func (r resident) footprint() (kilobytes, files int) {
+func (r scheduled) footprint() (kilobytes, files int) {
 	r.t.Helper()
 	var sizes, counts []int
 	for range 10 {
@@ -98,20 +99,21 @@ func (r resident) footprint() (kilobytes, files int) {
 	return slices.Min(sizes), slices.Min(counts)
 }
 
-func TestResidentMemoryIsFlatOverAThousandRuns(t *testing.T) {
+func TestScheduleMemoryIsFlatOverAThousandRuns(t *testing.T) {
 	t.Parallel()
 	s := scenario.New(t)
 	_, config := brokenAPI(s)
 	s.Secret("db", objects.Data{"PASSWORD": "secret"})
 	s.Deploy("web", objects.Hollow(), objects.EnvFromSecret("db"), optIn)
-	r := startResident(t, s, strings.Replace(config, "enabled: false", "enabled: true", 1), "@every 1ms")
+	r := startScheduled(t, s, strings.Replace(config, "enabled: false", "enabled: true", 1), "@every 1ms")
 
 	r.awaitRuns(100)
 	memoryBefore, filesBefore := r.footprint()
 	r.awaitRuns(r.runs() + 1000)
 	memoryAfter, filesAfter := r.footprint()
 
-	t.Logf("after %d runs: %d kB, then %d kB; %d open files, then %d", r.runs(), memoryBefore, memoryAfter, filesBefore, filesAfter)
+	t.Logf("after %d runs: %d kB, then %d kB; %d open files, then %d",
+		r.runs(), memoryBefore, memoryAfter, filesBefore, filesAfter)
 	assert.Less(t, memoryAfter, memoryBefore+2048, "a leak of 2 kB a run would show")
 	assert.LessOrEqual(t, filesAfter, filesBefore+2)
 	assert.Contains(t, r.Stdout(), "2 ok\n", "each run shakes hands, asks the API and reads the ledger")

@@ -64,7 +64,8 @@ func TestFromInitToHealed(t *testing.T) {
 		path := filepath.Join(t.TempDir(), "driftmend.yaml")
 		require.NoError(t, os.WriteFile(path, []byte(brief), 0o600))
 		screen := onTerminal(t, s, nil, "check", "--config", path)
-		require.NoError(t, os.WriteFile("../../docs/output.svg", []byte(picture("$ driftmend check --config driftmend.yaml\n"+screen)), 0o644))
+		svg := picture("$ driftmend check --config driftmend.yaml\n" + screen)
+		require.NoError(t, os.WriteFile("../../docs/output.svg", []byte(svg), 0o644))
 	}
 
 	golden(t, "fix", s.Run(config, "fix", "-o", "table").Exits(0).Stdout)
@@ -90,7 +91,9 @@ func TestInitCoversEveryHolderAndOtherTools(t *testing.T) {
 	s.Deploy("surf", objects.Hollow(), objects.Annotated("wave.pusher.com/update-on-config-change", "true"))
 	wrong := pki.NewCA("old-ca").PEM()
 	broken := []objects.Object{
-		objects.ValidatingWebhook(policy, nil), objects.ConvertingCRD(policy, wrong), objects.MutatingWebhook(injector, backend.InjectPath, wrong),
+		objects.ValidatingWebhook(policy, nil),
+		objects.ConvertingCRD(policy, wrong),
+		objects.MutatingWebhook(injector, backend.InjectPath, wrong),
 	}
 	s.Create(append(broken, objects.APIService(external, externalCA.PEM()))...)
 
@@ -102,7 +105,8 @@ func TestInitCoversEveryHolderAndOtherTools(t *testing.T) {
 		assert.Equal(t, "fixed", fix.Finding("ca-bundle", holder).Status)
 	}
 	s.EventuallySucceeds("the webhook admits again", func() error {
-		return objects.Client{Dynamic: s.Cluster.Dynamic, Namespace: s.Namespace}.Create(t.Context(), objects.ConfigMap("admitted", nil))
+		client := objects.Client{Dynamic: s.Cluster.Dynamic, Namespace: s.Namespace}
+		return client.Create(t.Context(), objects.ConfigMap("admitted", nil))
 	})
 }
 
@@ -136,7 +140,8 @@ func TestPagedForAHalt(t *testing.T) {
 	s.UpdateSecret("db", objects.Data{"PASSWORD": "wrong"})
 	var transcript strings.Builder
 	run := func(code int, args ...string) {
-		transcript.WriteString("$ driftmend " + strings.Join(args, " ") + "\n" + s.Run(config, args...).Exits(code).Stdout + "\n")
+		printed := s.Run(config, args...).Exits(code).Stdout
+		transcript.WriteString("$ driftmend " + strings.Join(args, " ") + "\n" + printed + "\n")
 	}
 	s.Run(config, "fix", "--metrics-file", metrics).Exits(1)
 	halted := gauges(t, read(t, metrics))

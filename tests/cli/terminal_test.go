@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"slices"
 	"strings"
 	"testing"
 
@@ -34,9 +33,10 @@ func TestWaitIsLiveOnATerminalAndLinesInAJob(t *testing.T) {
 	waiting := "waiting for APIService " + api.GetName() + ": caBundle holds no certificate"
 
 	const eraseLine = "\r\x1b[K"
-	frames := strings.Split(onTerminal(t, s, []string{"DRIFTMEND_CONFIG_YAML=" + config, "NO_COLOR=1"}, "wait", "--timeout", "10s"), eraseLine)
+	screen := onTerminal(t, s, []string{"DRIFTMEND_CONFIG_YAML=" + config, "NO_COLOR=1"}, "wait", "--timeout", "10s")
+	frames := strings.Split(screen, eraseLine)
 	if assert.Greater(t, len(frames), 3) {
-		assert.True(t, slices.ContainsFunc(frames, func(frame string) bool { return strings.Contains(frame, waiting) }), frames)
+		assert.Contains(t, screen, waiting)
 		assert.NotContains(t, frames[1], "\n")
 		assert.True(t, strings.HasPrefix(frames[len(frames)-1], "✗ drifted"), "the report starts on a clean line")
 	}

@@ -18,7 +18,8 @@ import (
 func offline(t *testing.T, s *scenario.Scenario, options scenario.RunOptions, args ...string) scenario.Result {
 	t.Helper()
 	// With these set, the harness adds no flag of its own.
-	options.Env = append([]string{"DRIFTMEND_OUTPUT=table", "DRIFTMEND_STATE_NAMESPACE=" + s.StateNamespace}, options.Env...)
+	defaults := []string{"DRIFTMEND_OUTPUT=table", "DRIFTMEND_STATE_NAMESPACE=" + s.StateNamespace}
+	options.Env = append(defaults, options.Env...)
 	result := s.RunWith(options, "", args...)
 	assert.Empty(t, result.Requests.Strings(), args)
 	return result
@@ -40,11 +41,14 @@ func TestBadCommandLineExitsTwoBeforeAnyRequest(t *testing.T) {
 		"fix --context --dry-run", "fix --dry-run --dry-run=false", "resume --dry-run", "DRIFTMEND_DRY_RUN=maybe fix",
 		// An unset shell variable must not widen a run, or move it to another cluster.
 		"fix -n=", "fix --only=", "fix --config=", "fix --context=", "fix --schedule=", "resume --source=",
-		"fix --only cabundle --fail-on warn --log-format yaml --timeout 0s --qps -1 -n Shop --preset kapp --schedule @never --pushgateway ops:hunter2@gateway --config absent.yaml",
+		"fix --only cabundle --fail-on warn --log-format yaml --timeout 0s --qps -1 -n Shop " +
+			"--preset kapp --schedule @never --pushgateway ops:hunter2@gateway --config absent.yaml",
 		"fix --config testdata/bad.yaml", "validate --config testdata/bad.yaml", "validate", "validate --config testdata",
 		"DRIFTMEND_CONFIG_YAML={} fix --config testdata/bad.yaml", "DRIFTMEND_LOG_LEVEL=loud check",
-		"fix --listen :8080", "fix --schedule @hourly --listen " + taken.Addr().String(), "fix --schedule @hourly -o junit", "status -o junit",
-		"fix --watch --dry-run --no-wait", "fix --watch -o junit", "fix --watch --schedule=", "check --watch", "rbac --watch --read-only",
+		"fix --listen :8080", "fix --schedule @hourly --listen " + taken.Addr().String(),
+		"fix --schedule @hourly -o junit", "status -o junit",
+		"fix --watch --dry-run --no-wait", "fix --watch -o junit", "fix --watch --schedule=",
+		"check --watch", "rbac --watch --read-only",
 		"check --context other", "check --kubeconfig absent", "rbac --service-account gate",
 		"init --preset kapp-controller:a --preset kapp-controller:b", "completion", "completion bsh",
 	} {
@@ -74,9 +78,9 @@ func TestOfflineCommands(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, string(schema), run("", "schema"))
 
-	const gate = "{audit: false, revisions: {enabled: false}, apis: [{apiService: v1beta1.metrics.k8s.io}]}"
-	golden(t, "validate", run(gate, "--config - validate"))
-	golden(t, "rbac", run(gate, "rbac --config - --read-only --service-account ops/gate"))
+	const oneAPI = "{audit: false, revisions: {enabled: false}, apis: [{apiService: v1beta1.metrics.k8s.io}]}"
+	golden(t, "validate", run(oneAPI, "--config - validate"))
+	golden(t, "rbac", run(oneAPI, "rbac --config - --read-only --service-account ops/gate"))
 
 	empty := offline(t, s, scenario.RunOptions{}, "validate", "--config", "-").Exits(2)
 	assert.Contains(t, empty.Stderr, "standard input: it is empty")
@@ -105,14 +109,19 @@ func TestEveryCommandHasHelpWithExamples(t *testing.T) {
 func TestCompletionInRealShells(t *testing.T) {
 	t.Parallel()
 	s := scenario.New(t)
-	for shell, args := range map[string][]string{"bash": {"testdata/tab.bash"}, "fish": {"--no-config", "testdata/tab.fish"}, "zsh": {"-f", "testdata/tab.zsh"}} {
+	for shell, args := range map[string][]string{
+		"bash": {"testdata/tab.bash"},
+		"fish": {"--no-config", "testdata/tab.fish"},
+		"zsh":  {"-f", "testdata/tab.zsh"},
+	} {
 		script := offline(t, s, scenario.RunOptions{}, "completion", shell).Exits(0).Stdout
 		t.Run(shell, func(t *testing.T) {
 			if _, err := exec.LookPath(shell); err != nil {
 				scenario.Skip(t, "needs "+shell)
 			}
 			command := exec.CommandContext(t.Context(), shell, args...)
-			command.Stdin, command.Env = strings.NewReader(script), []string{"PATH=" + os.Getenv("PATH"), "HOME=" + t.TempDir(), "TERM=xterm"}
+			command.Stdin = strings.NewReader(script)
+			command.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + t.TempDir(), "TERM=xterm"}
 			offered, err := command.CombinedOutput()
 			require.NoError(t, err, "%s", offered)
 			golden(t, "completion-"+shell, string(offered))

@@ -24,8 +24,9 @@ const root = "../.."
 // install has Helm install the chart under source. No pod of it ever runs, as the cluster has no real node.
 func install(t *testing.T, s *scenario.Scenario, source, namespace, release, config string, values ...string) {
 	t.Helper()
-	helm := exec.CommandContext(t.Context(), s.Tool(tools.Helm4), "install", release, filepath.Join(source, "charts/driftmend"),
-		"--namespace", namespace, "--set-literal", "config="+config, "--set", strings.Join(append(values, "cronJob.suspend=true"), ","))
+	helm := exec.CommandContext(t.Context(), s.Tool(tools.Helm4),
+		"install", release, filepath.Join(source, "charts/driftmend"), "--namespace", namespace,
+		"--set-literal", "config="+config, "--set", strings.Join(append(values, "cronJob.suspend=true"), ","))
 	helm.Env = []string{"HOME=" + t.TempDir(), "KUBECONFIG=" + s.Cluster.Kubeconfig}
 	output, err := helm.CombinedOutput()
 	require.NoError(t, err, "%s", output)
@@ -33,7 +34,8 @@ func install(t *testing.T, s *scenario.Scenario, source, namespace, release, con
 
 // closedWindow is a config whose one window opens in half a day.
 func closedWindow(s *scenario.Scenario) string {
-	return s.Config("audit: false\nrestarts: {settle: 0s, soak: 0s, windows: [{start: '0 %d * * *', duration: 1h}]}", time.Now().UTC().Add(12*time.Hour).Hour())
+	return s.Config("audit: false\nrestarts: {settle: 0s, soak: 0s, windows: [{start: '0 %d * * *', duration: 1h}]}",
+		time.Now().UTC().Add(12*time.Hour).Hour())
 }
 
 // laptop keeps the harness from naming the state namespace.
@@ -44,13 +46,16 @@ func laptop(options scenario.RunOptions) scenario.RunOptions {
 
 func TestInstalledKeepsALaptopToTheClustersWindow(t *testing.T) {
 	t.Parallel()
-	for _, c := range []struct{ chart, mode string }{{"today", "cronjob"}, {"today", "watch"}, {"released", "cronjob"}, {"released", "resident"}} {
+	for _, c := range []struct{ chart, mode string }{
+		{"today", "cronjob"}, {"today", "watch"}, {"released", "cronjob"}, {"released", "resident"},
+	} {
 		t.Run(c.chart+" "+c.mode, func(t *testing.T) {
 			t.Parallel()
 			s, source := scenario.New(t), root
 			if c.chart == "released" {
 				var err error
-				if source, err = released.Source(t.Context(), root, released.First); err != nil {
+				source, err = released.Source(t.Context(), root, released.First)
+				if err != nil {
 					scenario.Skip(t, err.Error())
 				}
 			}
@@ -79,7 +84,8 @@ func TestExplainAndThisOneNowGoByTheInstalledConfig(t *testing.T) {
 	install(t, s, root, home, "guard", closedWindow(s), "stateNamespace="+s.StateNamespace)
 	install(t, s, root, home, "narrow", s.Config(noWaits), "extraArgs={--namespace=elsewhere}")
 	run := func(user cluster.User, release string, args ...string) scenario.Result {
-		return s.RunWith(laptop(scenario.RunOptions{User: user}), "", append(args, "--installed", home+"/"+release, "--workload", workload)...).Exits(0)
+		args = append(args, "--installed", home+"/"+release, "--workload", workload)
+		return s.RunWith(laptop(scenario.RunOptions{User: user}), "", args...).Exits(0)
 	}
 	admin, developer := operator(s), cluster.User{Name: "developer-of-" + s.Namespace}
 	s.Create(&rbacv1.RoleBinding{
@@ -87,7 +93,8 @@ func TestExplainAndThisOneNowGoByTheInstalledConfig(t *testing.T) {
 		RoleRef:    rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: "edit"},
 		Subjects:   []rbacv1.Subject{{APIGroup: rbacv1.GroupName, Kind: rbacv1.UserKind, Name: developer.Name}},
 	})
-	s.WaitAllowed(developer, s.Namespace, rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"pods"}, Verbs: []string{"list"}})
+	listPods := rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"pods"}, Verbs: []string{"list"}}
+	s.WaitAllowed(developer, s.Namespace, listPods)
 	run(admin, "guard", "fix")
 	rotate(s)
 	run(admin, "guard", "fix").RepairsNothing().Expect("revision", web, "pending/OutsideWindow")
@@ -101,7 +108,8 @@ func TestExplainAndThisOneNowGoByTheInstalledConfig(t *testing.T) {
 	assert.Contains(t, explained, "the next maintenance window opens at", "an Event says so")
 	assert.Contains(t, explained, "The installation in namespace "+home+" is not open to you")
 
-	assert.Contains(t, run(admin, "narrow", "explain").Stdout, "is not tracked: driftmend runs with --namespace, which leaves its namespace out")
+	explained = run(admin, "narrow", "explain").Stdout
+	assert.Contains(t, explained, "is not tracked: driftmend runs with --namespace, which leaves its namespace out")
 	run(admin, "narrow", "fix", "--now").WritesNothing().Expect("runner", web, "warning/NotTracked")
 
 	run(admin, "guard", "fix", "--now").Expect("revision", web, "fixed/SourceChanged")
@@ -118,8 +126,10 @@ func TestResumeKeepsToTheInstalledChecks(t *testing.T) {
 	rotate(s)
 	s.Run(config, "fix").Exits(1)
 
-	assert.Contains(t, s.Run("", "resume", "--installed", s.StateNamespace).Exits(0).WritesNothing().Stdout, "nothing was resumed")
-	assert.Contains(t, s.Run("", "resume", "--installed", s.StateNamespace, "--only", "revision").Exits(0).Stdout, "resumed Secret")
+	asInstalled := s.Run("", "resume", "--installed", s.StateNamespace).Exits(0).WritesNothing()
+	assert.Contains(t, asInstalled.Stdout, "nothing was resumed")
+	overruled := s.Run("", "resume", "--installed", s.StateNamespace, "--only", "revision").Exits(0)
+	assert.Contains(t, overruled.Stdout, "resumed Secret")
 }
 
 func TestEachClusterGivesItsOwnInstallation(t *testing.T) {
@@ -128,8 +138,8 @@ func TestEachClusterGivesItsOwnInstallation(t *testing.T) {
 	deployReader(east)
 	deployReader(west)
 	home, westState := east.StateNamespace, west.NewNamespace()
-	fleet := laptop(contexts{"east": access(east), "west": access(west)}.options(t, east))
-	fix := func() scenario.Result { return east.RunWith(fleet, "", "fix", "--all-contexts", "--installed", home) }
+	many := laptop(contexts{"east": access(east), "west": access(west)}.options(t, east))
+	fix := func() scenario.Result { return east.RunWith(many, "", "fix", "--all-contexts", "--installed", home) }
 
 	install(t, east, root, home, "driftmend", closedWindow(east))
 	assert.Equal(t, []string{"unknown/NoInstallation"}, parse(t, fix().Exits(3)).verdicts()["west"])
@@ -140,8 +150,12 @@ func TestEachClusterGivesItsOwnInstallation(t *testing.T) {
 	rotate(west)
 	both := parse(t, fix().Exits(0))
 
-	assert.Equal(t, map[string][]string{"east": {"pending/OutsideWindow"}, "west": {"fixed/SourceChanged"}}, both.verdicts())
-	assert.Equal(t, []string{home, westState}, []string{both.cluster("east").Ledger.Namespace, both.cluster("west").Ledger.Namespace})
+	assert.Equal(t, map[string][]string{
+		"east": {"pending/OutsideWindow"},
+		"west": {"fixed/SourceChanged"},
+	}, both.verdicts())
+	assert.Equal(t, home, both.cluster("east").Ledger.Namespace)
+	assert.Equal(t, westState, both.cluster("west").Ledger.Namespace)
 }
 
 func TestInstallationThatCannotBeUsed(t *testing.T) {
@@ -152,10 +166,12 @@ func TestInstallationThatCannotBeUsed(t *testing.T) {
 
 	var transcript strings.Builder
 	for _, ref := range []string{"default", "platform", "platform/other", "platform/mounted"} {
-		fmt.Fprintf(&transcript, "$ fix --installed %s\n%s\n", ref, s.Run("", "fix", "--installed", ref).Exits(2).WritesNothing().Stderr)
+		fix := s.Run("", "fix", "--installed", ref).Exits(2).WritesNothing()
+		fmt.Fprintf(&transcript, "$ fix --installed %s\n%s\n", ref, fix.Stderr)
 	}
 	golden(t, "installed-errors", transcript.String())
-	assert.Contains(t, s.Run("", "fix", "--installed", "platform/newer").Exits(2).Stderr, `its config: line 1: restarts: unknown key "fromTheFuture"`)
+	newer := s.Run("", "fix", "--installed", "platform/newer").Exits(2)
+	assert.Contains(t, newer.Stderr, `its config: line 1: restarts: unknown key "fromTheFuture"`)
 	// A config that cannot be read must not hide a halt.
 	s.RunWith(laptop(scenario.RunOptions{}), "", "status", "--installed", "platform/newer").Exits(0)
 }

@@ -17,7 +17,8 @@ func TestAHookKeepsToTheWindowOfTheInstallationWhoseLedgerItShares(t *testing.T)
 	web, config := deployReader(s), s.Config(noWaits)
 	install(t, s, root, s.StateNamespace, "driftmend", closedWindow(s))
 	hook := s.LeastPrivileged(config)
-	assert.Empty(t, s.RunWith(hook, config, "fix").Exits(0).Requests.Where(audit.Event.SeeksInstallation).Strings(), "no restart, so no limit")
+	first := s.RunWith(hook, config, "fix").Exits(0)
+	assert.Empty(t, first.Requests.Where(audit.Event.SeeksInstallation).Strings(), "no restart, so no limit")
 	rotate(s)
 
 	held := s.RunWith(hook, config, "fix").Exits(0).RepairsNothing().Expect("revision", web, "pending/OutsideWindow")
@@ -32,7 +33,8 @@ func TestALaptopKeepsToTheBudgetOfAnInstallationInAnotherNamespace(t *testing.T)
 	s := scenario.New(t)
 	deployReader(s)
 	s.Deploy("worker", objects.Hollow(), objects.Annotated("driftmend.io/revisions", "true"), objects.EnvFromSecret("db"))
-	install(t, s, root, s.Namespace, "driftmend", s.Config("restarts: {maxPerRun: 1}"), "mode=resident", "stateNamespace="+s.StateNamespace)
+	install(t, s, root, s.Namespace, "driftmend", s.Config("restarts: {maxPerRun: 1}"),
+		"mode=resident", "stateNamespace="+s.StateNamespace)
 	s.Run(noWaits, "fix", "-n", s.Namespace).Exits(0)
 	rotate(s)
 
@@ -55,8 +57,10 @@ func TestLimitsThatCannotBeReadAreReported(t *testing.T) {
 	fix.Expect("revision", web, "fixed/SourceChanged")
 	assert.Contains(t, fix.Stdout, "LimitsUnread")
 	assert.Contains(t, fix.Stdout, "its config is the file /etc/driftmend.yaml")
-	refused := s.RunWith(scenario.RunOptions{User: cluster.User{Name: s.Namespace}}, "", "fix", "--installed", s.StateNamespace).Exits(3).WritesNothing()
-	assert.Contains(t, refused.Stderr, `grant {apiGroups: ["batch"], resources: [cronjobs], verbs: [list]} in namespace `+s.StateNamespace)
+	newcomer := scenario.RunOptions{User: cluster.User{Name: s.Namespace}}
+	refused := s.RunWith(newcomer, "", "fix", "--installed", s.StateNamespace).Exits(3).WritesNothing()
+	assert.Contains(t, refused.Stderr,
+		`grant {apiGroups: ["batch"], resources: [cronjobs], verbs: [list]} in namespace `+s.StateNamespace)
 }
 
 func TestALaptopKeepsToTheSharedSourcesOfAnInstallation(t *testing.T) {

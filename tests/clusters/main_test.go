@@ -30,7 +30,12 @@ import (
 const noWaits = "audit: false\nrestarts: {settle: 0s, soak: 0s}"
 
 func TestMain(m *testing.M) {
-	scenario.Main(m, cluster.Options{Level: cluster.ControlPlane, Others: 1, Programs: []string{scenario.Driftmend}, Tools: []tools.Tool{tools.Helm4}})
+	scenario.Main(m, cluster.Options{
+		Level:    cluster.ControlPlane,
+		Others:   1,
+		Programs: []string{scenario.Driftmend},
+		Tools:    []tools.Tool{tools.Helm4},
+	})
 }
 
 // twoClusters returns one scenario in each cluster, with namespaces of the same names.
@@ -54,7 +59,9 @@ func (c contexts) options(t *testing.T, s *scenario.Scenario) scenario.RunOption
 	kubeconfig := clientcmdapi.NewConfig()
 	for name, config := range c {
 		kubeconfig.Clusters[name] = &clientcmdapi.Cluster{Server: config.Host, CertificateAuthorityData: config.CAData}
-		kubeconfig.AuthInfos[name] = &clientcmdapi.AuthInfo{ClientCertificateData: config.CertData, ClientKeyData: config.KeyData, Exec: config.ExecProvider}
+		kubeconfig.AuthInfos[name] = &clientcmdapi.AuthInfo{
+			ClientCertificateData: config.CertData, ClientKeyData: config.KeyData, Exec: config.ExecProvider,
+		}
 		kubeconfig.Contexts[name] = &clientcmdapi.Context{Cluster: name, AuthInfo: name}
 	}
 	path := filepath.Join(t.TempDir(), "kubeconfig")
@@ -79,7 +86,8 @@ func switchedOff(s *scenario.Scenario) *rest.Config {
 // deployReader runs a hollow Deployment that has opted in, and reads the Secret db.
 func deployReader(s *scenario.Scenario) *appsv1.Deployment {
 	s.Secret("db", objects.Data{"PASSWORD": "first"})
-	return s.Deploy("web", objects.Hollow(), objects.Annotated("driftmend.io/revisions", "true"), objects.EnvFromSecret("db"))
+	optIn := objects.Annotated("driftmend.io/revisions", "true")
+	return s.Deploy("web", objects.Hollow(), optIn, objects.EnvFromSecret("db"))
 }
 
 func rotate(s *scenario.Scenario) {
@@ -103,11 +111,13 @@ func webhook(s *scenario.Scenario, healthy bool) (holder objects.Object, config 
 	leaf := ca.Issue(service.DNSNames())
 	s.Secret("tls", objects.TLSData(leaf))
 	s.LocalBackend("policy", leaf)
-	if holder = objects.ValidatingWebhook(service, nil); healthy {
+	holder = objects.ValidatingWebhook(service, nil)
+	if healthy {
 		holder = objects.ValidatingWebhook(service, ca.PEM())
 	}
 	s.Create(holder)
-	return holder, s.Config("audit: false\nrevisions: {enabled: false}\ncaBundles: [{target: validatingwebhookconfiguration/%s, secret: $NS/tls}]", holder.GetName())
+	return holder, s.Config("audit: false\nrevisions: {enabled: false}\n"+
+		"caBundles: [{target: validatingwebhookconfiguration/%s, secret: $NS/tls}]", holder.GetName())
 }
 
 // report is the JSON of many clusters. It is declared here, so that a change to the format breaks the tests.

@@ -64,20 +64,22 @@ func TestEachClusterHasItsOwnMessagesAndRecord(t *testing.T) {
 	deployReader(east)
 	deployReader(west)
 	c, config := newChat(t, nil), east.Config(noWaits)+toChat("failed, unknown")
-	fleet := c.told(contexts{"east": access(east), "west": access(west), "lab": switchedOff(east)}.options(t, east))
+	many := c.told(contexts{"east": access(east), "west": access(west), "lab": switchedOff(east)}.options(t, east))
 	both := []string{"fix", "--context", "east", "--context", "west"}
-	east.RunWith(fleet, config, both...).Exits(0)
+	east.RunWith(many, config, both...).Exits(0)
 	crashWhenRolled(east)
 	crashWhenRolled(west)
 	rotate(east)
 	rotate(west)
 
-	east.RunWith(fleet, config, both...).Exits(1)
-	east.RunWith(fleet, config, "fix", "--all-contexts", "--dry-run").Exits(1)
-	east.RunWith(fleet, config, "check", "--all-contexts").Exits(1)
-	east.RunWith(fleet, config, "fix", "--all-contexts").Exits(1)
+	east.RunWith(many, config, both...).Exits(1)
+	east.RunWith(many, config, "fix", "--all-contexts", "--dry-run").Exits(1)
+	east.RunWith(many, config, "check", "--all-contexts").Exits(1)
+	east.RunWith(many, config, "fix", "--all-contexts").Exits(1)
 
-	assert.ElementsMatch(t, []string{"driftmend in east: 1 failed", "driftmend in west: 1 failed", "driftmend in lab: 1 unknown"}, c.titles())
+	assert.ElementsMatch(t, []string{
+		"driftmend in east: 1 failed", "driftmend in west: 1 failed", "driftmend in lab: 1 unknown",
+	}, c.titles())
 }
 
 func TestASlowEndpointDelaysNoOtherContext(t *testing.T) {
@@ -86,10 +88,12 @@ func TestASlowEndpointDelaysNoOtherContext(t *testing.T) {
 	_, config := webhook(s, false)
 	release := make(chan struct{})
 	c := newChat(t, release)
-	fleet := c.told(contexts{"one": access(s), "other": access(s)}.options(t, s))
+	many := c.told(contexts{"one": access(s), "other": access(s)}.options(t, s))
 
-	fix := s.StartWith(fleet, config+toChat("fixed"), "fix", "--all-contexts")
-	s.Eventually("the second context is done", func() bool { return strings.Contains(fix.Stderr(), "1 of 2 clusters done") })
+	fix := s.StartWith(many, config+toChat("fixed"), "fix", "--all-contexts")
+	s.Eventually("the second context is done", func() bool {
+		return strings.Contains(fix.Stderr(), "1 of 2 clusters done")
+	})
 	close(release)
 
 	assert.NotContains(t, fix.Wait().Exits(0).Stderr, "was not delivered", "it has not waited for the first to give up")
@@ -100,7 +104,8 @@ func TestALaptopCallsTheClusterAsItsInstallationDoes(t *testing.T) {
 	t.Parallel()
 	s, c := scenario.New(t), newChat(t, nil)
 	_, config := webhook(s, false)
-	install(t, s, root, s.StateNamespace, "driftmend", config+toChat("fixed"), "clusterName=Dublin 2", "notify.secretName=chat")
+	install(t, s, root, s.StateNamespace, "driftmend", config+toChat("fixed"),
+		"clusterName=Dublin 2", "notify.secretName=chat")
 
 	s.RunWith(c.told(laptop(scenario.RunOptions{})), "", "fix", "--installed", s.StateNamespace).Exits(0)
 

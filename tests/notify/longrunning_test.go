@@ -10,32 +10,34 @@ import (
 	"github.com/driftmend/driftmend/tests/internal/scenario"
 )
 
-func TestAResidentRepairsWhileItsEndpointHangsAndAJobGoesOnFromItsRecord(t *testing.T) {
+func TestAScheduleRepairsWhileItsEndpointHangsAndAJobGoesOnFromItsRecord(t *testing.T) {
 	t.Parallel()
 	s := scenario.New(t)
 	stuck, other, c := newPolicy(s, "stuck"), newPolicy(s, "other"), newChat(t)
 	other.createSecret()
-	config := s.Config("audit: false\nrevisions: {enabled: false}\ncaBundles: [%s, %s]\n%s", stuck.entry(), other.entry(), toChat)
+	config := s.Config("audit: false\nrevisions: {enabled: false}\ncaBundles: [%s, %s]\n%s",
+		stuck.entry(), other.entry(), toChat)
 	c.hanging.Store(true)
-	resident := s.StartWith(c.told(superuser), config, "fix", "--schedule=@every 200ms", "--listen", s.Cluster.NewAddress().String()+":8080")
+	address := s.Cluster.NewAddress().String() + ":8080"
+	scheduled := s.StartWith(c.told(superuser), config, "fix", "--schedule=@every 200ms", "--listen", address)
 	s.Eventually("a message is on its way", func() bool { return c.tries.Load() == 1 })
 	c.hanging.Store(false)
 
 	s.SetCABundle(other.webhook, []byte("garbage"))
 	s.Eventually("the other bundle is repaired", func() bool { return string(s.CABundle(other.webhook)) != "garbage" })
-	assert.NotContains(t, resident.Stderr(), "was not delivered", "the repair has not waited for the endpoint")
+	assert.NotContains(t, scheduled.Stderr(), "was not delivered", "the repair has not waited for the endpoint")
 
 	s.Eventually("the message has come", func() bool { return len(c.received()) > 0 })
-	runs := strings.Count(resident.Stderr(), "run ended")
-	s.Eventually("more runs have ended", func() bool { return strings.Count(resident.Stderr(), "run ended") > runs+2 })
-	resident.Signal(syscall.SIGTERM)
-	assert.Contains(t, resident.Wait().Exits(0).Stderr, "no answer within 10s")
+	runs := strings.Count(scheduled.Stderr(), "run ended")
+	s.Eventually("more runs have ended", func() bool { return strings.Count(scheduled.Stderr(), "run ended") > runs+2 })
+	scheduled.Signal(syscall.SIGTERM)
+	assert.Contains(t, scheduled.Wait().Exits(0).Stderr, "no answer within 10s")
 
 	s.RunWith(c.told(superuser), config, "fix").Exits(1)
 	assert.Equal(t, []string{failed}, c.titles())
 }
 
-func TestAWatcherRetriesWithoutAnEventAndTellsNothingOfWhatItMendsAtOnce(t *testing.T) {
+func TestAWatcherRetriesWithoutAnEventAndTellsNothingOfWhatItRepairsAtOnce(t *testing.T) {
 	t.Parallel()
 	s := scenario.New(t)
 	p, c := newPolicy(s, "policy"), newChat(t)

@@ -53,7 +53,8 @@ func (c *chat) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	body, err := io.ReadAll(r.Body)
 	assert.NoError(c.t, err)
 	down, hanging := c.down.Load(), c.hanging.Load()
-	switch c.tries.Add(1); {
+	c.tries.Add(1)
+	switch {
 	case hanging:
 		<-r.Context().Done()
 	case down:

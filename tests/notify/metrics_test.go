@@ -19,7 +19,9 @@ import (
 	"github.com/driftmend/driftmend/tests/internal/scenario"
 )
 
-var faultSeries = regexp.MustCompile(`(?m)^driftmend_(halted_sources|broken_webhooks|expiring_certificates|stale_workloads)\{.*$`)
+var faultSeries = regexp.MustCompile(
+	`(?m)^driftmend_(halted_sources|broken_webhooks|expiring_certificates|stale_workloads)\{.*$`,
+)
 
 // faults runs fix, and returns the series that name an object. The rules over them are tested in tests/deploy.
 func faults(t *testing.T, s *scenario.Scenario, options scenario.RunOptions, config string) []string {
@@ -34,12 +36,14 @@ func faults(t *testing.T, s *scenario.Scenario, options scenario.RunOptions, con
 func TestMetricsNameBrokenWebhooksListedOrNotAndCertificatesNearTheirEnd(t *testing.T) {
 	t.Parallel()
 	s := scenario.New(t)
-	listed, unlisted, open, repaired := newPolicy(s, "listed"), newPolicy(s, "unlisted"), newPolicy(s, "open"), newPolicy(s, "repaired")
+	listed, unlisted := newPolicy(s, "listed"), newPolicy(s, "unlisted")
+	open, repaired := newPolicy(s, "open"), newPolicy(s, "repaired")
 	s.Update(open.webhook, func() { open.webhook.Webhooks[0].FailurePolicy = new(admissionv1.Ignore) })
 	repaired.createSecret()
 	working := func(name string, age, left time.Duration) string {
 		ca := pki.NewCA(name, pki.ValidFor(10*365*24*time.Hour))
-		s.LocalBackend(name, ca.Issue(s.Service(name).DNSNames(), pki.ValidBetween(time.Now().Add(-age), time.Now().Add(left))))
+		validity := pki.ValidBetween(time.Now().Add(-age), time.Now().Add(left))
+		s.LocalBackend(name, ca.Issue(s.Service(name).DNSNames(), validity))
 		webhook := objects.ValidatingWebhook(s.Service(name), ca.PEM())
 		s.Create(webhook)
 		return webhook.Name
@@ -47,14 +51,15 @@ func TestMetricsNameBrokenWebhooksListedOrNotAndCertificatesNearTheirEnd(t *test
 	const day = 24 * time.Hour
 	ending := working("ending", 360*day, 5*day)
 	working("weekly", 2*day, 5*day)
+	const holder = `kind="ValidatingWebhookConfiguration",name=%q,object_namespace=""`
 	broken := func(p policy, fails string) string {
-		return fmt.Sprintf(`driftmend_broken_webhooks{fails=%q,kind="ValidatingWebhookConfiguration",name=%q,object_namespace="",part=%q} 1`,
+		return fmt.Sprintf(`driftmend_broken_webhooks{fails=%q,`+holder+`,part=%q} 1`,
 			fails, p.webhook.Name, p.webhook.Webhooks[0].Name)
 	}
 
 	assert.ElementsMatch(t, []string{
 		broken(listed, "closed"), broken(unlisted, "closed"), broken(open, "open"),
-		fmt.Sprintf(`driftmend_expiring_certificates{kind="ValidatingWebhookConfiguration",name=%q,object_namespace=""} 1`, ending),
+		fmt.Sprintf(`driftmend_expiring_certificates{`+holder+`} 1`, ending),
 	}, faults(t, s, superuser, s.Config("caBundles: [%s, %s]", listed.entry(), repaired.entry())))
 }
 
@@ -77,14 +82,18 @@ func TestAHaltIsNamedInMetricsAMessageAndStatus(t *testing.T) {
 	s.NextSecond()
 	s.UpdateSecret("db", objects.Data{"PASSWORD": "wrong-password"})
 	series := func(gauge, workload string) string {
-		return fmt.Sprintf(`driftmend_%s{kind="Deployment",name=%q,object_namespace=%q,source="db",source_kind="Secret"} 1`, gauge, workload, s.Namespace)
+		return fmt.Sprintf(`driftmend_%s{kind="Deployment",name=%q,object_namespace=%q,source="db",source_kind="Secret"} 1`,
+			gauge, workload, s.Namespace)
 	}
+	want := []string{series("halted_sources", "cart"), series("stale_workloads", "web")}
 	for range 2 {
-		assert.Subset(t, faults(t, s, c.told(superuser), config), []string{series("halted_sources", "cart"), series("stale_workloads", "web")})
+		assert.Subset(t, faults(t, s, c.told(superuser), config), want)
 	}
 	require.Equal(t, []string{"driftmend in east: 2 failed"}, c.titles())
 	assert.NotContains(t, c.received()[0], "wrong-password")
-	assert.Regexp(t, `/cart +halting +key PASSWORD of Secret \S+/db changed\n +it failed: .*crash-looping.*\n\nhalting: it failed`, s.Run("", "status").Exits(0).Stdout)
+	assert.Regexp(t,
+		`/cart +halting +key PASSWORD of Secret \S+/db changed\n +it failed: .*crash-looping.*\n\nhalting: it failed`,
+		s.Run("", "status").Exits(0).Stdout)
 
 	s.SetHollowBehavior(func(*corev1.Pod) hollow.State { return hollow.Ready })
 	s.UpdateSecret("db", objects.Data{"PASSWORD": "right"})

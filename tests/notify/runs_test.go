@@ -124,12 +124,16 @@ func (p policy) block(t *testing.T, groups ...string) {
 		hook.NamespaceSelector.MatchLabels[corev1.LabelMetadataName] = p.s.StateNamespace
 		hook.Rules = []admissionv1.RuleWithOperations{{
 			Operations: []admissionv1.OperationType{admissionv1.Create, admissionv1.Update},
-			Rule:       admissionv1.Rule{APIGroups: groups, APIVersions: []string{"*"}, Resources: []string{"*"}, Scope: new(admissionv1.NamespacedScope)},
+			Rule: admissionv1.Rule{
+				APIGroups: groups, APIVersions: []string{"*"}, Resources: []string{"*"},
+				Scope: new(admissionv1.NamespacedScope),
+			},
 		}}
 	})
 	p.s.Eventually("writes are refused", func() bool {
 		secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "probe"}}
-		_, err := p.s.Cluster.Kube.CoreV1().Secrets(p.s.StateNamespace).Create(t.Context(), secret, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+		dryRun := metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}}
+		_, err := p.s.Cluster.Kube.CoreV1().Secrets(p.s.StateNamespace).Create(t.Context(), secret, dryRun)
 		return err != nil
 	})
 }
@@ -172,7 +176,8 @@ func TestBadSettings(t *testing.T) {
 		"[{format: slack, urlEnv: A}, {format: json, urlEnv: A}]":        "have the urlEnv A",
 		"[{format: slack, urlEnv: BAD}]":                                 "BAD does not hold a URL",
 	} {
-		fix := s.RunWith(scenario.RunOptions{Env: []string{"BAD=example.com/" + token}}, p.config("notify: "+notify), "fix").Exits(2).WritesNothing()
+		badURL := scenario.RunOptions{Env: []string{"BAD=example.com/" + token}}
+		fix := s.RunWith(badURL, p.config("notify: "+notify), "fix").Exits(2).WritesNothing()
 		assert.Contains(t, fix.Stderr, want)
 		assert.NotContains(t, fix.Stderr, token)
 	}
@@ -202,7 +207,8 @@ func TestAnUnlistedWebhookThatFailsClosedIsNeverQuiet(t *testing.T) {
 
 	assert.Equal(t, []string{"driftmend in east: 1 warning", resolved}, c.titles())
 	for name, want := range map[string]int{closed.webhook.Name: 1, open.webhook.Name: 0} {
-		events, err := s.Cluster.Kube.CoreV1().Events(metav1.NamespaceDefault).List(t.Context(), metav1.ListOptions{FieldSelector: "involvedObject.name=" + name})
+		about := metav1.ListOptions{FieldSelector: "involvedObject.name=" + name}
+		events, err := s.Cluster.Kube.CoreV1().Events(metav1.NamespaceDefault).List(t.Context(), about)
 		require.NoError(t, err)
 		assert.Len(t, events.Items, want, name)
 	}
