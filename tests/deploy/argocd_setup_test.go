@@ -149,7 +149,8 @@ func (a argoCD) merge(patch string) {
 // addOption adds one of the Application's sync options.
 func (a argoCD) addOption(option string) {
 	a.t.Helper()
-	options := append(a.await().Spec.SyncPolicy.SyncOptions, option)
+	options := a.await().Spec.SyncPolicy.SyncOptions
+	options = append(options, option)
 	a.merge(fmt.Sprintf("spec: {syncPolicy: {syncOptions: [%s]}}", strings.Join(options, ", ")))
 }
 
