@@ -81,10 +81,10 @@ func (n *Needs) OnPods(verb, subresource, namespace string, forRepair bool) {
 	n.Access = append(n.Access, Access{Verb: verb, Object: pods, Subresource: subresource, ForRepair: forRepair})
 }
 
-// Follow adds what Workloads needs to read workload and its rollout.
+// Follow adds the permissions to read a workload, its pods and its revisions.
 func (n *Needs) Follow(workload Object) {
 	n.Read(workload)
-	n.List(workload.Namespace, Pod, historyKind(workload.Kind))
+	n.List(workload.Namespace, Pod, workload.Kind.HistoryKind())
 	if workload.Kind == ArgoRollout {
 		// Its workloadRef may name any Deployment.
 		n.Read(workload.Sibling(Deployment, ""))

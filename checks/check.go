@@ -20,10 +20,9 @@ type Check interface {
 // Env is what a check may look at. The engine makes a new one for each
 // observation, so nothing that was cached before a write is used after it.
 type Env struct {
-	Cluster   Cluster
-	Workloads *Workloads
-	Memory    Memory
-	Scope     Scope
+	Cluster Cluster
+	Memory  Memory
+	Scope   Scope
 	// Cache, unless nil, holds what Shared has made for this observation.
 	Cache *sync.Map
 }
@@ -41,10 +40,8 @@ func Shared[T any](env Env, create func() *T) *T {
 // Result is one observation by one check.
 type Result struct {
 	Findings []Finding
-	// Remember holds the records that differ from those in Memory.
-	Remember []SourceRecord
-	// Forget names the sources that no workload refers to any more.
-	Forget []Object
+	// Remember holds the records that differ from those in Memory. One that is nil is forgotten.
+	Remember Records
 }
 
 // A Problem is a fault in one section of the config.

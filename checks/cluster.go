@@ -29,10 +29,6 @@ type Cluster interface {
 	// Log calls each for the lines that the container's current instance wrote,
 	// from since on, until it returns false.
 	Log(ctx context.Context, pod Object, container string, since time.Time, each func(at time.Time, line []byte) bool) error
-}
-
-// A WebhookProber is a Cluster that can also call a webhook, or have the API server do so.
-type WebhookProber interface {
 	// Proxy sends one GET to a port of a Service, through the API server's service proxy.
 	Proxy(ctx context.Context, service Object, port int32) (Reply, error)
 	// DryRunCreate sends an object, as JSON, through admission, and stores nothing.

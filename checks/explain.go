@@ -9,7 +9,7 @@ import (
 type Explainer interface {
 	Check
 	// Explain says what it can, also if env.Memory fails.
-	Explain(ctx context.Context, env Env, workload *Workload) (Tracking, error)
+	Explain(ctx context.Context, env Env, workload Object) (Tracking, error)
 }
 
 // Tracking is what one check follows of one workload. Like a finding, it holds no value of a source.

@@ -110,6 +110,11 @@ type Finding struct {
 	// Await is how long a repairing run should keep looking before it takes
 	// this verdict as final.
 	Await time.Duration `json:"-"`
+	// RecheckAt, if set, is when the verdict may change with no event to show it. A run that stays observes it then.
+	RecheckAt time.Time `json:"-"`
+	// NoCrash is set if the check has read the pods of Object, and none is crash-looping. The engine then need
+	// not read them while the workload is on probation.
+	NoCrash bool `json:"-"`
 	// Advisory marks a warning that is unrelated to a repair just made, so that
 	// the repair still counts as fixed.
 	Advisory bool `json:"-"`

@@ -2,6 +2,7 @@ package checks
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime"
@@ -135,4 +136,19 @@ func (o Object) Sibling(kind Kind, name string) Object {
 // Covers reports whether other is among the objects that o stands for. An empty namespace or name stands for all.
 func (o Object) Covers(other Object) bool {
 	return o.Kind == other.Kind && (o.Namespace == "" || o.Namespace == other.Namespace) && (o.Name == "" || o.Name == other.Name)
+}
+
+// NamespaceObject names a Namespace, or with an empty name all of them.
+func NamespaceObject(name string) Object { return Object{Kind: Namespace, Name: name} }
+
+// ShortNames returns the abbreviations of the kind that kubectl accepts, and so references do.
+func (k Kind) ShortNames() []string { return slices.Clone(k.names().short) }
+
+// HistoryKind returns the kind of the objects in which a kind of workload keeps its pod templates.
+func (k Kind) HistoryKind() Kind {
+	row, _ := workloadkind.Find(k)
+	if row.History == workloadkind.ReplicaSets || row.History == workloadkind.NamedReplicaSets {
+		return ReplicaSet
+	}
+	return ControllerRevision
 }

@@ -2,6 +2,8 @@ package checks
 
 import (
 	"time"
+
+	"k8s.io/apimachinery/pkg/types"
 )
 
 const (
@@ -74,33 +76,41 @@ type Exec struct {
 	Command   []string
 }
 
-// Restart replaces pods. It passes the engine's gate, and all restarts of one
-// workload are merged into one rollout.
+// Restart replaces pods. It passes the engine's gate, and all restarts of one workload are merged into one.
+// Only Workload is required.
 type Restart struct {
-	Workload *Workload
+	Workload Object
+	// Inputs are those that call for the restart.
+	Inputs []Input
 	// Labels is the whole set of revision labels that the template should
 	// carry. With none, the engine sets RestartLabel.
 	Labels map[string]string
 	// Evict, if set, is the one pod to evict in place of a rollout.
-	Evict *Replica
-	// Causes are the inputs that call for the restart.
-	Causes []Input
-	// Stale, unless nil, holds the only pods that need replacing. A restart ByEviction spares younger ones.
-	Stale []*Replica
-	// StaleSince dates the first change that they lack, if that is known.
+	Evict *PodRef
+
+	// YoungestStale, if set, is the last pod that needs replacing. A restart by eviction spares younger ones.
+	YoungestStale *PodRef
+	// StaleSince dates the first change that the pods lack, if that is known.
 	StaleSince time.Time
-	// Mounted names the causes whose files the kubelet refreshes in running pods.
+	// Mounted names the sources whose files the kubelet refreshes in running pods.
 	Mounted []Object
-	// Readers names the containers that read the causes. Empty means any. Only a
-	// pod in which one of them has started can be evidence against a cause.
+	// Readers names the containers that read the inputs. Empty means any. Only a
+	// pod in which one of them has started can be evidence against an input.
 	Readers []string
-	// After names workloads that must have taken a cause before this one does.
+	// After names workloads that must have taken an input before this one does.
 	After []Object
-	// Contents holds a digest of the data of each cause's source, by which copies
+	// Contents holds a digest of the data of each input's source, by which copies
 	// of a source are known to be alike. It is never stored or shown as it is.
 	Contents map[Object][]byte
-	// Flapping is set if a cause was seen to go back and forth.
+	// Flapping is set if a source was seen to go back and forth.
 	Flapping *Flapping
+}
+
+// PodRef names one pod, and no successor of the same name.
+type PodRef struct {
+	Object
+	UID     types.UID
+	Created time.Time
 }
 
 // Flapping says how a source goes back and forth.

@@ -1,12 +1,10 @@
 package checks
 
 import (
-	"context"
 	"path"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/sets"
 )
 
@@ -25,8 +23,8 @@ type Scope struct {
 	// Only limits everything to these namespaces, also the objects that the
 	// config names. Empty means no limit.
 	Only []string
-	// Focus, unless nil, holds the objects that the engine is waiting for.
-	// A check may leave out all others.
+	// Focus, unless nil, holds the objects that the engine asks about. One with no name stands for
+	// all of its kind in its namespace. A check may leave out all others.
 	Focus map[Object]bool
 }
 
@@ -68,37 +66,10 @@ func (s Scope) Allows(namespace string) bool {
 
 // Wants reports whether the engine needs findings about object this time.
 func (s Scope) Wants(object Object) bool {
-	return s.Focus == nil || s.Focus[object]
+	return s.Focus == nil || s.Focus[object] || s.Focus[object.Sibling(object.Kind, "")] || s.Focus[Object{Kind: object.Kind}]
 }
 
-// Resolve returns the scope with Selected filled in, if it has a Selector. After
-// an error no namespace is selected.
-func (s Scope) Resolve(ctx context.Context, namespaces *Namespaces) (Scope, error) {
-	if s.Selector == "" {
-		return s, nil
-	}
-	s.Selected = nil
-	searched := s.Searched()
-	s.Selected = sets.New[string]()
-	selector, err := labels.Parse(s.Selector)
-	if err != nil {
-		return s, err
-	}
-	var candidates []NamespaceMeta
-	if s.IsClusterWide() {
-		candidates, err = namespaces.List(ctx, s.Selector)
-	} else {
-		candidates, err = namespaces.getAll(ctx, searched)
-	}
-	for _, namespace := range candidates {
-		if err == nil && selector.Matches(labels.Set(namespace.Labels)) {
-			s.Selected.Insert(namespace.Name)
-		}
-	}
-	return s, err
-}
-
-// Needs returns the permissions that Resolve uses.
+// Needs returns the permissions that the engine uses to apply Selector.
 func (s Scope) Needs() (needs Needs) {
 	if s.Selector == "" {
 		return needs

@@ -2,6 +2,7 @@ package checks
 
 import (
 	"context"
+	"maps"
 	"sync"
 )
 
@@ -17,13 +18,14 @@ type Streamer interface {
 }
 
 // Collect runs a Streamer to its end, and returns all that it delivered.
-func Collect(ctx context.Context, env Env, streamer Streamer) (all Result) {
+func Collect(ctx context.Context, env Env, streamer Streamer) Result {
 	var mu sync.Mutex
+	all := Result{Remember: Records{}}
 	streamer.Stream(ctx, env, func(part Result) {
 		mu.Lock()
 		defer mu.Unlock()
 		all.Findings = append(all.Findings, part.Findings...)
-		all.Remember, all.Forget = append(all.Remember, part.Remember...), append(all.Forget, part.Forget...)
+		maps.Copy(all.Remember, part.Remember)
 	})
 	return all
 }

@@ -14,7 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/driftmend/driftmend/checks"
-	"github.com/driftmend/driftmend/runner/internal/repair"
+	"github.com/driftmend/driftmend/checks/prose"
 )
 
 const (
@@ -37,7 +37,7 @@ func (r *Runner) recordEvents(ctx context.Context, report Report) {
 			continue
 		}
 		if counts[finding.Status]++; counts[finding.Status] <= maxEvents {
-			events = append(events, newEvent(finding, r.clock.Now()))
+			events = append(events, newEvent(finding, time.Now()))
 		} else {
 			omitted++
 		}
@@ -77,7 +77,7 @@ func newEvent(finding checks.Finding, now time.Time) *corev1.Event {
 	}
 	message := strings.TrimSpace(finding.Check+" "+finding.Part) + ": " + string(finding.Reason) + ": " + finding.Message
 	// A long message gives way to the hint, which may be a command to copy.
-	message = repair.Clauses(message[:min(len(message), max(maxEventMessage-len(finding.Hint)-len("; "), maxEventMessage/2))], finding.Hint)
+	message = prose.Clauses(message[:min(len(message), max(maxEventMessage-len(finding.Hint)-len("; "), maxEventMessage/2))], finding.Hint)
 	at := metav1.NewTime(now)
 	return &corev1.Event{
 		ObjectMeta: metav1.ObjectMeta{

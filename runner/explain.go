@@ -5,13 +5,16 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/apps"
 	"github.com/driftmend/driftmend/runner/internal/engine"
 	"github.com/driftmend/driftmend/runner/internal/gate"
 	"github.com/driftmend/driftmend/runner/internal/ledger"
@@ -63,7 +66,8 @@ type RecordedEvent struct {
 func (r *Runner) Explain(ctx context.Context, object checks.Object) (Explanation, error) {
 	ctx, cancel := context.WithTimeout(ctx, r.options.Timeout)
 	defer cancel()
-	view := checks.NewWorkloads(r.client)
+	env := checks.Env{Cluster: r.client, Cache: &sync.Map{}}
+	view := apps.In(env)
 	workload, err := view.Get(ctx, object)
 	if err != nil {
 		return Explanation{}, err
@@ -72,9 +76,9 @@ func (r *Runner) Explain(ctx context.Context, object checks.Object) (Explanation
 		APIVersion: APIVersion, Kind: "Explanation", Workload: object,
 		Tracking: []checks.Tracking{}, Restarts: []Restart{}, Events: []RecordedEvent{}, Unknown: []string{},
 	}}
-	memory := x.readLedger(ctx)
+	env.Memory = x.readLedger(ctx)
 	x.observe(ctx)
-	x.askChecks(ctx, memory)
+	x.askChecks(ctx, env)
 	x.askGate(ctx)
 	return x.Explanation, nil
 }
@@ -83,8 +87,8 @@ func (r *Runner) Explain(ctx context.Context, object checks.Object) (Explanation
 type explainer struct {
 	*Runner
 	Explanation
-	view     *checks.Workloads
-	workload *checks.Workload
+	view     *apps.Snapshot
+	workload *apps.Workload
 }
 
 func (x *explainer) doesNotKnow(format string, args ...any) {
@@ -105,28 +109,23 @@ func (x *explainer) readLedger(ctx context.Context) checks.Memory {
 			x.doesNotKnow("the ledger in namespace %s holds no records: if driftmend is installed in another, name that with --state-namespace", x.Ledger.Namespace)
 		}
 		x.Restarts = append(x.Restarts, restartsIn(book.Histories[x.Workload])...)
-		return readOnlyMemory(ledger.LoadAll(book.Sources))
+		return readOnlyMemory(book.Sources)
 	}
 	x.readEvents(ctx)
 	return readOnlyMemory(nil)
 }
 
-// restartsIn returns a history's attempts, newest first.
-func restartsIn(history ledger.History) (restarts []Restart) {
-	for i, attempt := range slices.Backward(history.Attempts) {
-		if superseded := i < len(history.Attempts)-1; superseded && (attempt.State.Open() || attempt.State == ledger.Halting) {
-			attempt.State = ledger.Closed
-		}
-		restarts = append(restarts, newRestart(history.Workload, attempt))
-	}
-	return restarts
-}
-
 // readOnlyMemory implements checks.Memory.
-type readOnlyMemory map[checks.Object]checks.SourceRecord
+type readOnlyMemory checks.Records
 
-func (m readOnlyMemory) Sources(context.Context) (map[checks.Object]checks.SourceRecord, error) {
-	return m, nil
+func (m readOnlyMemory) Records(_ context.Context, namespace string) (checks.Records, error) {
+	records := checks.Records{}
+	for source, record := range m {
+		if namespace == metav1.NamespaceAll || source.Namespace == namespace {
+			records[source] = record
+		}
+	}
+	return records, nil
 }
 
 func (readOnlyMemory) Keeps() bool { return false }
@@ -151,29 +150,29 @@ func (x *explainer) readEvents(ctx context.Context) {
 
 // observe keeps what a check would report, less what the explanation says in its own words.
 func (x *explainer) observe(ctx context.Context) {
-	deadline, _ := ctx.Deadline()
-	result := x.runNarrowed(ctx, x.engineOptions(engine.Observe, deadline), gate.Target{Workload: x.Workload})
+	result := x.runNarrowed(ctx, x.engineOptions(engine.Observe), gate.Target{Workload: x.Workload})
 	x.Findings = slices.DeleteFunc(x.report(result).Findings, func(f checks.Finding) bool {
 		return f.Reason == checks.ReasonLedgerUnavailable || f.Reason == ReasonNotTracked || f.Check == engine.Name && f.Status == checks.Skipped
 	})
 }
 
-func (x *explainer) askChecks(ctx context.Context, memory checks.Memory) {
+func (x *explainer) askChecks(ctx context.Context, env checks.Env) {
 	scope := x.options.Scope
 	if !scope.Allows(x.Workload.Namespace) {
 		x.Tracking = append(x.Tracking, checks.Tracking{Check: engine.Name, Why: "driftmend runs with --namespace, which leaves its namespace out"})
 		return
 	}
 	scope.Only, scope.Focus = []string{x.Workload.Namespace}, map[checks.Object]bool{x.Workload: true}
-	scope, err := scope.Resolve(ctx, x.view.Namespaces())
+	scope, err := x.view.Namespaces.Resolve(ctx, scope)
 	if err != nil {
 		x.doesNotKnow("namespaceSelector could not be applied, and its namespace is taken to match: %v", err)
 		scope.Selected = nil
 	}
+	env.Scope = scope
 	for _, check := range x.options.Checks {
 		tracking := checks.Tracking{Tracked: true, Why: "the config has an entry for it, in the check " + check.Name()}
 		if explainer, explains := check.(checks.Explainer); explains {
-			if tracking, err = explainer.Explain(ctx, checks.Env{Cluster: x.client, Workloads: x.view, Memory: memory, Scope: scope}, x.workload); err != nil {
+			if tracking, err = explainer.Explain(ctx, env, x.Workload); err != nil {
 				x.doesNotKnow("%v", err)
 			}
 		} else if !slices.ContainsFunc(x.Findings, func(f checks.Finding) bool {
@@ -188,14 +187,14 @@ func (x *explainer) askChecks(ctx context.Context, memory checks.Memory) {
 
 // askGate tells of a pause, a closed window or a malformed annotation before any restart has met it.
 func (x *explainer) askGate(ctx context.Context) {
-	namespace, err := x.view.Namespaces().Get(ctx, x.Workload.Namespace)
-	if err = cmp.Or(err, x.view.Namespaces().Forbidden()); err != nil {
+	namespace, err := x.view.Namespaces.Get(ctx, x.Workload.Namespace)
+	if err = cmp.Or(err, x.view.Namespaces.Forbidden()); err != nil {
 		x.doesNotKnow("the annotations of its Namespace could not be read: %v", err)
 	}
 	if !x.Tracked || slices.ContainsFunc(x.Findings, func(f checks.Finding) bool { return f.Hold != nil }) {
 		return
 	}
-	if decision := gate.HeldBack(x.options.Restarts, x.workload, namespace, x.clock.Now()); decision.Status != "" {
+	if decision := gate.HeldBack(x.options.Restarts, x.workload, namespace, time.Now()); decision.Status != "" {
 		x.WouldHold = &checks.Hold{Reason: decision.Reason, Message: decision.Message, Until: decision.Due}
 	}
 }

@@ -8,14 +8,14 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	apiregistrationv1 "k8s.io/kube-aggregator/pkg/apis/apiregistration/v1"
-	"k8s.io/utils/clock"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/apps"
 )
 
 func (c *fakeCluster) runner(options Options, all ...checks.Check) *Runner {
 	options.Checks = all
-	return &Runner{options: options.withDefaults(), client: c, watches: c, clock: clock.RealClock{}}
+	return &Runner{options: options.withDefaults(), client: c, watches: c}
 }
 
 // fakeCheck judges each of its objects by itself.
@@ -63,7 +63,7 @@ func servesRight() string { return "right" }
 // bundleCheck wants the caBundle of each API to be what a Service in the namespace "backend" serves.
 func bundleCheck(served func() string, apis ...checks.Object) fakeCheck {
 	c := fakeCheck{name: "bundle", objects: apis}
-	c.needs.Write("patch", checks.Object{Kind: checks.APIService})
+	c.needs.Urgent, c.needs.Searches = true, []checks.Object{{Kind: checks.APIService}}
 	c.judge = func(ctx context.Context, env checks.Env, finding checks.Finding) checks.Finding {
 		finding.DependsOn = []checks.Object{{Kind: checks.Service, Namespace: "backend", Name: "api"}}
 		api, err := checks.Get[apiregistrationv1.APIService](ctx, env.Cluster, finding.Object)
@@ -89,15 +89,15 @@ func restartCheck(causes []checks.Input, workloads ...checks.Object) fakeCheck {
 	wanted := map[string]string{checks.LabelPrefix + "db": "2"}
 	return fakeCheck{name: "restart", needs: checks.Needs{Restarts: true}, objects: workloads,
 		judge: func(ctx context.Context, env checks.Env, finding checks.Finding) checks.Finding {
-			workload, err := env.Workloads.Get(ctx, finding.Object)
+			workload, err := apps.In(env).Get(ctx, finding.Object)
 			if err != nil {
 				return finding.Unobserved(err)
 			}
-			if finding.UID, finding.Inputs = workload.UID, causes; checks.HasLabels(workload.Template.Labels, wanted) {
+			if finding.UID, finding.Inputs = workload.UID, causes; apps.HasLabels(workload.Template.Labels, wanted) {
 				return finding.With(checks.OK, checks.ReasonHealthy, "it is current")
 			}
 			finding = finding.With(checks.Drifted, "Stale", "it is stale")
-			finding.Repairs = []checks.Repair{{Name: "roll", Action: checks.Restart{Workload: workload, Labels: wanted, Causes: causes}}}
+			finding.Repairs = []checks.Repair{{Name: "roll", Action: checks.Restart{Workload: workload.Object, Labels: wanted, Inputs: causes}}}
 			return finding
 		}}
 }
@@ -109,4 +109,9 @@ func verdicts(report Report) map[string]int {
 		counts[string(finding.Status)+"/"+string(finding.Reason)]++
 	}
 	return counts
+}
+
+// every is a schedule.
+func every(period time.Duration) func(time.Time) time.Time {
+	return func(now time.Time) time.Time { return now.Add(period) }
 }

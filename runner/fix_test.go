@@ -102,30 +102,18 @@ func TestOurOwnRollBreaksABundleThatWasHealthy(t *testing.T) {
 	})
 }
 
-func TestAChangeFromOutsideIsSeenWhileARolloutIsStuck(t *testing.T) {
-	for name, announced := range map[string]checks.Object{
-		"the object":           {Kind: checks.APIService, Name: "api"},
-		"what it depends on":   {Kind: checks.Service, Namespace: "backend", Name: "api"},
-		"the pods behind that": {Kind: checks.Deployment, Namespace: "backend", Name: "api"},
-		"everything":           {},
-	} {
-		t.Run(name, func(t *testing.T) {
-			inFakeTime(t, func(t *testing.T, c *fakeCluster) {
-				c.rolloutTakes = time.Hour
-				changes, brokenAt := make(chan checks.Object, 1), time.Now().Add(time.Minute)
-				time.AfterFunc(time.Until(brokenAt), func() {
-					c.setBundle("api", "wrong")
-					changes <- announced
-				})
-				r := c.runner(Options{}, bundleCheck(servesRight, c.setBundle("api", "right")), restartCheck(rotation, c.deployFleet(1)...))
+func TestAScheduledPassSeesAChangeWhileARolloutIsStuck(t *testing.T) {
+	inFakeTime(t, func(t *testing.T, c *fakeCluster) {
+		c.rolloutTakes = time.Hour
+		passAt := time.Now().Add(time.Minute)
+		time.AfterFunc(time.Minute-time.Second, func() { c.setBundle("api", "wrong") })
+		bundles, workloads := bundleCheck(servesRight, c.setBundle("api", "right")), restartCheck(rotation, c.deployFleet(1)...)
 
-				report := r.Fix(t.Context(), FixOptions{Changes: changes})
+		report := c.runner(Options{}, bundles, workloads).Fix(t.Context(), FixOptions{NextPass: every(time.Minute)})
 
-				assert.Equal(t, map[string]int{"fixed/WrongBundle": 1, "pending/RollingOut": 1}, verdicts(report))
-				assert.Less(t, c.Served("patch", checks.APIService)[0].At.Sub(brokenAt), 100*time.Millisecond)
-			})
-		})
-	}
+		assert.Equal(t, map[string]int{"fixed/WrongBundle": 1, "pending/RollingOut": 1}, verdicts(report))
+		assert.Less(t, c.Served("patch", checks.APIService)[0].At.Sub(passAt), 100*time.Millisecond)
+	})
 }
 
 func TestWaitingCostsTheSameWhateverIsQueued(t *testing.T) {
@@ -218,18 +206,10 @@ func TestFindingsThatDisagreeOnAVersionDoNotSpin(t *testing.T) {
 
 func TestPassesThatOutlastTheirPeriodDoNotKeepARunGoing(t *testing.T) {
 	inFakeTime(t, func(t *testing.T, c *fakeCluster) {
-		began, due := time.Now(), make(chan checks.Object)
-		go func() {
-			for pause(t.Context(), 100*time.Millisecond) == nil {
-				select {
-				case due <- checks.Object{}:
-				default:
-				}
-			}
-		}()
+		began := time.Now()
 		bundles := bundleCheck(servesRight, c.setBundle("api", "wrong")).slowed(func(checks.Object) time.Duration { return time.Second })
 
-		assert.Equal(t, map[string]int{"fixed/WrongBundle": 1}, verdicts(c.runner(Options{}, bundles).Fix(t.Context(), FixOptions{Changes: due})))
+		assert.Equal(t, map[string]int{"fixed/WrongBundle": 1}, verdicts(c.runner(Options{}, bundles).Fix(t.Context(), FixOptions{NextPass: every(100 * time.Millisecond)})))
 		assert.Less(t, time.Since(began), 10*time.Second)
 	})
 }

@@ -87,8 +87,8 @@ func (r *Runner) describeLedger(summary ledger.Summary) LedgerInfo {
 }
 
 func haltsIn(summary ledger.Summary) (halts []Restart) {
-	for workload, attempt := range summary.Halts {
-		halts = append(halts, newRestart(workload, attempt))
+	for _, halt := range summary.Halts {
+		halts = append(halts, newRestart(halt.Workload, halt.Attempt))
 	}
 	slices.SortFunc(halts, newestFirst)
 	return halts
@@ -115,22 +115,17 @@ func (r *Runner) History(ctx context.Context) (History, error) {
 		if !r.options.Scope.Allows(workload.Namespace) {
 			continue
 		}
-		for i, attempt := range history.Attempts {
-			if superseded := i < len(history.Attempts)-1; superseded && (attempt.State.Open() || attempt.State == ledger.Halting) {
-				attempt.State = ledger.Closed
-			}
-			restart := newRestart(workload, attempt)
-			if i == len(history.Attempts)-1 && attempt.CappedUntil.After(r.clock.Now()) {
-				restart.NextHeldUntil = attempt.CappedUntil
-			}
-			result.Restarts = append(result.Restarts, restart)
-			if attempt.State == ledger.Halting {
-				result.Halts = append(result.Halts, restart)
-			}
+		restarts := restartsIn(history)
+		if until := history.Last().CappedUntil; until.After(time.Now()) {
+			restarts[0].NextHeldUntil = until
+		}
+		result.Restarts = append(result.Restarts, restarts...)
+		if _, halts := history.Halt(); halts {
+			result.Halts = append(result.Halts, restarts[0])
 		}
 	}
 	slices.SortFunc(result.Halts, newestFirst)
-	slices.SortFunc(result.Restarts, newestFirst)
+	slices.SortStableFunc(result.Restarts, newestFirst)
 	return result, nil
 }
 
@@ -152,16 +147,27 @@ func (r *Runner) resume(ctx context.Context, selected func(Restart) bool) ([]Res
 	if err != nil {
 		return nil, err
 	}
-	var change ledger.Change
+	change := ledger.Change{Histories: map[checks.Object]ledger.History{}}
 	lifted := []Restart{}
 	for workload, history := range book.Histories {
 		resumed, attempts := gate.Resumed(history, func(attempt ledger.Attempt) bool {
 			return r.options.Scope.Allows(workload.Namespace) && selected(newRestart(workload, attempt))
 		})
 		if len(attempts) > 0 {
-			lifted, change.Histories = append(lifted, newRestart(workload, attempts[len(attempts)-1])), append(change.Histories, resumed)
+			lifted, change.Histories[workload] = append(lifted, newRestart(workload, attempts[len(attempts)-1])), resumed
 		}
 	}
 	slices.SortFunc(lifted, newestFirst)
-	return lifted, book.Commit(ctx, change, r.clock.Now())
+	return lifted, book.Commit(ctx, change, time.Now())
+}
+
+// restartsIn returns a history's attempts, newest first.
+func restartsIn(history ledger.History) (restarts []Restart) {
+	for i, attempt := range slices.Backward(history.Attempts) {
+		if superseded := i < len(history.Attempts)-1; superseded && (attempt.State.Open() || attempt.State == ledger.Halting) {
+			attempt.State = ledger.Closed
+		}
+		restarts = append(restarts, newRestart(history.Workload, attempt))
+	}
+	return restarts
 }

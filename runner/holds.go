@@ -24,7 +24,7 @@ const (
 // holdEvents returns, by name, an Event for each restart that waits. It goes on the workload,
 // where its team can read it. The name stays the same for one reason and one change.
 func (r *Runner) holdEvents(report Report) map[string]*corev1.Event {
-	events, now := map[string]*corev1.Event{}, r.clock.Now()
+	events, now := map[string]*corev1.Event{}, time.Now()
 	for _, finding := range report.Findings {
 		hold := holdOf(finding)
 		switch {

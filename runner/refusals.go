@@ -11,7 +11,8 @@ import (
 
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/checks/apiready"
-	"github.com/driftmend/driftmend/runner/internal/repair"
+	"github.com/driftmend/driftmend/checks/kubectl"
+	"github.com/driftmend/driftmend/checks/prose"
 )
 
 // failedCall is how the API server says which webhook it could not call.
@@ -36,7 +37,7 @@ func adviseOnRefusals(findings []checks.Finding) {
 		}
 		webhook := broken[n]
 		if !slices.Contains(webhook.DependsOn, finding.Object) && webhook.Object != finding.Object && !share(checks.Secret, webhook, finding) {
-			findings[i].Hint = repair.Clauses("first mend "+webhook.Object.String()+", whose broken webhook refuses this", finding.Hint)
+			findings[i].Hint = prose.Clauses("first mend "+webhook.Object.String()+", whose broken webhook refuses this", finding.Hint)
 			continue
 		}
 		// Any other webhook that is down for the same cause may be the next to refuse.
@@ -50,15 +51,15 @@ func adviseOnRefusals(findings []checks.Finding) {
 
 // setFailurePolicy returns one command for each configuration that the webhooks are in.
 func setFailurePolicy(webhooks []checks.Finding, policy admissionv1.FailurePolicyType) string {
-	changes := map[checks.Object][]checks.WebhookChange{}
+	changes := map[checks.Object][]kubectl.WebhookChange{}
 	for _, f := range webhooks {
-		if change := (checks.WebhookChange{Name: f.Part, FailurePolicy: policy}); !slices.Contains(changes[f.Object], change) {
+		if change := (kubectl.WebhookChange{Name: f.Part, FailurePolicy: policy}); !slices.Contains(changes[f.Object], change) {
 			changes[f.Object] = append(changes[f.Object], change)
 		}
 	}
 	var commands []string
 	for _, configuration := range slices.SortedFunc(maps.Keys(changes), checks.Object.Compare) {
-		commands = append(commands, checks.PatchCommand(configuration, changes[configuration]...))
+		commands = append(commands, kubectl.PatchWebhooks(configuration, changes[configuration]...))
 	}
 	return strings.Join(commands, " && ")
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/runner/internal/engine"
+	"github.com/driftmend/driftmend/runner/internal/findings"
 	"github.com/driftmend/driftmend/runner/internal/gate"
 	"github.com/driftmend/driftmend/runner/internal/repair"
 	"github.com/driftmend/driftmend/runner/internal/restart"
@@ -88,14 +89,14 @@ type LedgerInfo struct {
 }
 
 func (r *Runner) report(result engine.Result) Report {
-	findings := append([]checks.Finding{}, result.Findings...)
-	report := Report{APIVersion: APIVersion, Kind: "Report", Summary: map[checks.Status]int{}, Findings: findings}
+	all := append([]checks.Finding{}, result.Findings...)
+	report := Report{APIVersion: APIVersion, Kind: "Report", Summary: map[checks.Status]int{}, Findings: all}
 	if result.Ledger != nil {
 		report.Ledger, report.Halts = new(r.describeLedger(*result.Ledger)), haltsIn(*result.Ledger)
 	}
-	slices.SortFunc(findings, compareFindings)
-	adviseOnRefusals(findings)
-	for _, finding := range findings {
+	slices.SortFunc(all, compareFindings)
+	adviseOnRefusals(all)
+	for _, finding := range all {
 		report.Summary[finding.Status]++
 		if finding.Reason == checks.ReasonNotSeenLive && finding.Object.Name != "" {
 			report.NotSeen++
@@ -125,5 +126,5 @@ func (r Report) Has(reason checks.Reason) bool {
 var byUrgency = checks.Statuses()
 
 func compareFindings(a, b checks.Finding) int {
-	return cmp.Or(cmp.Compare(slices.Index(byUrgency, a.Status), slices.Index(byUrgency, b.Status)), repair.CompareSubjects(a, b))
+	return cmp.Or(cmp.Compare(slices.Index(byUrgency, a.Status), slices.Index(byUrgency, b.Status)), findings.Compare(a, b))
 }

@@ -57,17 +57,17 @@ func TestOnlyVerdictsThatHaveAgedAreLookedAtAgain(t *testing.T) {
 	}
 }
 
-// careless remembers a record that has no salt.
+// careless remembers a record that names no source.
 type careless struct{}
 
 func (careless) Name() string                    { return "careless" }
 func (careless) Needs(checks.Scope) checks.Needs { return checks.Needs{Restarts: true} }
 
 func (careless) Observe(ctx context.Context, env checks.Env) checks.Result {
-	if _, err := env.Memory.Sources(ctx); err != nil {
+	if _, err := env.Memory.Records(ctx, ""); err != nil {
 		return checks.Result{Findings: []checks.Finding{checks.Finding{Object: rotation[0].Source}.Unobserved(err)}}
 	}
-	return checks.Result{Remember: []checks.SourceRecord{{Source: rotation[0].Source.Sibling(checks.Secret, "other")}}}
+	return checks.Result{Remember: checks.Records{rotation[0].Source.Sibling(checks.Secret, "other"): []byte("{}")}}
 }
 
 func TestARecordThatCannotBeStoredStopsNoRestart(t *testing.T) {

@@ -11,9 +11,9 @@ import (
 
 	"github.com/rs/zerolog"
 	"k8s.io/client-go/rest"
-	"k8s.io/utils/clock"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/apps"
 	"github.com/driftmend/driftmend/runner/internal/engine"
 	"github.com/driftmend/driftmend/runner/internal/gate"
 	"github.com/driftmend/driftmend/runner/internal/kube"
@@ -109,11 +109,6 @@ type FixOptions struct {
 	Source checks.SourceRef
 	// Now passes over windows, settle, the hourly cap and the limits of installations. Halts, pauses and every other limit still hold.
 	Now bool
-	// Changes, if set, names objects that may have changed while the run goes on.
-	// They are observed again, with all that rests on them. The zero Object stands
-	// for everything, and is heeded only while the run waits for something else. A run
-	// ends when it has nothing left to do, whatever may yet come.
-	Changes <-chan checks.Object
 	// NextPass, if set, returns when everything is next observed, should the run still be waiting for something then.
 	NextPass func(now time.Time) time.Time
 }
@@ -123,7 +118,6 @@ type Runner struct {
 	options Options
 	client  kube.API
 	watches watch.Source
-	clock   clock.Clock
 }
 
 // New returns a Runner. It sends no request.
@@ -138,57 +132,38 @@ func New(config *rest.Config, options Options) (*Runner, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Runner{options: options, client: client, watches: watches, clock: clock.RealClock{}}, nil
+	return &Runner{options: options, client: client, watches: watches}, nil
 }
 
-func (r *Runner) engineOptions(mode engine.Mode, deadline time.Time) engine.Options {
+func (r *Runner) engineOptions(mode engine.Mode) engine.Options {
 	o := r.options
 	return engine.Options{
-		API: r.client, Clock: r.clock, Log: o.Log, Mode: mode, Checks: o.Checks, Scope: o.Scope,
-		Policy: o.Restarts, FindLimits: o.FindLimits, StateNamespace: o.StateNamespace, Timeout: o.Timeout, Deadline: deadline,
+		API: r.client, Log: o.Log, Mode: mode, Checks: o.Checks, Scope: o.Scope,
+		Policy: o.Restarts, FindLimits: o.FindLimits, StateNamespace: o.StateNamespace, Timeout: o.Timeout,
 	}
 }
 
 // Scope returns the scope of a run that began now, with its selector applied.
 func (r *Runner) Scope(ctx context.Context) (checks.Scope, error) {
-	return r.options.Scope.Resolve(ctx, checks.NewWorkloads(r.client).Namespaces())
+	return apps.NewSnapshot(r.client).Namespaces.Resolve(ctx, r.options.Scope)
 }
 
 // Check observes once, and writes nothing. A finding whose restart Fix would hold back has a Hold.
 func (r *Runner) Check(ctx context.Context) Report {
-	return r.report(engine.Run(ctx, r.engineOptions(engine.Observe, r.clock.Now().Add(r.options.Timeout))))
+	return r.report(engine.Run(ctx, r.engineOptions(engine.Observe)))
 }
 
 // Fix repairs each finding as it is made, and observes it again, until nothing is
 // left that time could change.
 func (r *Runner) Fix(ctx context.Context, options FixOptions) Report {
-	run := r.engineOptions(engine.Repair, r.clock.Now().Add(r.options.Timeout))
+	run := r.engineOptions(engine.Repair)
 	run.AnyTime = options.Now
 	target := gate.Target{Workload: options.Workload, Source: options.Source}
 	if options.DryRun {
 		run.Mode = engine.DryRun
 		return r.report(r.runNarrowed(ctx, run, target))
 	}
-	run.NoWait, run.NoRestarts, run.Changes = options.NoWait, options.NoRestarts, options.Changes
-	if options.NextPass != nil {
-		due, ended := make(chan checks.Object), make(chan struct{})
-		defer close(ended)
-		go func() {
-			for {
-				select {
-				case <-time.After(time.Until(options.NextPass(time.Now()))):
-				case <-ended:
-					return
-				}
-				select {
-				case due <- checks.Object{}:
-				case <-ended:
-					return
-				}
-			}
-		}()
-		run.Changes = due
-	}
+	run.NoWait, run.NoRestarts, run.NextPass = options.NoWait, options.NoRestarts, options.NextPass
 	if progress := r.options.Progress; progress != nil {
 		run.Progress = func(findings []checks.Finding) { progress(unhealthy(findings)) }
 	}

@@ -17,9 +17,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/utils/clock"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/apps"
 	"github.com/driftmend/driftmend/runner/internal/gate"
 	"github.com/driftmend/driftmend/tests/inmemory"
 )
@@ -162,7 +162,7 @@ func (s *simulation) newProcess(ctx context.Context, patched chan<- struct{}) (c
 	check := fakeCheck{name: "revision", needs: checks.Needs{Restarts: true}, objects: s.involved.UnsortedList(), judge: s.judge}
 	check.needs.List("", checks.Secret, checks.Pod)
 	options := Options{Checks: []checks.Check{check}, Restarts: s.policy, Progress: s.assertFindings}
-	return ctx, &Runner{options: options.withDefaults(), client: &s.Cluster, watches: &s.Cluster, clock: clock.RealClock{}}
+	return ctx, &Runner{options: options.withDefaults(), client: &s.Cluster, watches: &s.Cluster}
 }
 
 // judge stands in for the revision check.
@@ -177,13 +177,13 @@ func (s *simulation) judge(ctx context.Context, env checks.Env, finding checks.F
 	if !stale {
 		return finding.With(checks.OK, checks.ReasonHealthy, "it is current")
 	}
-	workload, err := env.Workloads.Get(ctx, a.Object)
+	workload, err := apps.In(env).Get(ctx, a.Object)
 	if err != nil {
 		return finding.Unobserved(err)
 	}
 	finding = finding.With(checks.Drifted, "Stale", "it is stale")
 	finding.Repairs = []checks.Repair{{Name: "roll", Action: checks.Restart{
-		Workload: workload, Labels: map[string]string{modelLabel: version}, Causes: finding.Inputs,
+		Workload: workload.Object, Labels: map[string]string{modelLabel: version}, Inputs: finding.Inputs,
 		Contents: map[checks.Object][]byte{source.Object: fmt.Append(nil, source.value.id)},
 	}}}
 	return finding

@@ -34,14 +34,11 @@ func TestASlowObjectDelaysNoOtherRepair(t *testing.T) {
 func TestAScheduleReachesOtherBundlesWhileOneHoldsUpThePass(t *testing.T) {
 	inFakeTime(t, func(t *testing.T, c *fakeCluster) {
 		c.rolloutTakes = time.Hour
-		brokenAt, hanging, due := time.Now().Add(30*time.Second), c.setBundle("hanging", "right"), make(chan checks.Object, 1)
-		time.AfterFunc(time.Until(brokenAt), func() {
-			c.setBundle("api", "wrong")
-			due <- checks.Object{}
-		})
+		brokenAt, hanging := time.Now().Add(30*time.Second-time.Millisecond), c.setBundle("hanging", "right")
+		time.AfterFunc(time.Until(brokenAt), func() { c.setBundle("api", "wrong") })
 		bundles := bundleCheck(servesRight, hanging, c.setBundle("api", "right")).slowed(takes(hanging, 2*time.Minute))
 
-		c.runner(Options{}, bundles, restartCheck(rotation, c.deployFleet(1)...)).Fix(t.Context(), FixOptions{Changes: due})
+		c.runner(Options{}, bundles, restartCheck(rotation, c.deployFleet(1)...)).Fix(t.Context(), FixOptions{NextPass: every(30 * time.Second)})
 
 		assert.Less(t, c.Served("patch", checks.APIService)[0].At.Sub(brokenAt), time.Second)
 	})
@@ -98,7 +95,7 @@ func TestAQueuedRestartOutlivesAFailedRead(t *testing.T) {
 func TestASecondFaultInALongRunStartsAtTheFirstStep(t *testing.T) {
 	inFakeTime(t, func(t *testing.T, c *fakeCluster) {
 		c.rolloutTakes = time.Hour
-		app, changes := c.deploy("side", "app"), make(chan checks.Object, 1)
+		app := c.deploy("side", "app")
 		var uncured atomic.Int32
 		uncured.Store(1)
 		c.intercept = func(r request, serve func() error) error {
@@ -108,10 +105,7 @@ func TestASecondFaultInALongRunStartsAtTheFirstStep(t *testing.T) {
 			uncured.Add(-1)
 			return nil
 		}
-		time.AfterFunc(time.Minute, func() {
-			uncured.Add(1)
-			changes <- app
-		})
+		time.AfterFunc(time.Minute-time.Second, func() { uncured.Add(1) })
 		sidecar := fakeCheck{name: "sidecar", needs: checks.Needs{Restarts: true}, objects: []checks.Object{app}}
 		sidecar.judge = func(ctx context.Context, env checks.Env, finding checks.Finding) checks.Finding {
 			if uncured.Load() == 0 {
@@ -120,12 +114,12 @@ func TestASecondFaultInALongRunStartsAtTheFirstStep(t *testing.T) {
 			finding = finding.With(checks.Drifted, "OldConfig", "it is old")
 			finding.Repairs = []checks.Repair{
 				{Name: "touch", Action: checks.Touch{Object: app.Sibling(checks.ConfigMap, "config")}},
-				{Name: "roll", Action: checks.Restart{Workload: must(env.Workloads.Get(ctx, app))}},
+				{Name: "roll", Action: checks.Restart{Workload: app}},
 			}
 			return finding
 		}
 
-		report := c.runner(Options{}, sidecar, restartCheck(rotation, c.deployFleet(1)...)).Fix(t.Context(), FixOptions{Changes: changes})
+		report := c.runner(Options{}, sidecar, restartCheck(rotation, c.deployFleet(1)...)).Fix(t.Context(), FixOptions{NextPass: every(time.Minute)})
 
 		assert.Equal(t, map[string]int{"fixed/OldConfig": 1, "pending/RollingOut": 1}, verdicts(report))
 		assert.Len(t, c.Served("patch", checks.Deployment), 1)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync/atomic"
 	"time"
 
@@ -12,7 +11,7 @@ import (
 
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/runner/internal/engine"
-	"github.com/driftmend/driftmend/runner/internal/repair"
+	"github.com/driftmend/driftmend/runner/internal/findings"
 	"github.com/driftmend/driftmend/runner/internal/watch"
 )
 
@@ -42,7 +41,7 @@ type Update struct {
 }
 
 // Reaction is the time from an event to the first write that answered it.
-type Reaction = repair.Reaction
+type Reaction = findings.Reaction
 
 // WatchNeeds returns every permission that a Watcher with these options uses.
 func (o Options) WatchNeeds() checks.Needs {
@@ -72,27 +71,19 @@ func (r *Runner) NewWatcher(options WatchOptions) *Watcher {
 	}
 	targets := watch.Targets(r.options.checkNeeds(), r.options.StateNamespace)
 	w := &Watcher{runner: r, options: options, watches: watch.NewSet(r.watches, targets, r.options.Log)}
-	w.expectPass(r.clock.Now())
+	w.expectPass(time.Now())
 	return w
 }
 
 // Run repairs until ctx ends, and then returns nil. It ends earlier only after an internal error.
-func (w *Watcher) Run(parent context.Context) error {
-	ctx, cancel := context.WithCancel(parent)
-	events := w.watches.Start(ctx)
-	const never = 100 * 365 * 24 * time.Hour
-	run := w.runner.engineOptions(engine.Repair, w.runner.clock.Now().Add(never))
-	run.NoRestarts = w.options.NoRestarts
-	run.Resident = &engine.Resident{
-		Events: events, LacksCRD: w.watches.LacksCRD, NextPass: w.options.NextPass,
-		Publish: func(update engine.Update) { w.publish(ctx, update) },
-	}
-	result := engine.Run(ctx, run)
-	cancel()
-	for range events { //nolint:revive // The channel is closed once every watch has ended.
-	}
-	if i := slices.IndexFunc(result.Findings, func(f checks.Finding) bool { return f.Reason == ReasonInternalError }); i >= 0 {
-		return errors.New(result.Findings[i].Message)
+func (w *Watcher) Run(ctx context.Context) error {
+	run := w.runner.engineOptions(engine.Repair)
+	run.NoRestarts, run.NextPass = w.options.NoRestarts, w.options.NextPass
+	result := engine.Watch(ctx, run, w.watches, func(update engine.Update) { w.publish(ctx, update) })
+	for _, finding := range result.Findings {
+		if finding.Reason == ReasonInternalError && finding.Check == engine.Name {
+			return errors.New(finding.Message)
+		}
 	}
 	return nil
 }
@@ -100,7 +91,7 @@ func (w *Watcher) Run(parent context.Context) error {
 func (w *Watcher) publish(ctx context.Context, update engine.Update) {
 	update.Findings = append(update.Findings, w.watches.Findings(engine.AboutTheRun())...)
 	report := w.runner.report(update.Result)
-	w.expectPass(w.options.NextPass(w.runner.clock.Now()))
+	w.expectPass(w.options.NextPass(time.Now()))
 	if w.options.Updated != nil {
 		w.options.Updated(Update{Report: report, Reactions: update.Reactions, PassTook: update.PassTook, AfterPass: update.AfterPass})
 	}
@@ -137,7 +128,7 @@ func (w *Watcher) expectPass(at time.Time) {
 // Health returns an error if a watch has silently stopped, or a pass is long overdue.
 // It ignores findings, and may be called from any goroutine.
 func (w *Watcher) Health() error {
-	if by := *w.updateBy.Load(); w.runner.clock.Now().After(by) {
+	if by := *w.updateBy.Load(); time.Now().After(by) {
 		return fmt.Errorf("a full pass should have ended by %s", by.Format(time.RFC3339))
 	}
 	return w.watches.Health()

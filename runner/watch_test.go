@@ -17,6 +17,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/apps"
 	"github.com/driftmend/driftmend/runner/internal/ledger"
 	"github.com/driftmend/driftmend/tests/inmemory"
 )
@@ -36,23 +37,24 @@ func secretCheck(workloads ...checks.Object) fakeCheck {
 	source := checks.Object{Kind: checks.Secret, Namespace: "apps", Name: "db"}
 	check := fakeCheck{name: "secret", needs: checks.Needs{Restarts: true}, objects: workloads}
 	check.needs.List("apps", checks.Secret, checks.Deployment)
+	check.needs.Searches = []checks.Object{{Kind: checks.Deployment, Namespace: "apps"}}
 	check.judge = func(ctx context.Context, env checks.Env, finding checks.Finding) checks.Finding {
 		secret, err := checks.Get[corev1.Secret](ctx, env.Cluster, source)
 		if err != nil {
 			return finding.Unobserved(err)
 		}
-		workload, err := env.Workloads.Get(ctx, finding.Object)
+		workload, err := apps.In(env).Get(ctx, finding.Object)
 		if err != nil {
 			return finding.Unobserved(err)
 		}
 		value := secret.StringData["value"]
 		wanted := map[string]string{checks.LabelPrefix + "db": value}
 		finding.UID, finding.Inputs = workload.UID, []checks.Input{{Source: source, Version: value, Changed: secret.CreationTimestamp.Time}}
-		if value == "first" || checks.HasLabels(workload.Template.Labels, wanted) {
+		if value == "first" || apps.HasLabels(workload.Template.Labels, wanted) {
 			return finding.With(checks.OK, checks.ReasonHealthy, "it is current")
 		}
 		finding = finding.With(checks.Drifted, "Stale", "it is stale")
-		finding.Repairs = []checks.Repair{{Name: "roll", Action: checks.Restart{Workload: workload, Labels: wanted, Causes: finding.Inputs}}}
+		finding.Repairs = []checks.Repair{{Name: "roll", Action: checks.Restart{Workload: workload.Object, Labels: wanted, Inputs: finding.Inputs}}}
 		return finding
 	}
 	return check
@@ -276,7 +278,7 @@ func TestAStormHasAFleetObservedALittleAtATime(t *testing.T) {
 		elapse(time.Second)
 
 		assert.EqualValues(t, 500, check.total.Load())
-		assert.EqualValues(t, 130, check.largest.Load(), "128, and the rest of a namespace")
+		assert.EqualValues(t, 10, check.largest.Load(), "one namespace")
 	})
 }
 
@@ -289,6 +291,12 @@ func TestBackendsThatHangDoNotKeepAnotherBundleFromItsRepair(t *testing.T) {
 		}
 		check := bundleCheck(servesRight, apis...)
 		check.needs.List("", checks.APIService)
+		judge := check.judge
+		check.judge = func(ctx context.Context, env checks.Env, finding checks.Finding) checks.Finding {
+			finding = judge(ctx, env, finding)
+			finding.DependsOn = []checks.Object{{Kind: checks.Service, Namespace: "backend", Name: finding.Object.Name}}
+			return finding
+		}
 		startWatching(t, c.runner(Options{}, check.slowed(func(api checks.Object) time.Duration {
 			if hang.Load() && api != apis[0] {
 				return time.Hour
@@ -463,8 +471,9 @@ func TestRestartsGoOnWhenAnotherRunLetsGoOfTheLease(t *testing.T) {
 	inFakeTime(t, func(t *testing.T, c *fakeCluster) {
 		c.rotate("first")
 		w := startWatching(t, c.runner(policyWith(func(*RestartPolicy) {}), secretCheck(c.deploy("apps", "web"))))
-		another := ledger.NewLease(c, w.runner.clock, DefaultStateNamespace)
-		require.NoError(t, another.Acquire(t.Context()))
+		another := ledger.NewLease(c, DefaultStateNamespace)
+		_, err := another.Acquire(t.Context())
+		require.NoError(t, err)
 
 		c.rotate("second")
 		elapse(time.Minute)

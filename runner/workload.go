@@ -7,9 +7,10 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/apps"
 	"github.com/driftmend/driftmend/runner/internal/engine"
+	"github.com/driftmend/driftmend/runner/internal/findings"
 	"github.com/driftmend/driftmend/runner/internal/gate"
-	"github.com/driftmend/driftmend/runner/internal/repair"
 )
 
 // ReasonNotTracked is for a workload or a source that a run was narrowed to, and that no check follows.
@@ -29,7 +30,7 @@ func (r *Runner) runNarrowed(ctx context.Context, run engine.Options, target gat
 	switch {
 	case target == gate.Target{}:
 	case target.Source.Name != "":
-		if !slices.ContainsFunc(result.Findings, func(f checks.Finding) bool { return f.Status == checks.Unknown || repair.RestsOn(f, target) }) {
+		if !slices.ContainsFunc(result.Findings, func(f checks.Finding) bool { return f.Status == checks.Unknown || findings.RestsOn(f, target) }) {
 			finding := checks.Finding{Check: engine.Name, Object: target.Source.In(workload.Namespace)}
 			result.Findings = append(result.Findings, finding.With(checks.Failed, ReasonNotTracked, "nothing that this run looks at uses "+target.Source.String()).
 				WithHint("correct the name after --source, or opt its users in"))
@@ -48,7 +49,7 @@ func isVerdict(finding checks.Finding) bool {
 
 func (r *Runner) notTracked(ctx context.Context, workload checks.Object) checks.Finding {
 	finding := checks.Finding{Check: engine.Name, Object: workload}
-	switch _, err := checks.NewWorkloads(r.client).Get(ctx, workload); {
+	switch _, err := apps.NewSnapshot(r.client).Get(ctx, workload); {
 	case apierrors.IsNotFound(err):
 		return finding.With(checks.Failed, checks.ReasonNotFound, workload.String()+" does not exist").WithHint("correct the name after --workload")
 	case err != nil:

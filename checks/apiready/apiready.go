@@ -13,9 +13,10 @@ import (
 	apiregistrationv1 "k8s.io/kube-aggregator/pkg/apis/apiregistration/v1"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/apps"
 	"github.com/driftmend/driftmend/checks/internal/apiprobe"
 	"github.com/driftmend/driftmend/checks/internal/backend"
-	"github.com/driftmend/driftmend/checks/internal/prose"
+	"github.com/driftmend/driftmend/checks/prose"
 )
 
 // Name is the check's name.
@@ -121,10 +122,10 @@ func observe(ctx context.Context, env checks.Env, api API) checks.Finding {
 	if to := service.Spec.Service; to != nil {
 		finding.DependsOn = []checks.Object{{Kind: checks.Service, Namespace: to.Namespace, Name: to.Name}}
 	}
-	var rollout checks.Rollout
+	var rollout apps.Rollout
 	if api.Workload != nil {
 		finding.Entry, finding.DependsOn = api.Workload.String(), append(finding.DependsOn, checks.Object(*api.Workload))
-		if rollout, err = env.Workloads.RolloutOf(ctx, checks.Object(*api.Workload)); err != nil {
+		if rollout, err = apps.In(env).RolloutOf(ctx, checks.Object(*api.Workload)); err != nil {
 			return finding.Unread(checks.Object(*api.Workload), err, api.Optional)
 		}
 	}
@@ -136,7 +137,7 @@ func observe(ctx context.Context, env checks.Env, api API) checks.Finding {
 }
 
 // judge takes a rollout with no Workload when the config names none.
-func judge(finding checks.Finding, versionKey string, annotations map[string]string, rollout checks.Rollout, outcome apiprobe.Outcome, now time.Time) checks.Finding {
+func judge(finding checks.Finding, versionKey string, annotations map[string]string, rollout apps.Rollout, outcome apiprobe.Outcome, now time.Time) checks.Finding {
 	finding.Evidence = outcome.Evidence
 	switch workload := rollout.Workload; {
 	case outcome.Reason != "":
@@ -153,7 +154,7 @@ func judge(finding checks.Finding, versionKey string, annotations map[string]str
 }
 
 // withRollout holds back a good answer while the workload's pods are being replaced.
-func withRollout(finding checks.Finding, rollout checks.Rollout, now time.Time) checks.Finding {
+func withRollout(finding checks.Finding, rollout apps.Rollout, now time.Time) checks.Finding {
 	if rollout.Workload == nil {
 		return finding
 	}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"net/http"
 	"regexp"
@@ -17,7 +16,7 @@ import (
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/checks/internal/diagnosis"
 	"github.com/driftmend/driftmend/checks/internal/holder"
-	"github.com/driftmend/driftmend/checks/internal/prose"
+	"github.com/driftmend/driftmend/checks/prose"
 )
 
 // probePart stands for the probe in findings. No webhook can have this name, which has no dots.
@@ -26,10 +25,6 @@ const probePart = "probe"
 // send returns the probe's finding, and the webhooks that it proves were called.
 func (p Probe) send(ctx context.Context, cluster checks.Cluster, finding checks.Finding, h holder.Holder) (checks.Finding, []holder.Entry) {
 	finding.Part = probePart
-	prober, able := cluster.(checks.WebhookProber)
-	if !able {
-		return finding.Unobserved(errors.New("this client cannot send a dry run")), nil
-	}
 	matching, err := p.matching(ctx, cluster, h)
 	switch {
 	case err != nil:
@@ -39,7 +34,7 @@ func (p Probe) send(ctx context.Context, cluster checks.Cluster, finding checks.
 			WithHint("give the probe a resource, a namespace and labels that a webhook's rules and selectors match; for a CRD, a version that is not the stored one")
 		return finding, nil
 	}
-	reply, err := prober.DryRunCreate(ctx, p.resource(), p.Object.header.Namespace, p.Object.encoded)
+	reply, err := cluster.DryRunCreate(ctx, p.resource(), p.Object.header.Namespace, p.Object.encoded)
 	if err != nil {
 		return finding.Unobserved(err), nil
 	}

@@ -6,9 +6,10 @@ import (
 	"time"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/apps"
 	"github.com/driftmend/driftmend/checks/internal/backend"
 	"github.com/driftmend/driftmend/checks/internal/holder"
-	"github.com/driftmend/driftmend/checks/internal/prose"
+	"github.com/driftmend/driftmend/checks/prose"
 )
 
 // observeWebhook returns a finding for each webhook of the target, and one for the probe.
@@ -32,10 +33,10 @@ func observeWebhook(ctx context.Context, env checks.Env, backends *backend.Obser
 			whole.DependsOn = append(whole.DependsOn, e.Service.Object)
 		}
 	}
-	var rollout checks.Rollout
+	var rollout apps.Rollout
 	if w.Workload != nil {
 		whole.DependsOn = append(whole.DependsOn, checks.Object(*w.Workload))
-		if rollout, err = env.Workloads.RolloutOf(ctx, checks.Object(*w.Workload)); err != nil {
+		if rollout, err = apps.In(env).RolloutOf(ctx, checks.Object(*w.Workload)); err != nil {
 			return []checks.Finding{whole.Unread(checks.Object(*w.Workload), err, w.Optional)}
 		}
 	}

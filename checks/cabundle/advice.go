@@ -11,7 +11,7 @@ import (
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/checks/internal/backend"
 	"github.com/driftmend/driftmend/checks/internal/holder"
-	"github.com/driftmend/driftmend/checks/internal/prose"
+	"github.com/driftmend/driftmend/checks/prose"
 )
 
 // advise returns the hint for an audited entry. The cure follows from what is at

@@ -7,11 +7,12 @@ import (
 	"time"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/apps"
 	"github.com/driftmend/driftmend/checks/internal/backend"
 	"github.com/driftmend/driftmend/checks/internal/diagnosis"
 	"github.com/driftmend/driftmend/checks/internal/holder"
-	"github.com/driftmend/driftmend/checks/internal/prose"
 	"github.com/driftmend/driftmend/checks/internal/source"
+	"github.com/driftmend/driftmend/checks/prose"
 )
 
 // authority is a source of trust, read for one Service: a Secret, a CA, or the
@@ -122,7 +123,7 @@ func (o *observer) authority(ctx context.Context, bundle Bundle, s backend.Servi
 func (o *observer) readAuthority(ctx context.Context, bundle Bundle, host string) authority {
 	a := authority{Bundle: bundle}
 	if bundle.ServedBy != nil {
-		if _, err := o.env.Workloads.Get(ctx, bundle.source()); err != nil {
+		if _, err := apps.In(o.env).Get(ctx, bundle.source()); err != nil {
 			a.unread = new(checks.Finding{}.Unread(bundle.source(), err, bundle.Optional))
 		}
 		return a

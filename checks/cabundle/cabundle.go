@@ -92,7 +92,7 @@ func (c check) Stream(ctx context.Context, env checks.Env, deliver func(checks.R
 			case t.audited():
 				deliver(checks.Result{Findings: o.judgeHolder(auditing, t)})
 			case o.inScope(t):
-				deliver(checks.Result{Findings: o.judgeHolder(ctx, t)})
+				deliver(checks.Result{Findings: withRecheck(o.judgeHolder(ctx, t))})
 			}
 		})
 	}

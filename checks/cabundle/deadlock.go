@@ -17,7 +17,8 @@ import (
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/checks/internal/backend"
 	"github.com/driftmend/driftmend/checks/internal/holder"
-	"github.com/driftmend/driftmend/checks/internal/prose"
+	"github.com/driftmend/driftmend/checks/kubectl"
+	"github.com/driftmend/driftmend/checks/prose"
 )
 
 var (
@@ -225,5 +226,5 @@ func exemption(configuration checks.Object, e holder.Entry, found []lockout) str
 	selector.MatchExpressions = append(selector.MatchExpressions,
 		metav1.LabelSelectorRequirement{Key: corev1.LabelMetadataName, Operator: metav1.LabelSelectorOpNotIn, Values: namespaces})
 	return fmt.Sprintf("exempt %s, here and in the chart or manifest that the webhook comes from: %s",
-		prose.List(namespaces), checks.PatchCommand(configuration, checks.WebhookChange{Name: e.Part, NamespaceSelector: selector}))
+		prose.List(namespaces), kubectl.PatchWebhooks(configuration, kubectl.WebhookChange{Name: e.Part, NamespaceSelector: selector}))
 }

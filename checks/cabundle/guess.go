@@ -13,11 +13,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/apps"
 	"github.com/driftmend/driftmend/checks/internal/backend"
 	"github.com/driftmend/driftmend/checks/internal/certs"
 	"github.com/driftmend/driftmend/checks/internal/diagnosis"
 	"github.com/driftmend/driftmend/checks/internal/holder"
-	"github.com/driftmend/driftmend/checks/internal/prose"
+	"github.com/driftmend/driftmend/checks/prose"
 )
 
 // guess is the likely source of a backend's certificate. It is only ever
@@ -165,7 +166,7 @@ func likelyCAs(pod *corev1.Pod, serving checks.Object, s backend.Service) []chec
 // other it would pin a leaf, and the next renewal would break the bundle.
 func guessServedBy(pod *corev1.Pod, b backend.Backend) guess {
 	none := "pod " + pod.Name + " mounts no serving Secret"
-	workload, owned := checks.LikelyWorkload(pod)
+	workload, owned := apps.LikelyWorkload(pod)
 	rootless := b.Seen.Where(func(h backend.Handshake) bool { return !certs.SelfSigned(h.Chain[len(h.Chain)-1]) })
 	switch invalid := b.InvalidChain(b.Seen, nil, time.Now()); {
 	case invalid != nil:

@@ -9,9 +9,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/apps"
 	"github.com/driftmend/driftmend/checks/internal/backend"
 	"github.com/driftmend/driftmend/checks/internal/certs"
-	"github.com/driftmend/driftmend/checks/internal/prose"
+	"github.com/driftmend/driftmend/checks/prose"
 )
 
 func (i *issuance) evaluate(e issuedEntry) evaluation { return evaluate(e.Bundle, e.backend, i.now) }
@@ -34,7 +35,7 @@ func (i *issuance) bundleFor(e issuedEntry) certs.List {
 // reloading returns the endpoints that serve an older certificate, while there is
 // still time for them to load the Secret's by themselves.
 func (i *issuance) reloading(e issuedEntry) backend.Handshakes {
-	if i.live.leaf == nil || i.now.Sub(i.changed()) >= checks.KubeletRefresh {
+	if i.live.leaf == nil || i.now.Sub(i.changed()) >= apps.KubeletRefresh {
 		return nil
 	}
 	return i.live.staleAmong(e.backend.Seen)
@@ -82,9 +83,9 @@ func (i *issuance) judgeEntry(finding checks.Finding, e issuedEntry, ordinary fu
 	case len(reloading) > 0:
 		if finding.Status.Healthy() {
 			finding = finding.With(checks.Pending, ReasonAwaitingReload, fmt.Sprintf("the certificate before the Secret's new one is still served by %s", reloading)).
-				WithHint("they have until " + prose.Time(i.changed().Add(checks.KubeletRefresh)) + " to load it by themselves, and are stale after that")
+				WithHint("they have until " + prose.Time(i.changed().Add(apps.KubeletRefresh)) + " to load it by themselves, and are stale after that")
 		}
-		finding.Await = checks.KubeletRefresh + propagation
+		finding.Await = apps.KubeletRefresh + propagation
 	case finding.Status.Healthy() && len(next) < len(bundle):
 		finding = finding.With(checks.Drifted, ReasonOldCAUnused, "caBundle holds a CA that no endpoint needs")
 		finding.Repairs = patch("drop the old CA", proofTime)

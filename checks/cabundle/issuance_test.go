@@ -20,6 +20,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/apps"
 	"github.com/driftmend/driftmend/checks/internal/certs"
 )
 
@@ -88,7 +89,7 @@ func TestTheNextStepOfIssuing(t *testing.T) {
 		{"staged without a name", due, func(w world) { w.step(2); w.issue.Services = []string{"more"} }, "drifted/NameMismatch" + issue, "drifted/OldCAUnused: drop the old CA"},
 		{"staged for a name that has gone", good, func(w world) { w.issue.Services = []string{"more"}; w.step(2); w.issue.Services = nil }, "drifted/CertificateStaged: move it to tls.crt", ok},
 		{"one pod has yet to reload", due, func(w world) { w.step(3); w.reload(0) }, ok, "pending/AwaitingReload"},
-		{"one pod does not reload", due, func(w world) { w.step(3); w.reload(0); time.Sleep(checks.KubeletRefresh) }, ok, "warning/StalePods"},
+		{"one pod does not reload", due, func(w world) { w.step(3); w.reload(0); time.Sleep(apps.KubeletRefresh) }, ok, "warning/StalePods"},
 		{"one pod is not ready", due, func(w world) { renewed(w); w.pods[1].unready = true }, ok, "warning/OldCAKept"},
 		{"one pod is out of reach", due, func(w world) { renewed(w); w.pods[1].unreachable = true }, ok, "warning/NotSeenLive"},
 		{"every pod has reloaded", due, renewed, ok, "drifted/OldCAUnused: drop the old CA"},

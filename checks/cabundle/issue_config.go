@@ -11,6 +11,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/apps"
 )
 
 const (
@@ -92,7 +93,7 @@ func ValidateIssuing(bundles []Bundle, rollout time.Duration) (faults []string) 
 		if issue == nil || b.Secret == nil {
 			continue
 		}
-		needed := 3 * (checks.KubeletRefresh + rollout)
+		needed := 3 * (apps.KubeletRefresh + rollout)
 		switch {
 		case b.CA != nil || b.Key != "":
 			faults = append(faults, fmt.Sprintf("%s cannot have ca or key: %s is issued, with its own CA", b.Target, b.source()))

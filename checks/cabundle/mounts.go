@@ -1,7 +1,6 @@
 package cabundle
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 
@@ -9,35 +8,22 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/apps"
+	"github.com/driftmend/driftmend/checks/internal/podinfo"
 )
 
-// mounted returns a pod's Secrets or ConfigMaps, those that sound like certificates first.
+// mounted returns the Secrets or ConfigMaps in a pod's volumes, those that sound like certificates first.
 func mounted(pod *corev1.Pod, kind checks.Kind) []checks.Object {
 	var likely, others []checks.Object
-	add := func(volume string, of checks.Kind, name string) {
-		object := checks.PodObject(pod).Sibling(of, name)
-		switch words := volume + " " + name; {
-		case of != kind || !isName(name):
+	for _, reference := range podinfo.References(&pod.Spec) {
+		object := apps.ObjectOf(pod).Sibling(reference.Source.Kind, reference.Source.Name)
+		switch words := reference.Volume + " " + object.Name; {
+		case reference.Volume == "" || object.Kind != kind || !isName(object.Name):
+		case slices.Contains(likely, object) || slices.Contains(others, object):
 		case strings.Contains(words, "tls") || strings.Contains(words, "cert"):
 			likely = append(likely, object)
 		default:
 			others = append(others, object)
-		}
-	}
-	for _, volume := range pod.Spec.Volumes {
-		if volume.Secret != nil {
-			add(volume.Name, checks.Secret, volume.Secret.SecretName)
-		}
-		if volume.ConfigMap != nil {
-			add(volume.Name, checks.ConfigMap, volume.ConfigMap.Name)
-		}
-		for _, projection := range cmp.Or(volume.Projected, &corev1.ProjectedVolumeSource{}).Sources {
-			if projection.Secret != nil {
-				add(volume.Name, checks.Secret, projection.Secret.Name)
-			}
-			if projection.ConfigMap != nil {
-				add(volume.Name, checks.ConfigMap, projection.ConfigMap.Name)
-			}
 		}
 	}
 	return slices.Concat(likely, others)

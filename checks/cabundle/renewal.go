@@ -5,9 +5,10 @@ import (
 	"fmt"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/apps"
 	"github.com/driftmend/driftmend/checks/internal/backend"
 	"github.com/driftmend/driftmend/checks/internal/certs"
-	"github.com/driftmend/driftmend/checks/internal/prose"
+	"github.com/driftmend/driftmend/checks/prose"
 )
 
 const hintRestartStale = "restart these pods, or set restartStale: true"
@@ -55,7 +56,7 @@ func (e evaluation) outlook(a authority, ending certs.List) verdict {
 	}
 	behind := a.staleAmong(e.backend.Seen)
 	// A server that reloads by itself must first wait for the kubelet to update its mount.
-	mayReload := e.now.Sub(a.changed) < checks.KubeletRefresh
+	mayReload := e.now.Sub(a.changed) < apps.KubeletRefresh
 	switch {
 	case len(behind) > 0 && !mayReload:
 		return e.stalePods(behind, a)

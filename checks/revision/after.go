@@ -9,14 +9,15 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/driftmend/driftmend/checks"
-	"github.com/driftmend/driftmend/checks/internal/prose"
+	"github.com/driftmend/driftmend/checks/apps"
+	"github.com/driftmend/driftmend/checks/prose"
 )
 
 // maxPredecessors is how many workloads one may follow.
 const maxPredecessors = 32
 
 // predecessors parses an annotation such as "deployment/redis, statefulset/db".
-func predecessors(workload *checks.Workload) (all []checks.Object, err error) {
+func predecessors(workload *apps.Workload) (all []checks.Object, err error) {
 	items, err := listIn(workload.Annotations, AfterAnnotation, maxPredecessors)
 	for _, item := range items {
 		var ref checks.WorkloadRef
@@ -71,7 +72,7 @@ func (o *observer) predecessorsOf(ctx context.Context, n *namespace, object chec
 	if n.complete {
 		return n.after[object], nil
 	}
-	workload, err := o.env.Workloads.Get(ctx, object)
+	workload, err := apps.In(o.env).Get(ctx, object)
 	switch {
 	case apierrors.IsNotFound(err):
 		return nil, nil

@@ -2,9 +2,12 @@ package revision
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/tests/inmemory"
@@ -13,16 +16,30 @@ import (
 // testCluster is a cluster in memory with its ledger. It implements checks.Memory.
 type testCluster struct {
 	inmemory.Cluster
-	records map[checks.Object]checks.SourceRecord
-	// onSources, if set, is called when the records are read.
-	onSources func()
+	records checks.Records
+	// onRecords, if set, is called when the records are read.
+	onRecords func()
 }
 
-func (c *testCluster) Sources(context.Context) (map[checks.Object]checks.SourceRecord, error) {
-	if c.onSources != nil {
-		c.onSources()
+func (c *testCluster) Records(_ context.Context, namespace string) (checks.Records, error) {
+	if c.onRecords != nil {
+		c.onRecords()
 	}
-	return c.records, nil
+	records := maps.Clone(c.records)
+	maps.DeleteFunc(records, func(source checks.Object, _ json.RawMessage) bool {
+		return namespace != "" && source.Namespace != namespace
+	})
+	return records, nil
+}
+
+// forgotten returns the sources whose records a result drops.
+func forgotten(result checks.Result) (sources []checks.Object) {
+	for source, record := range result.Remember {
+		if record == nil {
+			sources = append(sources, source)
+		}
+	}
+	return sources
 }
 
 func (*testCluster) Keeps() bool { return true }
@@ -34,16 +51,12 @@ func (c *testCluster) optIn(namespace, name string) inmemory.App {
 }
 
 func (c *testCluster) env(scope checks.Scope) checks.Env {
-	return checks.Env{Cluster: &c.Cluster, Workloads: checks.NewWorkloads(&c.Cluster), Memory: c, Scope: scope}
+	return checks.Env{Cluster: &c.Cluster, Cache: &sync.Map{}, Memory: c, Scope: scope}
 }
 
 // baseline records every source, and forgets the requests that this took.
 func (c *testCluster) baseline(ctx context.Context) {
-	records := map[checks.Object]checks.SourceRecord{}
-	for _, record := range New(Options{}).Observe(ctx, c.env(checks.Scope{})).Remember {
-		records[record.Source] = record
-	}
-	c.records = records
+	c.records = New(Options{}).Observe(ctx, c.env(checks.Scope{})).Remember
 	c.Requests()
 }
 

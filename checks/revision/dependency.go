@@ -8,7 +8,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/driftmend/driftmend/checks"
-	"github.com/driftmend/driftmend/checks/internal/prose"
+	"github.com/driftmend/driftmend/checks/apps"
+	"github.com/driftmend/driftmend/checks/prose"
 )
 
 // dependency is all of one workload's uses of one source.
@@ -19,7 +20,7 @@ type dependency struct {
 	// label is the key of the source's pod-template label. newest marks the last
 	// change to a key in use, and its Version is the label's value.
 	label  string
-	newest checks.Mark
+	newest sourceMark
 }
 
 // dependencies groups uses by source, less those that the source itself excludes.
@@ -42,14 +43,14 @@ func dependencies(uses []use, sources map[checks.Object]*sourceState) (all []dep
 }
 
 // key returns the record of the key in use or, where a wide record leaves that out, of the whole source.
-func (d dependency) key(u use) checks.KeyRecord {
+func (d dependency) key(u use) keyRecord {
 	if key, listed := d.record.Keys[u.key]; listed {
 		return key
 	}
-	return d.record.Keys[checks.WholeSource]
+	return d.record.Keys[apps.WholeSource]
 }
 
-func (d dependency) mark(u use) checks.Mark { return markFor(d.key(u), u.needsKey) }
+func (d dependency) mark(u use) sourceMark { return markFor(d.key(u), u.needsKey) }
 
 // missing names what a new pod could not start without, and since when.
 func (d dependency) missing() (what string, since time.Time) {
@@ -57,7 +58,7 @@ func (d dependency) missing() (what string, since time.Time) {
 		switch {
 		case u.needsSource && !d.exists:
 			return d.source.String(), d.mark(u).At
-		case u.needsKey && u.key != checks.WholeSource && d.lacks.Has(u.key):
+		case u.needsKey && u.key != apps.WholeSource && d.lacks.Has(u.key):
 			return fmt.Sprintf("key %s of %s", u.key, d.source), d.mark(u).At
 		}
 	}
@@ -77,7 +78,7 @@ const (
 )
 
 // freshnessOf judges one pod, and names the keys of which it has old values.
-func (d dependency) freshnessOf(pod *checks.Replica, now time.Time) (result freshness, keys []string) {
+func (d dependency) freshnessOf(pod *apps.Pod, now time.Time) (result freshness, keys []string) {
 	label := pod.Labels[d.label]
 	if label == d.newest.Version {
 		return fresh, nil
@@ -111,14 +112,14 @@ func (d dependency) freshnessAt(started time.Time, label string, u use) freshnes
 }
 
 func (d dependency) changedKeys(u use, since time.Time) (keys []string) {
-	if _, listed := d.record.Keys[u.key]; listed && u.key != checks.WholeSource {
+	if _, listed := d.record.Keys[u.key]; listed && u.key != apps.WholeSource {
 		return []string{u.key}
 	}
 	if d.record.Wide {
 		return nil
 	}
 	for name, key := range d.record.Keys {
-		if mark := markFor(key, false); name != checks.WholeSource && mark.Witnessed && !since.After(mark.At) {
+		if mark := markFor(key, false); name != apps.WholeSource && mark.Witnessed && !since.After(mark.At) {
 			if earlier, found := heldAt(key, since); found && (!earlier.Witnessed || since.After(earlier.At)) {
 				continue
 			}
@@ -147,7 +148,7 @@ func (d dependency) describe(keys sets.Set[string]) string {
 // startsOf returns when the named container last started or, with no name, when each did. One
 // that is down between two crashes counts from its last start. Its pod is then rolled as soon
 // as the data is corrected, and does not have to wait for the end of its CrashLoopBackOff.
-func startsOf(pod *checks.Replica, container string, rolledByUs bool, now time.Time) (starts []time.Time) {
+func startsOf(pod *apps.Pod, container string, rolledByUs bool, now time.Time) (starts []time.Time) {
 	for _, c := range pod.Containers {
 		switch {
 		case container != "" && c.Name != container || c.Started.IsZero():
@@ -181,11 +182,11 @@ func (d dependency) firstChange(keys sets.Set[string]) time.Time {
 }
 
 // ailsIn reports whether a pod has started with the source's last change, and is not well.
-func (d dependency) ailsIn(pod *checks.Replica, now time.Time) bool {
+func (d dependency) ailsIn(pod *apps.Pod, now time.Time) bool {
 	if !d.newest.Witnessed || !pod.Unwell(now) {
 		return false
 	}
-	return slices.ContainsFunc(pod.Containers, func(c checks.Container) bool {
+	return slices.ContainsFunc(pod.Containers, func(c apps.Container) bool {
 		reads := slices.ContainsFunc(d.uses, func(u use) bool { return u.container == "" || u.container == c.Name })
 		return reads && (c.Refused || !c.Started.Before(d.newest.At))
 	})

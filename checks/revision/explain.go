@@ -9,13 +9,18 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/apps"
 	"github.com/driftmend/driftmend/checks/internal/podinfo"
-	"github.com/driftmend/driftmend/checks/internal/prose"
+	"github.com/driftmend/driftmend/checks/prose"
 )
 
 // Explain implements checks.Explainer. It takes the steps of an observation. Without
 // the ledger no change was witnessed, so a pod can be a suspect, but not stale.
-func (c check) Explain(ctx context.Context, env checks.Env, workload *checks.Workload) (checks.Tracking, error) {
+func (c check) Explain(ctx context.Context, env checks.Env, object checks.Object) (checks.Tracking, error) {
+	workload, err := apps.In(env).Get(ctx, object)
+	if err != nil {
+		return checks.Tracking{}, err
+	}
 	o, n := newObserver(ctx, c.Options, env), newNamespace(workload.Namespace)
 	if !env.Scope.Searches(workload.Namespace) {
 		return checks.Tracking{Why: "the config's namespaces, namespaceSelector or excludeNamespaces leave its namespace out"}, nil
@@ -28,11 +33,11 @@ func (c check) Explain(ctx context.Context, env checks.Env, workload *checks.Wor
 
 	tracking := checks.Tracking{Tracked: true, Why: o.whyTracked(workload)}
 	sources := o.readSources(ctx, n, n.usedKeys())
-	rollout, err := env.Workloads.Rollout(ctx, workload)
+	rollout, err := apps.In(env).Rollout(ctx, workload)
 	if err != nil {
 		return tracking, err
 	}
-	o.readInjected(ctx, n, []checks.Selection{{Workload: workload, Pods: rollout.Live()}}, sources)
+	o.readInjected(ctx, n, []apps.Selection{{Workload: workload, Pods: rollout.Live()}}, sources)
 	w, e := n.tracked[0], evaluator{Options: o.Options, sources: sources}
 	e = e.about(w)
 	all := dependencies(w.uses, sources)
@@ -44,7 +49,7 @@ func (c check) Explain(ctx context.Context, env checks.Env, workload *checks.Wor
 	return tracking, nil
 }
 
-func (o Options) whyTracked(workload *checks.Workload) string {
+func (o Options) whyTracked(workload *apps.Workload) string {
 	_, annotated := workload.Annotations[OptInAnnotation]
 	switch {
 	case annotated:
@@ -59,7 +64,7 @@ func (o Options) whyTracked(workload *checks.Workload) string {
 	return "compat.reloaderAutoAll opts in every workload"
 }
 
-func notTracked(workload *checks.Workload, findings []checks.Finding) checks.Tracking {
+func notTracked(workload *apps.Workload, findings []checks.Finding) checks.Tracking {
 	const unannotated = "it is not annotated " + OptInAnnotation + "=true"
 	if i := slices.IndexFunc(findings, func(f checks.Finding) bool { return f.Object == workload.Object && f.Part == "" }); i >= 0 {
 		return checks.Tracking{Why: findings[i].Message}
@@ -109,7 +114,7 @@ func (d dependency) explain() checks.TrackedSource {
 	for _, u := range d.uses {
 		keys.Insert(u.key)
 	}
-	if !keys.Has(checks.WholeSource) {
+	if !keys.Has(apps.WholeSource) {
 		source.Keys = sets.List(keys)
 	}
 	if d.err != nil {
@@ -127,11 +132,11 @@ func (d dependency) explain() checks.TrackedSource {
 	return source
 }
 
-func (e evaluator) explainPod(pod *checks.Replica, all []dependency, now time.Time) checks.TrackedPod {
+func (e evaluator) explainPod(pod *apps.Pod, all []dependency, now time.Time) checks.TrackedPod {
 	if i := slices.IndexFunc(all, func(d dependency) bool { return d.err != nil }); i >= 0 {
 		return checks.TrackedPod{Name: pod.Name, State: checks.PodUnknown, Why: all[i].source.String() + " could not be read"}
 	}
-	switch behind := e.stalenessOf([]*checks.Replica{pod}, all, now); {
+	switch behind := e.stalenessOf([]*apps.Pod{pod}, all, now); {
 	case len(behind.causes) > 0:
 		return checks.TrackedPod{Name: pod.Name, State: checks.PodStale, Why: behind.summary()}
 	case len(behind.suspects) > 0:

@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/apps"
 )
 
 // Whatever a team writes, it names only objects of its own namespace, and gets only a short error.
@@ -22,10 +23,10 @@ func FuzzAnnotationsStayInTheirNamespace(f *testing.F) {
 	spec := readsEverything()
 
 	f.Fuzz(func(t *testing.T, key, value string) {
-		workload := &checks.Workload{
+		workload := &apps.Workload{
 			Object:      checks.Object{Kind: checks.Deployment, Namespace: "shop", Name: "web"},
 			Annotations: map[string]string{OptInAnnotation: "true", "wave.pusher.com/update-on-config-change": "true"},
-			Template:    checks.NewTemplate(corev1.PodTemplateSpec{Spec: spec}),
+			Template:    apps.NewTemplate(corev1.PodTemplateSpec{Spec: spec}),
 		}
 		workload.Annotations[key] = value
 

@@ -7,7 +7,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/driftmend/driftmend/checks"
-	"github.com/driftmend/driftmend/checks/internal/prose"
+	"github.com/driftmend/driftmend/checks/apps"
+	"github.com/driftmend/driftmend/checks/prose"
 )
 
 // A kubelet stops watching a source that is immutable, and keeps its copy until no
@@ -19,18 +20,18 @@ const maxRemadeNodes = 100
 
 // remadeAgain records that a source was deleted and made again. It keeps the nodes that were noted
 // when that last happened, since their copy is older still.
-func remadeAgain(earlier *checks.Remade, at time.Time) *checks.Remade {
+func remadeAgain(earlier *remaking, at time.Time) *remaking {
 	if earlier == nil {
-		return &checks.Remade{At: at}
+		return &remaking{At: at}
 	}
-	return &checks.Remade{At: at, Nodes: earlier.Nodes, AnyNode: earlier.AnyNode}
+	return &remaking{At: at, Nodes: earlier.Nodes, AnyNode: earlier.AnyNode}
 }
 
 // followRemade updates the nodes on which a source's old content may live on. users
 // are the workloads that use it, and are all of them if complete is set.
-func (v *sourceState) followRemade(users []checks.Selection, complete bool) {
+func (v *sourceState) followRemade(users []apps.Selection, complete bool) {
 	was := *v.record.Remade
-	isOlder := func(pod *checks.Replica) bool {
+	isOlder := func(pod *apps.Pod) bool {
 		return !pod.Created.After(was.At) && pod.Labels[LabelKey(v.record.Source)] != v.record.Latest.Version
 	}
 	podsOn := map[string]int{}
@@ -57,7 +58,7 @@ func (v *sourceState) followRemade(users []checks.Selection, complete bool) {
 		nodes = nodes.Intersection(sets.KeySet(podsOn))
 	}
 
-	now := &checks.Remade{At: was.At, Nodes: sets.List(nodes)}
+	now := &remaking{At: was.At, Nodes: sets.List(nodes)}
 	switch {
 	case nodes.Len() > maxRemadeNodes || was.AnyNode && (!complete || len(podsOn) > 0):
 		now.Nodes, now.AnyNode = nil, true
@@ -70,7 +71,7 @@ func (v *sourceState) followRemade(users []checks.Selection, complete bool) {
 }
 
 // cachedByKubelet returns a warning if one of pods may have been handed an immutable source's old content.
-func cachedByKubelet(finding checks.Finding, pods []*checks.Replica, all []dependency) (warning checks.Finding, found bool) {
+func cachedByKubelet(finding checks.Finding, pods []*apps.Pod, all []dependency) (warning checks.Finding, found bool) {
 	for _, d := range all {
 		remade := d.record.Remade
 		if remade == nil || !d.newest.Witnessed {

@@ -6,16 +6,16 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/apps"
 )
 
 func TestWhereAnImmutableSourcesOldContentLivesOn(t *testing.T) {
 	remade := time.Now()
-	older := func(node string) *checks.Replica { return &checks.Replica{Node: node, Created: remade.Add(-time.Hour)} }
-	newer := func(node string) *checks.Replica {
-		return &checks.Replica{Node: node, Created: remade.Add(time.Minute)}
+	older := func(node string) *apps.Pod { return &apps.Pod{Node: node, Created: remade.Add(-time.Hour)} }
+	newer := func(node string) *apps.Pod {
+		return &apps.Pod{Node: node, Created: remade.Add(time.Minute)}
 	}
-	type pods = []*checks.Replica
+	type pods = []*apps.Pod
 	for name, test := range map[string]struct {
 		surges bool
 		// looks are the pods that each look finds.
@@ -29,10 +29,10 @@ func TestWhereAnImmutableSourcesOldContentLivesOn(t *testing.T) {
 		"the node was seen without any":       {true, []pods{{older("a")}, {}, {newer("a")}}, nil},
 		"a deploy came before the first look": {true, []pods{{newer("b")}}, []string{"b"}},
 	} {
-		v := &sourceState{record: checks.SourceRecord{Source: db, Latest: checks.Mark{Serial: 1, Version: "2"}, Remade: &checks.Remade{At: remade}}}
+		v := &sourceState{record: sourceRecord{Source: db, Latest: sourceMark{Serial: 1, Version: "2"}, Remade: &remaking{At: remade}}}
 		for _, found := range test.looks {
 			if v.record.Remade != nil {
-				v.followRemade([]checks.Selection{{Workload: &checks.Workload{Surges: test.surges}, Pods: found}}, true)
+				v.followRemade([]apps.Selection{{Workload: &apps.Workload{Surges: test.surges}, Pods: found}}, true)
 			}
 			v.storedSerial = 1
 		}

@@ -9,7 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/driftmend/driftmend/checks"
-	"github.com/driftmend/driftmend/checks/internal/prose"
+	"github.com/driftmend/driftmend/checks/apps"
+	"github.com/driftmend/driftmend/checks/prose"
 )
 
 // An injected source is one that a workload's pods use and its template does not name,
@@ -17,7 +18,7 @@ import (
 // such proxies reload by themselves.
 
 // readInjected finds the injected sources in the pods that were read anyway, and adds them to sources.
-func (o *observer) readInjected(ctx context.Context, n *namespace, selections []checks.Selection, sources map[checks.Object]*sourceState) {
+func (o *observer) readInjected(ctx context.Context, n *namespace, selections []apps.Selection, sources map[checks.Object]*sourceState) {
 	wanted := keysBySource{}
 	for i := range n.tracked {
 		w := &n.tracked[i]
@@ -41,9 +42,9 @@ func (o *observer) readInjected(ctx context.Context, n *namespace, selections []
 	maps.Copy(sources, o.readSources(ctx, n, wanted))
 }
 
-func (o *observer) findInjected(w *trackedWorkload, pods []*checks.Replica) {
+func (o *observer) findInjected(w *trackedWorkload, pods []*apps.Pod) {
 	var inPods []use
-	bySpec := map[*checks.Template][]use{}
+	bySpec := map[*apps.Template][]use{}
 	for _, pod := range pods {
 		if pod.OwnSpec == nil || pod.Terminating {
 			continue
@@ -75,13 +76,13 @@ func (o *observer) findInjected(w *trackedWorkload, pods []*checks.Replica) {
 }
 
 // withInjected turns the verdict on a workload that is otherwise healthy into a warning, if an injected source has changed.
-func (e evaluator) withInjected(finding checks.Finding, w trackedWorkload, rollout checks.Rollout, now time.Time) checks.Finding {
+func (e evaluator) withInjected(finding checks.Finding, w trackedWorkload, rollout apps.Rollout, now time.Time) checks.Finding {
 	if finding.Status != checks.OK {
 		return finding
 	}
 	// While a rollout is under way, the old pods may use a source that only the earlier template named.
 	all := slices.DeleteFunc(dependencies(w.injected, e.sources), func(d dependency) bool {
-		return !slices.ContainsFunc(rollout.Current, func(pod *checks.Replica) bool { return usesSource(w.usesOfPod[pod.UID], d.source) })
+		return !slices.ContainsFunc(rollout.Current, func(pod *apps.Pod) bool { return usesSource(w.usesOfPod[pod.UID], d.source) })
 	})
 	for _, d := range all {
 		if d.err != nil {
@@ -105,7 +106,7 @@ func (e evaluator) withInjected(finding checks.Finding, w trackedWorkload, rollo
 
 // lostSource returns a warning if a pod needs a source that the template does not name, and that is gone. Most often a
 // deployer has pruned a ConfigMap with a hash in its name, before the rollout to the next one had finished.
-func (e evaluator) lostSource(finding checks.Finding, w trackedWorkload, rollout checks.Rollout) (warning checks.Finding, found bool) {
+func (e evaluator) lostSource(finding checks.Finding, w trackedWorkload, rollout apps.Rollout) (warning checks.Finding, found bool) {
 	for _, d := range dependencies(w.injected, e.sources) {
 		what, _ := d.missing()
 		var needing []string

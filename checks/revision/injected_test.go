@@ -48,7 +48,7 @@ func TestInjectedSourceOutlivesThePodThatShowedIt(t *testing.T) {
 			result := New(Options{}).Observe(t.Context(), c.env(checks.Scope{}))
 
 			assert.Equal(t, []string{"web warning/InjectedSourceChanged"}, verdictsOf(result))
-			assert.Empty(t, result.Forget)
+			assert.Empty(t, forgotten(result))
 		})
 	}
 }

@@ -8,12 +8,13 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/apps"
 )
 
 // InPlaceReloads knows which containers are made to load a changed source while they run.
 type InPlaceReloads interface {
 	// ReloadedInPlace returns those containers of a workload, by source.
-	ReloadedInPlace(context.Context, checks.Env, *checks.Workload) (map[checks.Object][]checks.Reload, error)
+	ReloadedInPlace(context.Context, checks.Env, *apps.Workload) (map[checks.Object][]apps.Reload, error)
 }
 
 // dropReloadedUses drops the uses that are kept current in place. A container that has
@@ -43,7 +44,7 @@ func (o *observer) dropReloadedUses(ctx context.Context, n *namespace) {
 func (w *trackedWorkload) setReloadedAside(uses, inPods []use) []use {
 	rest := notReloaded(uses, inPods, w.reloads)
 	for _, u := range uses {
-		if !slices.Contains(rest, u) && !slices.ContainsFunc(w.probed(u), func(probed use) bool { return probed.key == checks.WholeSource }) {
+		if !slices.Contains(rest, u) && !slices.ContainsFunc(w.probed(u), func(probed use) bool { return probed.key == apps.WholeSource }) {
 			w.reloaded = append(w.reloaded, u)
 		}
 	}
@@ -72,9 +73,9 @@ func (w *trackedWorkload) withProbed(reloaded []use) []use {
 }
 
 // notReloaded returns the uses that still call for a roll, given all those of the pods.
-func notReloaded(uses, inPods []use, reloads map[checks.Object][]checks.Reload) []use {
+func notReloaded(uses, inPods []use, reloads map[checks.Object][]apps.Reload) []use {
 	isReloaded := func(u use) bool {
-		return slices.ContainsFunc(reloads[u.source], func(reload checks.Reload) bool { return reload.Container == u.container })
+		return slices.ContainsFunc(reloads[u.source], func(reload apps.Reload) bool { return reload.Container == u.container })
 	}
 	return slices.DeleteFunc(slices.Clone(uses), func(u use) bool {
 		if u.container != "" || !u.byReloader {
@@ -89,7 +90,7 @@ func notReloaded(uses, inPods []use, reloads map[checks.Object][]checks.Reload) 
 // withUnprobedKeys turns the verdict on a workload that is otherwise healthy into a warning, if
 // a reloaded source has changed only in keys that no probe compares. Nothing has then set off a reload.
 // It is not rolled instead, since the entry may leave out a restart on purpose.
-func (e evaluator) withUnprobedKeys(finding checks.Finding, w trackedWorkload, rollout checks.Rollout, now time.Time) checks.Finding {
+func (e evaluator) withUnprobedKeys(finding checks.Finding, w trackedWorkload, rollout apps.Rollout, now time.Time) checks.Finding {
 	for _, u := range w.reloaded {
 		for _, d := range dependencies([]use{u}, e.sources) {
 			if finding.Status != checks.OK {
@@ -112,7 +113,7 @@ func (e evaluator) withUnprobedKeys(finding checks.Finding, w trackedWorkload, r
 
 // missedByReloads returns the pods that lack a change, and its keys. A reload loads all
 // keys, so what changed before or with a probed key has been loaded along with that.
-func (d dependency) missedByReloads(probed []use, pods []*checks.Replica, now time.Time) (missed []*checks.Replica, keys sets.Set[string]) {
+func (d dependency) missedByReloads(probed []use, pods []*apps.Pod, now time.Time) (missed []*apps.Pod, keys sets.Set[string]) {
 	lastReload := 0
 	for _, u := range probed {
 		if mark := d.mark(u); mark.Witnessed {

@@ -2,6 +2,7 @@ package revision
 
 import (
 	"context"
+	"maps"
 	"strconv"
 	"testing"
 
@@ -9,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/apps"
 )
 
 func TestOnlyTheReloadedContainersUsesAreDropped(t *testing.T) {
@@ -28,7 +30,7 @@ func TestOnlyTheReloadedContainersUsesAreDropped(t *testing.T) {
 		"named for Reloader, and shared":    {[]use{reloaderName}, []use{byNginx, byApp}, []use{reloaderName}},
 		"named for Reloader, and unmounted": {[]use{reloaderName}, nil, []use{reloaderName}},
 	} {
-		assert.Equal(t, c.want, notReloaded(c.uses, c.inPods, map[checks.Object][]checks.Reload{conf: {{Container: "nginx"}}}), name)
+		assert.Equal(t, c.want, notReloaded(c.uses, c.inPods, map[checks.Object][]apps.Reload{conf: {{Container: "nginx"}}}), name)
 	}
 }
 
@@ -38,8 +40,8 @@ type reloading struct {
 	keys   []string
 }
 
-func (r reloading) ReloadedInPlace(context.Context, checks.Env, *checks.Workload) (map[checks.Object][]checks.Reload, error) {
-	return map[checks.Object][]checks.Reload{r.source: {{Container: "app", Keys: r.keys}}}, nil
+func (r reloading) ReloadedInPlace(context.Context, checks.Env, *apps.Workload) (map[checks.Object][]apps.Reload, error) {
+	return map[checks.Object][]apps.Reload{r.source: {{Container: "app", Keys: r.keys}}}, nil
 }
 
 func TestChangeThatSetsOffNoReloadIsNotPassedInSilence(t *testing.T) {
@@ -56,11 +58,11 @@ func TestChangeThatSetsOffNoReloadIsNotPassedInSilence(t *testing.T) {
 		"both at once":                   {"conf", [][]string{{"conf", "types"}, {}}, healthy},
 		"another, and then the probed":   {"conf", [][]string{{"types"}, {"conf"}}, healthy},
 		"the probed, and then another":   {"conf", [][]string{{"conf"}, {"types"}}, missed},
-		"a probe that notices every key": {checks.WholeSource, [][]string{{"types"}}, healthy},
+		"a probe that notices every key": {apps.WholeSource, [][]string{{"types"}}, healthy},
 	} {
 		for _, injected := range []bool{false, true} {
 			t.Run(name+", injected: "+strconv.FormatBool(injected), func(t *testing.T) {
-				c := &testCluster{records: map[checks.Object]checks.SourceRecord{}}
+				c := &testCluster{records: checks.Records{}}
 				web := c.optIn("shop", "web")
 				secret := web.Secret
 				if injected {
@@ -73,13 +75,11 @@ func TestChangeThatSetsOffNoReloadIsNotPassedInSilence(t *testing.T) {
 				for _, keys := range append([][]string{{}}, test.writes...) {
 					rewrite(secret, keys)
 					result = New(options).Observe(t.Context(), c.env(checks.Scope{}))
-					for _, record := range result.Remember {
-						c.records[record.Source] = record
-					}
+					maps.Copy(c.records, result.Remember)
 				}
 
 				assert.Equal(t, []string{test.want}, verdictsOf(result))
-				assert.Empty(t, result.Forget)
+				assert.Empty(t, forgotten(result))
 				assert.Empty(t, result.Findings[0].Repairs)
 				if test.want == missed {
 					assert.Contains(t, result.Findings[0].Message, "key types of Secret shop/"+secret.Name+" changed")

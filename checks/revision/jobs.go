@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/apps"
 )
 
 // ReloadedJobs returns a finding for each CronJob and unfinished Job of a namespace, or of
@@ -16,7 +17,7 @@ import (
 func ReloadedJobs(ctx context.Context, cluster checks.Cluster, namespace string) (findings []checks.Finding) {
 	add := func(kind checks.Kind, meta metav1.ObjectMeta, template corev1.PodTemplateSpec, verdict func(checks.Finding) checks.Finding) {
 		object := checks.Object{Kind: kind, Namespace: meta.Namespace, Name: meta.Name}
-		asWorkload := &checks.Workload{Object: object, Annotations: meta.Annotations, Template: checks.Template{Annotations: template.Annotations}}
+		asWorkload := &apps.Workload{Object: object, Annotations: meta.Annotations, Template: apps.Template{Annotations: template.Annotations}}
 		if (UsesReloader(asWorkload) || OptedIn(asWorkload)) && !checks.Ignored(meta.Annotations) {
 			findings = append(findings, verdict(checks.Finding{Object: object, UID: meta.UID}))
 		}

@@ -6,7 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/apps"
 	"github.com/driftmend/driftmend/checks/internal/source"
 )
 
@@ -17,23 +17,23 @@ const maxKeys = 256
 // trackedKeys returns the keys that a record is to list: those in used, and those
 // that it listed before and that are still in referenced, or all if that is nil.
 // wide is set if that leaves some out.
-func trackedKeys(old checks.SourceRecord, content source.Source, used, referenced sets.Set[string]) (keys sets.Set[string], wide bool) {
+func trackedKeys(old sourceRecord, content source.Source, used, referenced sets.Set[string]) (keys sets.Set[string], wide bool) {
 	keys = used.Clone()
 	for key := range old.Keys {
-		if referenced == nil || referenced.HasAny(key, checks.WholeSource) {
+		if referenced == nil || referenced.HasAny(key, apps.WholeSource) {
 			keys.Insert(key)
 		}
 	}
-	if keys.Has(checks.WholeSource) {
+	if keys.Has(apps.WholeSource) {
 		keys.Insert(slices.Collect(maps.Keys(content.Data))...)
 	}
 	if old.Wide {
 		// The record of the whole source holds the dates of the keys that were left out. Keep it, so that a
 		// key which is listed from now on can take those dates over.
-		keys.Insert(checks.WholeSource)
+		keys.Insert(apps.WholeSource)
 	}
 	named := keys.Len()
-	if keys.Has(checks.WholeSource) {
+	if keys.Has(apps.WholeSource) {
 		named--
 	}
 	// Only a look at every workload can show that a source is no longer wide.
@@ -47,15 +47,15 @@ func trackedKeys(old checks.SourceRecord, content source.Source, used, reference
 	if referenced != nil {
 		listed = listed.Intersection(referenced)
 	}
-	byPriority := slices.DeleteFunc(slices.Concat(sets.List(listed), sets.List(used.Difference(listed))), func(key string) bool { return key == checks.WholeSource })
-	return sets.New(byPriority[:min(len(byPriority), maxKeys)]...).Insert(checks.WholeSource), true
+	byPriority := slices.DeleteFunc(slices.Concat(sets.List(listed), sets.List(used.Difference(listed))), func(key string) bool { return key == apps.WholeSource })
+	return sets.New(byPriority[:min(len(byPriority), maxKeys)]...).Insert(apps.WholeSource), true
 }
 
 // datedAsWhole is the first record of a key that a wide record had left out. It
 // keeps the dates of the whole source, so that a restart which is due stays due.
-func datedAsWhole(whole checks.KeyRecord, digest []byte) checks.KeyRecord {
+func datedAsWhole(whole keyRecord, digest []byte) keyRecord {
 	if digest == nil {
-		return checks.KeyRecord{Absent: true, Presence: markFor(whole, false)}
+		return keyRecord{Absent: true, Presence: markFor(whole, false)}
 	}
-	return checks.KeyRecord{Digest: digest, Value: whole.Value, Presence: whole.Presence}
+	return keyRecord{Digest: digest, Value: whole.Value, Presence: whole.Presence}
 }

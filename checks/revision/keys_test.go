@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/apps"
 	"github.com/driftmend/driftmend/checks/internal/source"
 )
 
@@ -20,15 +20,15 @@ func TestAWideSourceStillDatesTheKeysThatAreNamed(t *testing.T) {
 	for i := range 2 * maxKeys {
 		content.Data[strconv.Itoa(i)] = nil
 	}
-	used := sets.New("named", checks.WholeSource)
-	before, _ := remember(checks.SourceRecord{}, content, used, used, time.Now())
+	used := sets.New("named", apps.WholeSource)
+	before, _ := remember(sourceRecord{}, content, used, used, time.Now())
 
 	content.ResourceVersion, content.Data["7"] = "2", []byte("changed")
 	after, _ := remember(before, content, used, used, time.Now())
 
 	assert.Equal(t, used, sets.KeySet(after.Keys))
 	assert.Equal(t, before.Keys["named"], after.Keys["named"])
-	assert.True(t, after.Keys[checks.WholeSource].Value.Witnessed)
+	assert.True(t, after.Keys[apps.WholeSource].Value.Witnessed)
 }
 
 // Other workloads come and go, and name keys of the same source, while one pod uses the key "z".
@@ -37,7 +37,7 @@ func TestHoweverWideASourceGrowsItsRecordIsBoundedAndNoChangeIsLost(t *testing.T
 	for seed := range uint64(20) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		var (
-			record  checks.SourceRecord
+			record  sourceRecord
 			changed string
 		)
 		content, u := source.Source{Object: db, Exists: true, Data: map[string][]byte{"z": nil}}, use{source: db, key: "z", needsKey: true}
@@ -50,7 +50,7 @@ func TestHoweverWideASourceGrowsItsRecordIsBoundedAndNoChangeIsLost(t *testing.T
 				used.Insert(strconv.Itoa(i))
 			}
 			if random.IntN(2) == 0 {
-				used.Insert(checks.WholeSource)
+				used.Insert(apps.WholeSource)
 			}
 			referenced := []sets.Set[string]{used, nil}[random.IntN(2)]
 
@@ -77,7 +77,7 @@ func TestFlappingIsOnlyWhatGoesBackAndForth(t *testing.T) {
 		{"cabab", "12345", "a and b take turns"},
 		{"aaaa", "1212", "between two values"},
 	} {
-		record := checks.SourceRecord{Source: db}
+		record := sourceRecord{Source: db}
 		for i := range test.writers {
 			record.Revisions = withRevision(record, source.Source{Exists: true, DataWriter: test.writers[i : i+1], Data: map[string][]byte{"k": {test.values[i]}}})
 		}

@@ -12,7 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/driftmend/driftmend/checks"
-	"github.com/driftmend/driftmend/checks/internal/prose"
+	"github.com/driftmend/driftmend/checks/apps"
+	"github.com/driftmend/driftmend/checks/prose"
 )
 
 // namespace is what a search found in one namespace.
@@ -39,12 +40,12 @@ func newNamespace(name string) *namespace {
 
 // trackedWorkload is a workload that has opted in.
 type trackedWorkload struct {
-	workload *checks.Workload
+	workload *apps.Workload
 	uses     []use
 	after    []checks.Object
 	// reloads are what sidecar entries do for it. reloaded holds the uses that are left
 	// to them, and that they would not notice every change of.
-	reloads  map[checks.Object][]checks.Reload
+	reloads  map[checks.Object][]apps.Reload
 	reloaded []use
 	// injected is set once its pods have been read, and so is usesOfPod, for those that use other sources than the template names.
 	injected  []use
@@ -136,12 +137,12 @@ func (o *observer) heedNamespace(ctx context.Context, n *namespace) {
 
 // readNamespace reads a Namespace's annotations. A pass over the whole cluster lists all Namespaces
 // once, instead of sending a request for each.
-func (o *observer) readNamespace(ctx context.Context, name string) (checks.NamespaceMeta, error) {
-	namespaces := o.env.Workloads.Namespaces()
+func (o *observer) readNamespace(ctx context.Context, name string) (apps.Namespace, error) {
+	namespaces := apps.In(o.env).Namespaces
 	if scope := o.env.Scope; scope.IsClusterWide() && scope.Focus == nil {
 		if _, err := namespaces.List(ctx, scope.Selector); apierrors.IsForbidden(err) {
 			// Each get would be refused too. The gate still tries one before it restarts anything.
-			return checks.NamespaceMeta{}, nil
+			return apps.Namespace{}, nil
 		}
 	}
 	// This makes up for a list that failed, and reports the error if it lasts.
@@ -166,4 +167,12 @@ func countSources(uses []use) int {
 		sources.Insert(u.source)
 	}
 	return sources.Len()
+}
+
+func (n *namespace) workloads() []*apps.Workload {
+	workloads := make([]*apps.Workload, len(n.tracked))
+	for i, w := range n.tracked {
+		workloads[i] = w.workload
+	}
+	return workloads
 }

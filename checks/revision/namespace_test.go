@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/apps"
 )
 
 func TestAnnotationsOfANamespace(t *testing.T) {
@@ -23,9 +24,9 @@ func TestAnnotationsOfANamespace(t *testing.T) {
 		hint           string
 	}{
 		"ignore":       {annotations: ignore, want: []string{"web skipped/Ignored"}, requests: []string{list}},
-		"the gate's":   {annotations: map[string]string{checks.PausedAnnotation: "true", checks.WindowsAnnotation: "[]"}, want: []string{"web drifted/SourceChanged"}, requests: []string{list}},
+		"the gate's":   {annotations: map[string]string{apps.PausedAnnotation: "true", apps.WindowsAnnotation: "[]"}, want: []string{"web drifted/SourceChanged"}, requests: []string{list}},
 		"misspelt":     {annotations: map[string]string{"driftmend.io/pause": "true"}, want: []string{"shop warning/UnknownAnnotation", "web drifted/SourceChanged"}, requests: []string{list}, hint: "did you mean driftmend.io/paused?"},
-		"a workload's": {annotations: map[string]string{checks.ResumeAnnotation: "1"}, want: []string{"shop warning/UnknownAnnotation", "web drifted/SourceChanged"}, requests: []string{list}, hint: "put driftmend.io/resume on the workload"},
+		"a workload's": {annotations: map[string]string{apps.ResumeAnnotation: "1"}, want: []string{"shop warning/UnknownAnnotation", "web drifted/SourceChanged"}, requests: []string{list}, hint: "put driftmend.io/resume on the workload"},
 		"forbidden":    {annotations: ignore, fails: apierrors.NewForbidden(corev1.Resource("namespaces"), "", errors.New("no")), want: []string{"web drifted/SourceChanged"}, requests: []string{list}},
 		"unreachable":  {annotations: ignore, fails: errors.New("down"), want: []string{"web unknown/Unreachable"}, requests: []string{list, get}},
 	} {
@@ -46,7 +47,7 @@ func TestAnnotationsOfANamespace(t *testing.T) {
 
 			assert.Equal(t, test.want, verdictsOf(result))
 			assert.Equal(t, test.requests, c.requestsFor("amespace"))
-			assert.Empty(t, result.Forget)
+			assert.Empty(t, forgotten(result))
 			if test.hint != "" {
 				assert.Equal(t, test.hint, result.Findings[0].Hint)
 			}
@@ -64,5 +65,5 @@ func TestRecordsOfAnExcludedNamespaceStayWhileItHasWorkloads(t *testing.T) {
 	assert.Zero(t, New(Options{}).Observe(t.Context(), c.env(scope)))
 
 	c.Delete(deleted.Deployment)
-	assert.Equal(t, []checks.Object{secretOf(deleted)}, New(Options{}).Observe(t.Context(), c.env(scope)).Forget)
+	assert.Equal(t, []checks.Object{secretOf(deleted)}, forgotten(New(Options{}).Observe(t.Context(), c.env(scope))))
 }

@@ -2,12 +2,13 @@ package revision
 
 import (
 	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/sets"
-
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/apps"
 )
 
 // observer is one observation by the check.
@@ -16,56 +17,28 @@ type observer struct {
 	env   checks.Env
 	slots slots
 	// records holds the ledger's records by namespace, unless ledgerErr is set.
-	records   map[string]map[checks.Object]checks.LazyRecord
+	records   map[string]checks.Records
 	ledgerErr error
 }
 
 // newObserver reads the records. That must come before any source is read: a
 // record that is newer than the content would look like a change.
 func newObserver(ctx context.Context, options Options, env checks.Env) *observer {
-	o := &observer{Options: options, env: env, slots: make(slots, checks.Parallelism), records: map[string]map[checks.Object]checks.LazyRecord{}}
-	records, err := lazySources(ctx, env.Memory)
-	if err != nil {
-		o.ledgerErr = err
-		return o
-	}
-	// A look at one workload must not cost a copy of the whole ledger.
-	inFocus := sets.New[string]()
-	for object := range env.Scope.Focus {
-		inFocus.Insert(object.Namespace)
-	}
-	for object, record := range records {
-		if env.Scope.Focus != nil && !inFocus.Has(object.Namespace) && !inFocus.Has(metav1.NamespaceAll) {
-			continue
+	o := &observer{Options: options, env: env, slots: make(slots, checks.Parallelism), records: map[string]checks.Records{}}
+	for _, s := range searches(env.Scope) {
+		records, err := env.Memory.Records(ctx, s.namespace)
+		if err != nil {
+			o.ledgerErr = err
+			break
 		}
-		if o.records[object.Namespace] == nil {
-			o.records[object.Namespace] = map[checks.Object]checks.LazyRecord{}
+		for source, record := range records {
+			if o.records[source.Namespace] == nil {
+				o.records[source.Namespace] = checks.Records{}
+			}
+			o.records[source.Namespace][source] = record
 		}
-		o.records[object.Namespace][object] = record
 	}
 	return o
-}
-
-// lazySources returns the records, still encoded if memory is a LazyMemory. A program that
-// runs this check with a Memory of its own need not implement that.
-func lazySources(ctx context.Context, memory checks.Memory) (map[checks.Object]checks.LazyRecord, error) {
-	if lazy, is := memory.(checks.LazyMemory); is {
-		return lazy.LazySources(ctx)
-	}
-	decoded, err := memory.Sources(ctx)
-	records := make(map[checks.Object]checks.LazyRecord, len(decoded))
-	for source, record := range decoded {
-		records[source] = record
-	}
-	return records, err
-}
-
-// recordOf returns the zero record for a source that has none.
-func (o *observer) recordOf(source checks.Object) checks.SourceRecord {
-	if record, found := o.records[source.Namespace][source]; found {
-		return record.Load()
-	}
-	return checks.SourceRecord{}
 }
 
 // prepare settles which of the workloads that a search found are judged, and by
@@ -80,13 +53,13 @@ func (o *observer) prepare(ctx context.Context, n *namespace) {
 // observe reads the sources and the pods of one namespace, and judges its workloads.
 func (o *observer) observe(ctx context.Context, n *namespace) checks.Result {
 	o.prepare(ctx, n)
-	result := checks.Result{Findings: n.findings}
+	result := checks.Result{Findings: n.findings, Remember: checks.Records{}}
 	if o.ledgerErr != nil {
 		result.Findings = append(result.Findings, unobserved(n.tracked, o.ledgerErr)...)
 		return result
 	}
 	if len(n.tracked) == 0 {
-		result.Forget = o.unreferenced(n)
+		o.forgetUnreferenced(n, result.Remember)
 		return result
 	}
 
@@ -94,12 +67,12 @@ func (o *observer) observe(ctx context.Context, n *namespace) checks.Result {
 	// either missed or fresh, and neither causes a roll.
 	var (
 		sources    map[checks.Object]*sourceState
-		selections []checks.Selection
+		selections []apps.Selection
 		err        error
 	)
 	checks.Concurrently(
 		func() { sources = o.readSources(ctx, n, n.usedKeys()) },
-		func() { selections, err = o.selectPods(ctx, n.tracked) },
+		func() { selections, err = apps.Select(ctx, o.env.Cluster, n.workloads()) },
 	)
 	if err != nil {
 		// Without the pods, the keys of injected sources would seem unused, and be dropped.
@@ -107,13 +80,18 @@ func (o *observer) observe(ctx context.Context, n *namespace) checks.Result {
 		return result
 	}
 	o.readInjected(ctx, n, selections, sources)
-	result.Forget = o.unreferenced(n)
+	o.forgetUnreferenced(n, result.Remember)
 	for object, v := range sources {
 		if v.record.Remade != nil {
 			v.followRemade(usersOf(object, n.tracked, selections), n.complete)
 		}
-		if v.updated {
-			result.Remember = append(result.Remember, v.record)
+		if !v.updated {
+			continue
+		}
+		if encoded, err := json.Marshal(v.record); err != nil {
+			v.err = fmt.Errorf("the record of %s cannot be stored: %w", object, err)
+		} else {
+			result.Remember[object] = encoded
 		}
 	}
 	e := evaluator{Options: o.Options, sources: sources, remembers: o.env.Memory.Keeps()}
@@ -121,17 +99,16 @@ func (o *observer) observe(ctx context.Context, n *namespace) checks.Result {
 	return result
 }
 
-// unreferenced returns the recorded sources that no workload of a namespace refers to any more.
-func (o *observer) unreferenced(n *namespace) (sources []checks.Object) {
-	for object := range o.records[n.name] {
-		if n.complete && n.referenced[object] == nil {
-			sources = append(sources, object)
+// forgetUnreferenced drops the records of the sources that no workload of a namespace refers to any more.
+func (o *observer) forgetUnreferenced(n *namespace, changes checks.Records) {
+	for source := range o.records[n.name] {
+		if n.complete && n.referenced[source] == nil {
+			changes[source] = nil
 		}
 	}
-	return sources
 }
 
-func usersOf(source checks.Object, tracked []trackedWorkload, selections []checks.Selection) (users []checks.Selection) {
+func usersOf(source checks.Object, tracked []trackedWorkload, selections []apps.Selection) (users []apps.Selection) {
 	for i, w := range tracked {
 		if usesSource(w.uses, source) {
 			users = append(users, selections[i])
@@ -140,38 +117,39 @@ func usersOf(source checks.Object, tracked []trackedWorkload, selections []check
 	return users
 }
 
-func (o *observer) selectPods(ctx context.Context, tracked []trackedWorkload) ([]checks.Selection, error) {
-	workloads := make([]*checks.Workload, len(tracked))
-	for i, w := range tracked {
-		workloads[i] = w.workload
-		// The engine goes on to read the rollouts that it waits for, so their pods are worth keeping.
-		if o.env.Scope.Focus != nil {
-			o.env.Workloads.Keep(w.workload)
-		}
-	}
-	return o.env.Workloads.Select(ctx, workloads)
-}
-
 // verdicts reads revision history only for the workloads whose verdict depends on it.
-func (o *observer) verdicts(ctx context.Context, e evaluator, tracked []trackedWorkload, selections []checks.Selection) (findings []checks.Finding) {
+func (o *observer) verdicts(
+	ctx context.Context, e evaluator, tracked []trackedWorkload, selections []apps.Selection,
+) []checks.Finding {
 	var (
-		undecided []trackedWorkload
-		batch     []checks.Selection
+		findings           = make([]checks.Finding, len(tracked))
+		isDecided          = make([]bool, len(tracked))
+		decided, undecided []apps.Selection
 	)
 	for i, w := range tracked {
-		if finding, decided := e.verdictWithoutHistory(w, selections[i], time.Now()); decided {
-			findings = append(findings, finding)
+		findings[i], isDecided[i] = e.verdictWithoutHistory(w, selections[i], time.Now())
+		if isDecided[i] {
+			decided = append(decided, selections[i])
 		} else {
-			undecided, batch = append(undecided, w), append(batch, selections[i])
+			undecided = append(undecided, selections[i])
 		}
 	}
-	o.env.Workloads.Batch(ctx, batch)
-	for _, w := range undecided {
-		if rollout, err := o.env.Workloads.Rollout(ctx, w.workload); err != nil {
-			findings = append(findings, w.finding().Unobserved(err))
-		} else {
-			findings = append(findings, e.verdict(w, rollout, time.Now()))
+	snapshot := apps.In(o.env)
+	snapshot.Keep(undecided)
+	if o.env.Scope.Focus != nil {
+		// The engine goes on to read the rollouts that it waits for, so their pods are worth keeping.
+		snapshot.Keep(decided)
+	}
+	for i, w := range tracked {
+		if !isDecided[i] {
+			rollout, err := snapshot.Rollout(ctx, w.workload)
+			if err != nil {
+				findings[i] = w.finding().Unobserved(err)
+				continue
+			}
+			findings[i] = e.verdict(w, rollout, time.Now())
 		}
+		findings[i].NoCrash = !slices.ContainsFunc(selections[i].Pods, (*apps.Pod).CrashLooping)
 	}
 	return findings
 }

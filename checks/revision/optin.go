@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/apps"
 )
 
 // The annotations of a workload.
@@ -33,7 +34,7 @@ const (
 var errNotOptedIn = errors.New("the workload has not opted in")
 
 // track returns the uses that count, given those of the workload's pods.
-func (o Options) track(workload *checks.Workload, inPods []use) ([]use, error) {
+func (o Options) track(workload *apps.Workload, inPods []use) ([]use, error) {
 	annotated, err := checks.AnswerOf(workload.Annotations, OptInAnnotation)
 	if err != nil {
 		return nil, fmt.Errorf("annotation %s: %w", OptInAnnotation, err)
@@ -68,33 +69,33 @@ func (o Options) track(workload *checks.Workload, inPods []use) ([]use, error) {
 }
 
 // OptedIn reports whether a workload's own annotation opts it in.
-func OptedIn(workload *checks.Workload) bool {
+func OptedIn(workload *apps.Workload) bool {
 	answer, err := checks.AnswerOf(workload.Annotations, OptInAnnotation)
 	return err == nil && answer == checks.Yes
 }
 
 // optedOut reports whether a workload's own annotation overrules all that could opt it in.
-func optedOut(workload *checks.Workload) bool {
+func optedOut(workload *apps.Workload) bool {
 	answer, err := checks.AnswerOf(workload.Annotations, OptInAnnotation)
 	return err == nil && answer == checks.No
 }
 
 // reloadsAll reports whether Reloader's --auto-reload-all stands for a workload. Beside
 // Reloader's annotations a selector is like that flag, which they can narrow.
-func (o Options) reloadsAll(workload *checks.Workload) bool {
+func (o Options) reloadsAll(workload *apps.Workload) bool {
 	return o.Reloader && (o.ReloaderAutoAll || o.Selector.matches(workload.Labels))
 }
 
 // annotatedUses returns every source that an annotation of any tool names. What
 // does not parse is left out here, and reported if the workload has opted in.
-func annotatedUses(workload *checks.Workload) []use {
+func annotatedUses(workload *apps.Workload) []use {
 	extra, _ := listedUses(workload, ExtraSourcesAnnotation)
 	named, _ := reloaderUses(workload, nil, false)
 	return slices.Concat(extra, named, waveExtras(workload))
 }
 
 // listedUses parses an annotation such as "secret/a, configmap/b".
-func listedUses(workload *checks.Workload, annotation string) (uses []use, err error) {
+func listedUses(workload *apps.Workload, annotation string) (uses []use, err error) {
 	items, err := listIn(workload.Annotations, annotation, maxSources)
 	for _, item := range items {
 		var ref checks.SourceRef
@@ -102,7 +103,7 @@ func listedUses(workload *checks.Workload, annotation string) (uses []use, err e
 			err = cmp.Or(err, fmt.Errorf("annotation %s: %w", annotation, refErr))
 			continue
 		}
-		uses = append(uses, use{source: ref.In(workload.Namespace), key: checks.WholeSource})
+		uses = append(uses, use{source: ref.In(workload.Namespace), key: apps.WholeSource})
 	}
 	return uses, err
 }

@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/apps"
 	"github.com/driftmend/driftmend/tests/inmemory"
 )
 
@@ -24,7 +25,7 @@ func TestStaleWorkloadsShareOneListOfHistoryThatIsKept(t *testing.T) {
 
 	assert.Equal(t, []string{"a drifted/SourceChanged", "b drifted/SourceChanged", "fresh ok/Healthy"}, verdictsOf(result))
 	assert.Equal(t, []string{"list replicasets in shop app in (a,b)"}, c.requestsFor("replicasets"))
-	rollout, err := env.Workloads.RolloutOf(t.Context(), a.Object)
+	rollout, err := apps.In(env).RolloutOf(t.Context(), a.Object)
 	require.NoError(t, err)
 	assert.Len(t, rollout.Current, 1)
 	assert.Empty(t, c.Requests())
@@ -41,9 +42,9 @@ func TestFocusReadsOnlyWhatItsWorkloadsNeed(t *testing.T) {
 	result := New(Options{}).Observe(t.Context(), env)
 
 	assert.Equal(t, []string{"web ok/Healthy"}, verdictsOf(result))
-	assert.Empty(t, result.Forget)
+	assert.Empty(t, forgotten(result))
 	assert.ElementsMatch(t, []string{"get Deployment shop/web", "get Namespace shop", "get Secret shop/web", "list pods in shop app=web"}, c.Requests())
-	_, err := env.Workloads.RolloutOf(t.Context(), web.Object)
+	_, err := apps.In(env).RolloutOf(t.Context(), web.Object)
 	require.NoError(t, err)
 	assert.Equal(t, []string{"list replicasets in shop app=web"}, c.Requests())
 }

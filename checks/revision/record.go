@@ -13,7 +13,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/apps"
 	"github.com/driftmend/driftmend/checks/internal/source"
 )
 
@@ -28,11 +28,11 @@ const (
 // remember brings a source's record up to date, and reports whether it changed.
 // It tracks the keys in used, and those it tracked before. Unless referenced is
 // nil, it drops keys that are not in it.
-func remember(old checks.SourceRecord, content source.Source, used, referenced sets.Set[string], now time.Time) (checks.SourceRecord, bool) {
+func remember(old sourceRecord, content source.Source, used, referenced sets.Set[string], now time.Time) (sourceRecord, bool) {
 	seen := now.UTC()
 	now = seen.Truncate(time.Second)
 	record := old
-	record.Source, record.Keys = content.Object, map[string]checks.KeyRecord{}
+	record.Source, record.Keys = content.Object, map[string]keyRecord{}
 	if old.Salt == nil {
 		record.Salt = make([]byte, digestSize)
 		rand.Read(record.Salt)
@@ -49,8 +49,8 @@ func remember(old checks.SourceRecord, content source.Source, used, referenced s
 
 	// A key that is read for the first time is marked firstRead, and one whose
 	// content differs from the record is marked change.
-	firstRead := checks.Mark{Serial: lastSerial(old) + 1, Version: content.ResourceVersion, At: writtenAt(content, now)}
-	change := checks.Mark{Serial: firstRead.Serial, Version: firstRead.Version, At: now, Witnessed: true, Seen: seen, Previous: highestVersion(old)}
+	firstRead := sourceMark{Serial: lastSerial(old) + 1, Version: content.ResourceVersion, At: writtenAt(content, now)}
+	change := sourceMark{Serial: firstRead.Serial, Version: firstRead.Version, At: now, Witnessed: true, Seen: seen, Previous: highestVersion(old)}
 	if !content.Exists {
 		firstRead.Version, change.Version = absent, absent+"-"+strconv.FormatInt(now.Unix(), 10)
 	}
@@ -69,7 +69,7 @@ func remember(old checks.SourceRecord, content source.Source, used, referenced s
 		heldUntil = old.Snapshot.At
 	}
 
-	_, knewEveryKey := old.Keys[checks.WholeSource]
+	_, knewEveryKey := old.Keys[apps.WholeSource]
 	changed, added := false, false
 	for key, sum := range digests {
 		was, known := old.Keys[key]
@@ -77,13 +77,13 @@ func remember(old checks.SourceRecord, content source.Source, used, referenced s
 			continue
 		}
 		if !known && knewEveryKey {
-			was, known = checks.KeyRecord{Absent: true}, sum != nil
+			was, known = keyRecord{Absent: true}, sum != nil
 		}
 		switch {
 		case !known && sum == nil:
-			was, added = checks.KeyRecord{Absent: true, Presence: checks.Mark{Serial: firstRead.Serial, Version: absent, At: now}}, true
+			was, added = keyRecord{Absent: true, Presence: sourceMark{Serial: firstRead.Serial, Version: absent, At: now}}, true
 		case !known:
-			was, added = checks.KeyRecord{Digest: sum, Value: firstRead}, true
+			was, added = keyRecord{Digest: sum, Value: firstRead}, true
 		case was.Absent != (sum == nil) || sum != nil && (putBack || !bytes.Equal(sum, was.Digest)):
 			was.Past, changed = withPresentValue(was, heldUntil), true
 			if was.Absent != (sum == nil) {
@@ -101,7 +101,7 @@ func remember(old checks.SourceRecord, content source.Source, used, referenced s
 	}
 	for key, sum := range digests {
 		if _, listed := record.Keys[key]; !listed {
-			record.Keys[key], added = datedAsWhole(record.Keys[checks.WholeSource], sum), true
+			record.Keys[key], added = datedAsWhole(record.Keys[apps.WholeSource], sum), true
 		}
 	}
 	if content.Exists {
@@ -115,7 +115,7 @@ func remember(old checks.SourceRecord, content source.Source, used, referenced s
 			record.Remade = remadeAgain(old.Remade, change.At)
 		}
 		// A deleted key is kept so that a report can name it, until the next change.
-		maps.DeleteFunc(record.Keys, func(key string, k checks.KeyRecord) bool {
+		maps.DeleteFunc(record.Keys, func(key string, k keyRecord) bool {
 			return content.Exists && k.Absent && k.Presence.Serial < change.Serial && referenced != nil && !referenced.Has(key)
 		})
 	case old.Salt == nil:
@@ -143,7 +143,7 @@ func writtenAt(content source.Source, now time.Time) time.Time {
 	return content.DataTime
 }
 
-func valueChangedAt(record checks.SourceRecord, change checks.Mark) bool {
+func valueChangedAt(record sourceRecord, change sourceMark) bool {
 	for _, key := range record.Keys {
 		if key.Value.Serial == change.Serial && key.Value.Witnessed {
 			return true
@@ -155,7 +155,7 @@ func valueChangedAt(record checks.SourceRecord, change checks.Mark) bool {
 // digest returns nil for a key or a source that does not exist.
 func digest(salt []byte, content source.Source, key string) []byte {
 	keys := []string{key}
-	if key == checks.WholeSource && content.Exists {
+	if key == apps.WholeSource && content.Exists {
 		keys = slices.Sorted(maps.Keys(content.Data))
 	} else if _, present := content.Data[key]; !present {
 		return nil
@@ -170,7 +170,7 @@ func digest(salt []byte, content source.Source, key string) []byte {
 	return mac.Sum(nil)[:digestSize:digestSize]
 }
 
-func lastSerial(record checks.SourceRecord) int {
+func lastSerial(record sourceRecord) int {
 	last := record.Latest.Serial
 	for _, key := range record.Keys {
 		last = max(last, key.Value.Serial, key.Presence.Serial)
@@ -181,7 +181,7 @@ func lastSerial(record checks.SourceRecord) int {
 // markFor dates what a pod gets from a key. A pod that requires the key cannot
 // start while it is absent, so only a new value matters. With an optional key the
 // pod may have started without it, so its appearance is a change too.
-func markFor(key checks.KeyRecord, needed bool) checks.Mark {
+func markFor(key keyRecord, needed bool) sourceMark {
 	if key.Absent || !needed && key.Presence.Serial > key.Value.Serial {
 		return key.Presence
 	}

@@ -10,7 +10,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/driftmend/driftmend/checks"
-	"github.com/driftmend/driftmend/checks/internal/prose"
+	"github.com/driftmend/driftmend/checks/apps"
+	"github.com/driftmend/driftmend/checks/prose"
 )
 
 const (
@@ -36,7 +37,7 @@ type reloaderRule struct {
 
 // reloaderRuleFor reads the pod template's annotations only if the workload has
 // none of them, as Reloader does. autoAll holds where they give auto no value.
-func reloaderRuleFor(workload *checks.Workload, kind checks.Kind, autoAll bool) reloaderRule {
+func reloaderRuleFor(workload *apps.Workload, kind checks.Kind, autoAll bool) reloaderRule {
 	typedAuto, named := kind.Lower()+"."+reloaderAuto, kind.Lower()+".reloader.stakater.com/reload"
 	annotations := workload.Template.Annotations
 	for _, key := range []string{reloaderAuto, reloaderSearch, typedAuto, named} {
@@ -83,22 +84,22 @@ func (r reloaderRule) chooser() func(name string) bool {
 }
 
 // UsesReloader reports whether a workload has opted in to Reloader.
-func UsesReloader(workload *checks.Workload) bool { return usesReloader(workload, false) }
+func UsesReloader(workload *apps.Workload) bool { return usesReloader(workload, false) }
 
-func usesReloader(workload *checks.Workload, autoAll bool) bool {
+func usesReloader(workload *apps.Workload, autoAll bool) bool {
 	return slices.ContainsFunc(sourceKinds, func(kind checks.Kind) bool { return reloaderRuleFor(workload, kind, autoAll).asksForAny() })
 }
 
 // reloaderUses matches name patterns only against what the pods refer to, since
 // driftmend never lists Secrets.
-func reloaderUses(workload *checks.Workload, inPods []use, autoAll bool) (uses []use, err error) {
+func reloaderUses(workload *apps.Workload, inPods []use, autoAll bool) (uses []use, err error) {
 	for _, kind := range sourceKinds {
 		rule := reloaderRuleFor(workload, kind, autoAll)
 		err = cmp.Or(err, rule.err)
 		candidates := slices.DeleteFunc(slices.Clone(inPods), func(u use) bool { return u.source.Kind != kind })
 		for _, name := range rule.named {
 			if source := workload.Sibling(kind, name); isName(name) && !usesSource(candidates, source) {
-				candidates = append(candidates, use{source: source, key: checks.WholeSource})
+				candidates = append(candidates, use{source: source, key: apps.WholeSource})
 			}
 		}
 		chooses := rule.chooser()
@@ -113,7 +114,7 @@ func reloaderUses(workload *checks.Workload, inPods []use, autoAll bool) (uses [
 }
 
 // ReloaderGaps says what Reloader would do for a workload, and driftmend does not.
-func ReloaderGaps(workload *checks.Workload) []string {
+func ReloaderGaps(workload *apps.Workload) []string {
 	gaps := reloaderGaps(workload, workload.Template.Spec(), false)
 	// Reloader's default is worth saying before the move. A warning in every run is for those who asked for it.
 	if _, asked := workload.Annotations[reloaderStrategy]; !asked && updatedByReloader(workload, false) {
@@ -124,11 +125,11 @@ func ReloaderGaps(workload *checks.Workload) []string {
 
 const gapNoUpdate = "a change evicts its pods, and goes through no canary or blue-green update: to accept that, annotate it " + reloaderStrategy + "=restart"
 
-func updatedByReloader(workload *checks.Workload, autoAll bool) bool {
+func updatedByReloader(workload *apps.Workload, autoAll bool) bool {
 	return workload.Kind == checks.ArgoRollout && workload.Annotations[reloaderStrategy] != "restart" && usesReloader(workload, autoAll)
 }
 
-func reloaderGaps(workload *checks.Workload, spec *corev1.PodSpec, autoAll bool) (gaps []string) {
+func reloaderGaps(workload *apps.Workload, spec *corev1.PodSpec, autoAll bool) (gaps []string) {
 	if classes := reloadedClasses(workload, spec, autoAll); len(classes) > 0 {
 		gaps = append(gaps, "a change of the SecretProviderClass "+prose.Quote(prose.List(classes))+" restarts nothing: have it sync to a Secret, and use that")
 	}
@@ -157,7 +158,7 @@ func reloaderGaps(workload *checks.Workload, spec *corev1.PodSpec, autoAll bool)
 }
 
 // reloadedClasses returns the SecretProviderClasses on whose change Reloader would restart a workload.
-func reloadedClasses(workload *checks.Workload, spec *corev1.PodSpec, autoAll bool) (classes []string) {
+func reloadedClasses(workload *apps.Workload, spec *corev1.PodSpec, autoAll bool) (classes []string) {
 	rule := reloaderRuleFor(workload, secretProviderClass, autoAll)
 	classes = slices.Clone(rule.named)
 	for _, volume := range spec.Volumes {

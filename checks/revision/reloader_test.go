@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/apps"
 )
 
 // readsEverything uses one source in each of the ways that Reloader knows.
@@ -92,7 +93,7 @@ func TestWhatReloaderRestartsIsRestartedOrExplained(t *testing.T) {
 			if test.csi {
 				spec.Volumes = append(spec.Volumes, corev1.Volume{VolumeSource: corev1.VolumeSource{CSI: &corev1.CSIVolumeSource{VolumeAttributes: annotations{"secretProviderClass": "vault"}}}})
 			}
-			workload := &checks.Workload{Object: checks.Object{Kind: checks.Deployment}, Annotations: test.workload, Template: checks.NewTemplate(corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Annotations: test.template}, Spec: spec})}
+			workload := &apps.Workload{Object: checks.Object{Kind: checks.Deployment}, Annotations: test.workload, Template: apps.NewTemplate(corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Annotations: test.template}, Spec: spec})}
 			options := Options{Reloader: true, ReloaderAutoAll: test.autoAll}
 			if test.selected {
 				require.NoError(t, options.Selector.UnmarshalText([]byte("!absent")))
@@ -130,7 +131,7 @@ func TestRolloutThatReloaderWouldUpdateInSteps(t *testing.T) {
 		"restart":            {map[string]string{reloaderAuto: "true", reloaderStrategy: "restart"}, false, false},
 		"no opt-in":          {map[string]string{reloaderStrategy: "rollout"}, false, false},
 	} {
-		rollout := &checks.Workload{Object: checks.Object{Kind: checks.ArgoRollout}, Annotations: test.annotations}
+		rollout := &apps.Workload{Object: checks.Object{Kind: checks.ArgoRollout}, Annotations: test.annotations}
 		assert.Equal(t, test.byInit, slices.Equal(ReloaderGaps(rollout), []string{gapNoUpdate}), name)
 		assert.Equal(t, test.byEachRun, slices.Equal(reloaderGaps(rollout, &corev1.PodSpec{}, false), []string{gapNoUpdate}), name)
 	}

@@ -4,8 +4,6 @@ import (
 	"cmp"
 
 	"k8s.io/apimachinery/pkg/util/resourceversion"
-
-	"github.com/driftmend/driftmend/checks"
 )
 
 // A label's value is a resourceVersion that the ledger held when the pod was made.
@@ -14,7 +12,7 @@ import (
 
 // labelFellIntoGap reports whether a label dates from between a change and the
 // record before it, so that this ledger cannot have issued it.
-func labelFellIntoGap(label string, change checks.Mark) bool {
+func labelFellIntoGap(label string, change sourceMark) bool {
 	return isLater(label, change.Previous) && isLater(change.Version, label)
 }
 
@@ -25,7 +23,7 @@ func (v *sourceState) labelIsAhead(label string) bool {
 }
 
 // highestVersion bounds the labels that a record has issued. Format 1 of the ledger has only the marks to go by.
-func highestVersion(record checks.SourceRecord) string {
+func highestVersion(record sourceRecord) string {
 	highest := cmp.Or(record.Version, "1")
 	for _, key := range record.Keys {
 		for _, version := range []string{key.Value.Version, key.Presence.Version, record.Latest.Version} {

@@ -70,7 +70,7 @@ func (c check) streamTracked(ctx context.Context, env checks.Env, deliver func(c
 			deliver(checks.Result{Findings: others})
 		}
 		checks.InParallel(namespaces, func(n *namespace) struct{} {
-			if result := o.observe(ctx, n); len(result.Findings)+len(result.Forget) > 0 {
+			if result := o.observe(ctx, n); len(result.Findings)+len(result.Remember) > 0 {
 				deliver(result)
 			}
 			// The slice would otherwise hold every workload until the last namespace is done.

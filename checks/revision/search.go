@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/apps"
 	"github.com/driftmend/driftmend/checks/internal/workloadkind"
 )
 
@@ -127,20 +128,20 @@ func notLookedAt(kind checks.Kind, err error) checks.Finding {
 // summarising one is costly because its template is encoded.
 type foundWorkload struct {
 	// Workload need hold only the metadata, its own and its template's.
-	*checks.Workload
+	*apps.Workload
 	spec      *corev1.PodSpec
-	summarise func() *checks.Workload
+	summarise func() *apps.Workload
 	// err is why it has no template.
 	err error
 }
 
-func summarised(workload *checks.Workload) foundWorkload {
-	return foundWorkload{Workload: workload, spec: workload.Template.Spec(), summarise: func() *checks.Workload { return workload }}
+func summarised(workload *apps.Workload) foundWorkload {
+	return foundWorkload{Workload: workload, spec: workload.Template.Spec(), summarise: func() *apps.Workload { return workload }}
 }
 
 func (o *observer) readTarget(ctx context.Context, target checks.Object, each func(foundWorkload)) error {
 	if target.Name != "" {
-		workload, err := o.env.Workloads.Get(ctx, target)
+		workload, err := apps.In(o.env).Get(ctx, target)
 		if err == nil {
 			each(summarised(workload))
 		} else if !apierrors.IsNotFound(err) {
@@ -161,15 +162,15 @@ func (o *observer) readTarget(ctx context.Context, target checks.Object, each fu
 		if !o.env.Scope.Wants(object) {
 			return
 		}
-		metadata := &checks.Workload{
-			Object: object, UID: meta.UID, Labels: meta.Labels, Annotations: checks.WithTemplateAnnotations(meta.Annotations, template.Annotations),
+		metadata := &apps.Workload{
+			Object: object, UID: meta.UID, Labels: meta.Labels, Annotations: apps.WithTemplateAnnotations(meta.Annotations, template.Annotations),
 			Deleting: meta.DeletionTimestamp != nil,
-			Template: checks.Template{Labels: template.Labels, Annotations: template.Annotations},
+			Template: apps.Template{Labels: template.Labels, Annotations: template.Annotations},
 		}
 		if fields.TemplateFrom != "" {
 			metadata.TemplateFrom = object.Sibling(checks.Deployment, fields.TemplateFrom)
 		}
-		found := foundWorkload{metadata, &template.Spec, func() *checks.Workload { return checks.NewWorkload(item) }, fields.Err}
+		found := foundWorkload{metadata, &template.Spec, func() *apps.Workload { return apps.NewWorkload(item) }, fields.Err}
 		if fields.TemplateFrom == "" {
 			each(found)
 		} else {
@@ -177,8 +178,8 @@ func (o *observer) readTarget(ctx context.Context, target checks.Object, each fu
 		}
 	})
 	checks.Each(referring, func(r referrer) {
-		var workload *checks.Workload
-		if workload, r.err = o.env.Workloads.Summarise(ctx, r.object); r.err == nil {
+		var workload *apps.Workload
+		if workload, r.err = apps.In(o.env).Summarise(ctx, r.object); r.err == nil {
 			r.foundWorkload = summarised(workload)
 		}
 		each(r.foundWorkload)

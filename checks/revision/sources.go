@@ -9,13 +9,14 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/apps"
 	"github.com/driftmend/driftmend/checks/internal/source"
 )
 
 // sourceState is what is kept of a source once its content has been hashed and dropped.
 type sourceState struct {
 	err    error
-	record checks.SourceRecord
+	record sourceRecord
 	// updated is set if record differs from the one in the ledger.
 	updated bool
 	// storedSerial is the highest serial in the ledger's record. Marks above it are from this run.
@@ -36,11 +37,11 @@ type sourceState struct {
 	malformed error
 }
 
-func newSourceState(stored checks.SourceRecord, content source.Source, used, referenced sets.Set[string], now time.Time) *sourceState {
+func newSourceState(stored sourceRecord, content source.Source, used, referenced sets.Set[string], now time.Time) *sourceState {
 	v := &sourceState{
 		storedSerial: lastSerial(stored), exists: content.Exists, resourceVersion: content.ResourceVersion,
 		dataTime: writtenAt(content, now), writeTime: content.WriteTime,
-		lacks: used.Difference(sets.KeySet(content.Data)), content: digest(nil, content, checks.WholeSource),
+		lacks: used.Difference(sets.KeySet(content.Data)), content: digest(nil, content, apps.WholeSource),
 		reloaderIgnored: content.Annotations[reloaderIgnore] == "true", reloaderMatched: content.Annotations[reloaderMatch] == "true",
 	}
 	ignore, err := checks.AnswerOf(content.Annotations, checks.IgnoreAnnotation)
@@ -65,6 +66,10 @@ func (o *observer) readSources(ctx context.Context, n *namespace, used keysBySou
 	objects := slices.Collect(maps.Keys(used))
 	sources := make(map[checks.Object]*sourceState, len(objects))
 	for i, v := range inSlots(o.slots, objects, func(object checks.Object) *sourceState {
+		stored, err := decodeRecord(o.records[object.Namespace][object])
+		if err != nil {
+			return &sourceState{err: err}
+		}
 		content, err := source.Read(ctx, o.env.Cluster, object)
 		if err != nil {
 			return &sourceState{err: err}
@@ -73,7 +78,7 @@ func (o *observer) readSources(ctx context.Context, n *namespace, used keysBySou
 		if n.complete {
 			referenced = n.referenced[object]
 		}
-		return newSourceState(o.recordOf(object), content, used[object], referenced, time.Now())
+		return newSourceState(stored, content, used[object], referenced, time.Now())
 	}) {
 		sources[objects[i]] = v
 	}

@@ -9,13 +9,14 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/driftmend/driftmend/checks"
-	"github.com/driftmend/driftmend/checks/internal/prose"
+	"github.com/driftmend/driftmend/checks/apps"
+	"github.com/driftmend/driftmend/checks/prose"
 )
 
 // staleness says which of some pods lack the current values of which sources.
 type staleness struct {
 	// pods are those to replace. causes are the changed sources, and changes says the same in words.
-	pods    []*checks.Replica
+	pods    []*apps.Pod
 	causes  []checks.Input
 	changes []string
 	// since is the date of the first change that they lack.
@@ -33,8 +34,8 @@ func (s staleness) sources() (all []checks.Object) {
 	return all
 }
 
-func (e evaluator) stalenessOf(pods []*checks.Replica, all []dependency, now time.Time) (behind staleness) {
-	replace := sets.New[*checks.Replica]()
+func (e evaluator) stalenessOf(pods []*apps.Pod, all []dependency, now time.Time) (behind staleness) {
+	replace := sets.New[*apps.Pod]()
 	for _, d := range all {
 		worst, keys := fresh, sets.New[string]()
 		for _, pod := range pods {
@@ -64,7 +65,7 @@ func (e evaluator) stalenessOf(pods []*checks.Replica, all []dependency, now tim
 			behind.unrecorded = behind.unrecorded || !d.newest.Witnessed && d.newest.Serial > d.storedSerial
 		}
 	}
-	behind.pods = slices.SortedFunc(maps.Keys(replace), func(a, b *checks.Replica) int { return a.Compare(b.Object) })
+	behind.pods = slices.SortedFunc(maps.Keys(replace), func(a, b *apps.Pod) int { return a.Compare(b.Object) })
 	return behind
 }
 

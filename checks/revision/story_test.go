@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/apps"
 	"github.com/driftmend/driftmend/checks/internal/source"
 )
 
@@ -19,8 +20,8 @@ type story struct {
 	writes  int
 	use     use
 	content source.Source
-	record  checks.SourceRecord
-	pod     *checks.Replica
+	record  sourceRecord
+	pod     *apps.Pod
 }
 
 func newStory(key string, optional bool) *story {
@@ -66,7 +67,7 @@ func (s *story) delete() *story {
 }
 
 func (s *story) start() *story {
-	s.pod = &checks.Replica{Object: db.Sibling(checks.Pod, "pod"), Created: s.now, Ready: true, Containers: []checks.Container{{Name: "app", Started: s.now}}}
+	s.pod = &apps.Pod{Object: db.Sibling(checks.Pod, "pod"), Created: s.now, Ready: true, Containers: []apps.Container{{Name: "app", Started: s.now}}}
 	return s
 }
 
@@ -111,7 +112,7 @@ func (s *story) judge() (finding checks.Finding, stored bool) {
 	keys := sets.New(s.use.key)
 	v := newSourceState(s.record, s.content, keys, keys, s.now)
 	s.record = v.record
-	workload := &checks.Workload{Object: db.Sibling(checks.Deployment, "shop"), Desired: 1}
+	workload := &apps.Workload{Object: db.Sibling(checks.Deployment, "shop"), Desired: 1}
 	e := evaluator{Options: Options{Deadline: time.Hour}, sources: map[checks.Object]*sourceState{db: v}, remembers: true}
-	return e.verdict(trackedWorkload{workload: workload, uses: []use{s.use}}, checks.Rollout{Workload: workload, Current: []*checks.Replica{s.pod}}, s.now), v.updated
+	return e.verdict(trackedWorkload{workload: workload, uses: []use{s.use}}, apps.Rollout{Workload: workload, Current: []*apps.Pod{s.pod}}, s.now), v.updated
 }

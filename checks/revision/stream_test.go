@@ -75,11 +75,11 @@ func TestNamespaceComesInOneResultWithItsRecords(t *testing.T) {
 	if len(shop.Findings) == 0 {
 		shop, closed = closed, shop
 	}
-	assert.Equal(t, checks.Result{Forget: []checks.Object{secretOf(gone)}}, closed)
+	assert.Equal(t, checks.Result{Remember: checks.Records{secretOf(gone): nil}}, closed)
 	assert.Equal(t, []string{"dropped ok/Healthy", "web drifted/SourceChanged"}, verdictsOf(shop))
-	assert.Equal(t, []checks.Object{secretOf(dropped)}, shop.Forget)
-	require.Len(t, shop.Remember, 1)
-	assert.Equal(t, secretOf(web), shop.Remember[0].Source)
+	assert.Equal(t, []checks.Object{secretOf(dropped)}, forgotten(shop))
+	assert.Len(t, shop.Remember, 2)
+	assert.NotNil(t, shop.Remember[secretOf(web)])
 }
 
 func TestNothingIsForgottenWhereAListFailed(t *testing.T) {
@@ -96,7 +96,7 @@ func TestNothingIsForgottenWhereAListFailed(t *testing.T) {
 	result := New(Options{}).Observe(t.Context(), c.env(checks.Scope{}))
 
 	assert.Equal(t, []string{" unknown/Unreachable"}, verdictsOf(result))
-	assert.Empty(t, result.Forget)
+	assert.Empty(t, forgotten(result))
 }
 
 func TestNothingIsForgottenWhileRolloutsMayNotBeListed(t *testing.T) {
@@ -115,14 +115,14 @@ func TestNothingIsForgottenWhileRolloutsMayNotBeListed(t *testing.T) {
 	result := New(Options{}).Observe(t.Context(), c.env(checks.Scope{}))
 
 	assert.Equal(t, []string{" skipped/Forbidden"}, verdictsOf(result))
-	assert.Empty(t, result.Forget)
+	assert.Empty(t, forgotten(result))
 }
 
 func TestRecordsAreReadOnceBeforeAnySource(t *testing.T) {
 	c, reads := &testCluster{}, 0
 	c.optIn("shop", "web")
 	c.optIn("bank", "web")
-	c.onSources = func() {
+	c.onRecords = func() {
 		reads++
 		assert.Empty(t, c.requestsFor("Secret"))
 	}

@@ -8,16 +8,17 @@ import (
 	"github.com/agnivade/levenshtein"
 
 	"github.com/driftmend/driftmend/checks"
-	"github.com/driftmend/driftmend/checks/internal/prose"
+	"github.com/driftmend/driftmend/checks/apps"
+	"github.com/driftmend/driftmend/checks/prose"
 )
 
 var (
 	// namespaceAnnotations are all of driftmend's that mean something on a Namespace.
-	namespaceAnnotations = []string{checks.IgnoreAnnotation, checks.PausedAnnotation, checks.WindowsAnnotation}
+	namespaceAnnotations = []string{checks.IgnoreAnnotation, apps.PausedAnnotation, apps.WindowsAnnotation}
 	// workloadAnnotations are those that do on a workload or its pod template.
 	workloadAnnotations = append([]string{
-		OptInAnnotation, ExtraSourcesAnnotation, IgnoreSourcesAnnotation, AfterAnnotation, checks.RestartByAnnotation, checks.ResumeAnnotation,
-		checks.CanaryAnnotation,
+		OptInAnnotation, ExtraSourcesAnnotation, IgnoreSourcesAnnotation, AfterAnnotation, apps.RestartByAnnotation, apps.ResumeAnnotation,
+		apps.CanaryAnnotation,
 	}, namespaceAnnotations...)
 )
 
@@ -68,10 +69,10 @@ func nearestAnnotation(key string, known []string) string {
 	return slices.MinFunc(known, func(a, b string) int { return distance(a) - distance(b) })
 }
 
-func checkRestartBy(workload *checks.Workload) error {
-	value, set := workload.Annotations[checks.RestartByAnnotation]
-	if set && checks.RestartMethod(strings.TrimSpace(value)) != checks.ByEviction {
-		return fmt.Errorf("annotation %s: %.60q is not %q; leave it out for an ordinary roll", checks.RestartByAnnotation, value, checks.ByEviction)
+func checkRestartBy(workload *apps.Workload) error {
+	value, set := workload.Annotations[apps.RestartByAnnotation]
+	if set && apps.RestartMethod(strings.TrimSpace(value)) != apps.ByEviction {
+		return fmt.Errorf("annotation %s: %.60q is not %q; leave it out for an ordinary roll", apps.RestartByAnnotation, value, apps.ByEviction)
 	}
 	return nil
 }

@@ -12,9 +12,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/apps"
 	"github.com/driftmend/driftmend/checks/internal/podinfo"
-	"github.com/driftmend/driftmend/checks/internal/prose"
 	"github.com/driftmend/driftmend/checks/internal/source"
+	"github.com/driftmend/driftmend/checks/prose"
 )
 
 // worstShown is how many of the workloads that are behind get named.
@@ -73,16 +74,13 @@ func oldestStarts(ctx context.Context, env checks.Env, judged *sync.Map) (map[ch
 	var failure error
 	for _, namespace := range env.Scope.Searched() {
 		failure = cmp.Or(failure, checks.List(ctx, env.Cluster, checks.Query{Kind: checks.Pod, Namespace: namespace}, func(pod *corev1.Pod) {
-			workload, owned := checks.LikelyWorkload(pod)
+			workload, owned := apps.LikelyWorkload(pod)
 			started := firstRunning(pod)
 			if _, tracked := judged.Load(workload); tracked || !owned || started.IsZero() || pod.DeletionTimestamp != nil || !env.Scope.Searches(pod.Namespace) {
 				return
 			}
 			for _, used := range podinfo.Sources(&pod.Spec) {
-				object := workload.Sibling(checks.ConfigMap, used.Name)
-				if used.IsSecret {
-					object.Kind = checks.Secret
-				}
+				object := workload.Sibling(used.Kind, used.Name)
 				if starts[object] == nil {
 					starts[object] = map[checks.Object]time.Time{}
 				}

@@ -11,8 +11,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/apps"
 	"github.com/driftmend/driftmend/checks/internal/podinfo"
-	"github.com/driftmend/driftmend/checks/internal/prose"
+	"github.com/driftmend/driftmend/checks/prose"
 )
 
 // controllerLag is how long a workload's controller may take to see a change.
@@ -33,16 +34,16 @@ type evaluator struct {
 
 // about returns the evaluator for one workload.
 func (e evaluator) about(w trackedWorkload) evaluator {
-	e.byLabels, e.usesOfPod = e.Track == TrackResourceVersion && w.workload.RestartBy == checks.ByLabel && !w.lendsTemplate, w.usesOfPod
+	e.byLabels, e.usesOfPod = e.Track == TrackResourceVersion && w.workload.RestartBy == apps.ByLabel && !w.lendsTemplate, w.usesOfPod
 	return e
 }
 
 // verdictWithoutHistory judges all selected pods as if they ran the current
 // template. That decides the matter if none is stale or suspect, since it then
 // makes no difference which template each runs, or whether some are another's.
-func (e evaluator) verdictWithoutHistory(w trackedWorkload, selection checks.Selection, now time.Time) (finding checks.Finding, decided bool) {
-	live := slices.DeleteFunc(slices.Clone(selection.Pods), func(pod *checks.Replica) bool { return pod.Terminating })
-	finding = e.verdict(w, checks.Rollout{Workload: w.workload, Current: live}, now)
+func (e evaluator) verdictWithoutHistory(w trackedWorkload, selection apps.Selection, now time.Time) (finding checks.Finding, decided bool) {
+	live := slices.DeleteFunc(slices.Clone(selection.Pods), func(pod *apps.Pod) bool { return pod.Terminating })
+	finding = e.verdict(w, apps.Rollout{Workload: w.workload, Current: live}, now)
 	switch finding.Reason {
 	case checks.ReasonHealthy, ReasonImmutableSource:
 		return finding, selection.HasOwnPod()
@@ -53,7 +54,7 @@ func (e evaluator) verdictWithoutHistory(w trackedWorkload, selection checks.Sel
 	return finding, false
 }
 
-func (e evaluator) verdict(w trackedWorkload, rollout checks.Rollout, now time.Time) checks.Finding {
+func (e evaluator) verdict(w trackedWorkload, rollout apps.Rollout, now time.Time) checks.Finding {
 	e = e.about(w)
 	finding := w.finding()
 	all := dependencies(w.uses, e.sources)
@@ -71,7 +72,7 @@ func (e evaluator) verdict(w trackedWorkload, rollout checks.Rollout, now time.T
 		if d.malformed != nil {
 			return invalidAnnotation(finding, fmt.Errorf("annotation %s on %s: %w", checks.IgnoreAnnotation, d.source, d.malformed))
 		}
-		if slices.ContainsFunc(rollout.Live(), func(pod *checks.Replica) bool { return d.isReadBy(w.usesOfPod[pod.UID]) && d.ailsIn(pod, now) }) {
+		if slices.ContainsFunc(rollout.Live(), func(pod *apps.Pod) bool { return d.isReadBy(w.usesOfPod[pod.UID]) && d.ailsIn(pod, now) }) {
 			finding.UnwellWith = append(finding.UnwellWith, d.source)
 		}
 	}
@@ -88,8 +89,8 @@ func (e evaluator) verdict(w trackedWorkload, rollout checks.Rollout, now time.T
 	}
 
 	workload := w.workload
-	rollout.Old = slices.DeleteFunc(slices.Clone(rollout.Old), func(pod *checks.Replica) bool { return pod.Terminating })
-	if workload.RestartBy == checks.ByEviction {
+	rollout.Old = slices.DeleteFunc(slices.Clone(rollout.Old), func(pod *apps.Pod) bool { return pod.Terminating })
+	if workload.RestartBy == apps.ByEviction {
 		// A partition holds back a template, and not an eviction: such a pod comes back on the template that it had.
 		rollout.Current, rollout.Held = slices.Concat(rollout.Current, rollout.Held), nil
 	}
@@ -102,7 +103,7 @@ func (e evaluator) verdict(w trackedWorkload, rollout checks.Rollout, now time.T
 		}
 	}
 	// A roll makes pods from the template, and so cures those that lack a source. An eviction would bring them back as they are.
-	if warning, found := e.lostSource(finding, w, rollout); found && (len(allPods.causes) == 0 || workload.RestartBy != checks.ByLabel) {
+	if warning, found := e.lostSource(finding, w, rollout); found && (len(allPods.causes) == 0 || workload.RestartBy != apps.ByLabel) {
 		return warning
 	}
 	if len(allPods.causes) == 0 {
@@ -119,7 +120,7 @@ func (e evaluator) verdict(w trackedWorkload, rollout checks.Rollout, now time.T
 	switch {
 	case workload.Paused || workload.OnDelete:
 		return e.roll(finding, w, all, allPods)
-	case mayRoll && (len(current.causes) > 0 || overdue && workload.RestartBy != checks.ByLabel):
+	case mayRoll && (len(current.causes) > 0 || overdue && workload.RestartBy != apps.ByLabel):
 		// Name the sources that only old pods are behind on, too. If restarts are halted
 		// for one of those, the gate must know that this roll would spread it.
 		return e.roll(finding, w, all, allPods)
@@ -136,7 +137,7 @@ func (e evaluator) verdict(w trackedWorkload, rollout checks.Rollout, now time.T
 }
 
 // nothingToRoll is the verdict on a workload with no pod that a roll should replace.
-func (e evaluator) nothingToRoll(finding checks.Finding, rollout checks.Rollout, all []dependency, behind staleness, now time.Time) checks.Finding {
+func (e evaluator) nothingToRoll(finding checks.Finding, rollout apps.Rollout, all []dependency, behind staleness, now time.Time) checks.Finding {
 	held := e.stalenessOf(rollout.Held, all, now)
 	suspects := prose.List(sets.List(sets.New(slices.Concat(behind.suspects, held.suspects)...)))
 	switch {
@@ -177,12 +178,12 @@ func (e evaluator) roll(finding checks.Finding, w trackedWorkload, all []depende
 	return finding
 }
 
-const hintEvict = "annotate it " + checks.RestartByAnnotation + "=" + string(checks.ByEviction) + ", and driftmend replaces its pods without touching it"
+const hintEvict = "annotate it " + apps.RestartByAnnotation + "=" + string(apps.ByEviction) + ", and driftmend replaces its pods without touching it"
 
 // caveats says how a restart of the workload differs from an ordinary roll.
 func caveats(w trackedWorkload) (all []string) {
 	workload := w.workload
-	if workload.RestartBy != checks.ByLabel {
+	if workload.RestartBy != apps.ByLabel {
 		if workload.Desired == 1 {
 			all = append(all, "its one pod is evicted with no surge, so it is down until the next is ready")
 		}
@@ -203,8 +204,13 @@ func caveats(w trackedWorkload) (all []string) {
 func (e evaluator) restart(w trackedWorkload, all []dependency, behind staleness) checks.Restart {
 	causes := behind.causes
 	restart := checks.Restart{
-		Workload: w.workload, Labels: map[string]string{}, Causes: causes, Stale: behind.pods, StaleSince: behind.since, After: w.after,
-		Contents: map[checks.Object][]byte{},
+		Workload: w.workload.Object, Inputs: causes, Labels: map[string]string{},
+		StaleSince: behind.since, After: w.after, Contents: map[checks.Object][]byte{},
+	}
+	for _, pod := range behind.pods {
+		if restart.YoungestStale == nil || !pod.Created.Before(restart.YoungestStale.Created) {
+			restart.YoungestStale = pod.Ref()
+		}
 	}
 	readers := sets.New[string]()
 	for _, d := range all {
@@ -245,7 +251,7 @@ func (e evaluator) input(d dependency) checks.Input {
 }
 
 // beganByUs reports whether old pods differ from the template in our labels.
-func beganByUs(rollout checks.Rollout) bool {
+func beganByUs(rollout apps.Rollout) bool {
 	template := podinfo.LabelsWithPrefix(rollout.Workload.Template.Labels, checks.LabelPrefix)
-	return slices.ContainsFunc(rollout.Old, func(pod *checks.Replica) bool { return !maps.Equal(pod.Labels, template) })
+	return slices.ContainsFunc(rollout.Old, func(pod *apps.Pod) bool { return !maps.Equal(pod.Labels, template) })
 }

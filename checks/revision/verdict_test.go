@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/apps"
 )
 
 func TestVerdict(t *testing.T) {
@@ -17,7 +18,7 @@ func TestVerdict(t *testing.T) {
 	known := func(key string, optional bool) *story {
 		return newStory(key, optional).write("a", "1", "b", "1").wait().start().wait().look().wait()
 	}
-	a, all := func() *story { return known("a", false) }, func() *story { return known(checks.WholeSource, false) }
+	a, all := func() *story { return known("a", false) }, func() *story { return known(apps.WholeSource, false) }
 
 	for name, test := range map[string]struct {
 		story *story
@@ -79,7 +80,7 @@ func TestAPodIsRolledExactlyWhenItsValuesAreOld(t *testing.T) {
 	rolls := 0
 	for seed := range uint64(500) {
 		random := rand.New(rand.NewPCG(seed, 0))
-		s := newStory([]string{"a", checks.WholeSource}[random.IntN(2)], true).write("a", "0").wait().start().look()
+		s := newStory([]string{"a", apps.WholeSource}[random.IntN(2)], true).write("a", "0").wait().start().look()
 		values := func() string {
 			value, present := s.content.Data["a"]
 			if s.use.key == "a" {
@@ -124,7 +125,7 @@ func TestAPodThatWasSparedIsJudgedByWhatItHolds(t *testing.T) {
 	spared := 0
 	for seed := range uint64(500) {
 		random := rand.New(rand.NewPCG(seed, 0))
-		s := newStory([]string{"a", checks.WholeSource}[random.IntN(2)], false).write("a", "0").wait().start().wait().look()
+		s := newStory([]string{"a", apps.WholeSource}[random.IntN(2)], false).write("a", "0").wait().start().wait().look()
 		present, loaded, changes, missed := "0", "0", 0, false
 		for step := range 30 {
 			next := fmt.Sprint(random.IntN(3))

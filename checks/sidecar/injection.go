@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/apps"
 	"github.com/driftmend/driftmend/checks/internal/backend"
 	"github.com/driftmend/driftmend/checks/internal/holder"
 )
@@ -57,7 +58,7 @@ func (o *observer) askInjectors(ctx context.Context, s subject) (next injection)
 		err = o.env.Cluster.List(ctx, checks.Query{Kind: checks.MutatingWebhooks}, func(item runtime.Object) { all = append(all, holder.New(item)) })
 		return all, err
 	})
-	namespace, namespaceErr := o.env.Workloads.Namespaces().Get(ctx, s.object.Namespace)
+	namespace, namespaceErr := apps.In(o.env).Namespaces.Get(ctx, s.object.Namespace)
 	if next.err = cmp.Or(err, namespaceErr); next.err != nil {
 		return next
 	}
@@ -93,10 +94,10 @@ func (o *observer) askInjectors(ctx context.Context, s subject) (next injection)
 }
 
 func (o *observer) youngestHasSidecar(ctx context.Context, s subject) (bool, error) {
-	rollout, err := o.env.Workloads.Rollout(ctx, s.workload)
+	rollout, err := apps.In(o.env).Rollout(ctx, s.workload)
 	if err != nil || len(rollout.Current) == 0 {
 		return false, err
 	}
-	youngest := slices.MaxFunc(rollout.Current, func(a, b *checks.Replica) int { return a.Created.Compare(b.Created) })
-	return slices.ContainsFunc(youngest.Containers, func(c checks.Container) bool { return c.Name == s.Container }), nil
+	youngest := slices.MaxFunc(rollout.Current, func(a, b *apps.Pod) int { return a.Created.Compare(b.Created) })
+	return slices.ContainsFunc(youngest.Containers, func(c apps.Container) bool { return c.Name == s.Container }), nil
 }

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/apps"
 )
 
 // firstLine is how soon after its start a container's first line must come for
@@ -79,7 +79,7 @@ func (s *logScan) conclude(first, started, now time.Time) (result, string) {
 }
 
 func (o *observer) probeLog(ctx context.Context, probe Probe, s subject, running instance) outcome {
-	pod, scan := checks.PodObject(running.pod), newLogScan(probe, s.content.Data, running.started, s.content.DataTime)
+	pod, scan := apps.ObjectOf(running.pod), newLogScan(probe, s.content.Data, running.started, s.content.DataTime)
 	var first time.Time
 	err := o.env.Cluster.Log(ctx, pod, s.Container, scan.since, scan.next)
 	if err == nil && !scan.decided {

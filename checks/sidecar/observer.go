@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/apps"
 	"github.com/driftmend/driftmend/checks/internal/holder"
 	"github.com/driftmend/driftmend/checks/internal/memo"
 	"github.com/driftmend/driftmend/checks/internal/source"
@@ -30,7 +31,7 @@ type observer struct {
 	sources memo.Cache[checks.Object, source.Source]
 	lists   memo.Cache[checks.Query, map[checks.Object]listedPod]
 	// owners goes by the UID of a pod's controller.
-	owners memo.Cache[types.UID, *checks.Workload]
+	owners memo.Cache[types.UID, *apps.Workload]
 	// webhooks holds the one list of mutating webhooks, and injections what each workload's new pods would get of an entry's sidecar.
 	webhooks   memo.Cache[checks.Kind, []holder.Holder]
 	injections memo.Cache[injectionKey, injection]
@@ -39,9 +40,6 @@ type observer struct {
 }
 
 func newObserver(sidecars []Sidecar, env checks.Env, deliver func(checks.Result)) *observer {
-	if env.Cache == nil {
-		env.Cache = &sync.Map{}
-	}
 	return &observer{sidecars: sidecars, env: env, deliver: deliver, pods: make(slots, maxInFlight), reads: make(slots, maxInFlight)}
 }
 

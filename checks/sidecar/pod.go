@@ -11,9 +11,10 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/apps"
 	"github.com/driftmend/driftmend/checks/internal/podinfo"
-	"github.com/driftmend/driftmend/checks/internal/prose"
 	"github.com/driftmend/driftmend/checks/internal/source"
+	"github.com/driftmend/driftmend/checks/prose"
 )
 
 const (
@@ -34,7 +35,7 @@ type instance struct {
 }
 
 // observePod judges one pod, unless the entry's selector leaves it out.
-func (o *observer) observePod(ctx context.Context, finding checks.Finding, s subject, listed *checks.Replica) (verdict checks.Finding, selected bool) {
+func (o *observer) observePod(ctx context.Context, finding checks.Finding, s subject, listed *apps.Pod) (verdict checks.Finding, selected bool) {
 	pod, err := checks.Get[corev1.Pod](ctx, o.env.Cluster, listed.Object)
 	switch {
 	case apierrors.IsNotFound(err) || err == nil && (pod.DeletionTimestamp != nil || pod.UID != listed.UID):
@@ -174,7 +175,7 @@ func (s subject) locate(finding checks.Finding, pod *corev1.Pod, now time.Time) 
 		}
 		return running, verdict, false
 	}
-	return instance{pod: pod, started: status.State.Running.StartedAt.Time, mounts: mountsOf(s.content.Object, &pod.Spec, container)}, finding, true
+	return instance{pod: pod, started: status.State.Running.StartedAt.Time, mounts: mountsOf(s.content.Object, &pod.Spec, container.Name)}, finding, true
 }
 
 // secondBackoff is how long the kubelet keeps a container down after its second exit.

@@ -8,6 +8,7 @@ import (
 	"net/http"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/apps"
 )
 
 // From this exit code on, a runtime or a shell says that the command never ran,
@@ -15,7 +16,7 @@ import (
 const exitCannotRun = 126
 
 func (o *observer) probe(ctx context.Context, probe Probe, s subject, running instance) outcome {
-	pod := checks.PodObject(running.pod)
+	pod := apps.ObjectOf(running.pod)
 	var (
 		name  string
 		reply checks.Reply

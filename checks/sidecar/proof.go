@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/apps"
 )
 
 // Entries answers what the entries of a config, taken together, can prove.
@@ -26,8 +27,8 @@ func (entries Entries) Warnings() (warnings []string) {
 
 // ReloadedInPlace returns, by source, the containers of a workload that an entry keeps
 // current without replacing their pod. It implements revision.InPlaceReloads.
-func (entries Entries) ReloadedInPlace(ctx context.Context, env checks.Env, workload *checks.Workload) (map[checks.Object][]checks.Reload, error) {
-	reloads := map[checks.Object][]checks.Reload{}
+func (entries Entries) ReloadedInPlace(ctx context.Context, env checks.Env, workload *apps.Workload) (map[checks.Object][]apps.Reload, error) {
+	reloads := map[checks.Object][]apps.Reload{}
 	for _, s := range entries {
 		if !s.mayCover(workload.Object, env.Scope) || s.Selector != "" && !s.Selector.matches(workload.Template.Labels) {
 			continue
@@ -38,7 +39,7 @@ func (entries Entries) ReloadedInPlace(ctx context.Context, env checks.Env, work
 		}
 		if err := selectsNamespace(ctx, env, s.NamespaceSelector, workload.Namespace); err == nil {
 			object := s.Source.In(workload.Namespace)
-			reloads[object] = append(reloads[object], checks.Reload{Container: s.Container, Keys: keys})
+			reloads[object] = append(reloads[object], apps.Reload{Container: s.Container, Keys: keys})
 		} else if !errors.Is(err, errNotSelected) {
 			return nil, err
 		}
@@ -48,7 +49,7 @@ func (entries Entries) ReloadedInPlace(ctx context.Context, env checks.Env, work
 
 // reloadedKeys returns the keys of its source whose change the entry would notice, if it has
 // a step that loads them. In doubt there are none: a needless roll is better than a lost change.
-func (s Sidecar) reloadedKeys(workload *checks.Workload) (keys []string) {
+func (s Sidecar) reloadedKeys(workload *apps.Workload) (keys []string) {
 	if s.Source == nil || checks.Ignored(workload.Template.Annotations) || !slices.ContainsFunc(s.Repair, func(step Step) bool { return !step.disruptive() }) {
 		return nil
 	}
@@ -56,16 +57,16 @@ func (s Sidecar) reloadedKeys(workload *checks.Workload) (keys []string) {
 	// The template does not show where an injected container mounts the source, so any file may be it.
 	mounts := []string{"/"}
 	if container, inTemplate := sidecarIn(spec, s.Container); inTemplate {
-		if readsOnlyAtStart(object, spec, container) {
+		if readsOnlyAtStart(object, spec, container.Name) {
 			return nil
 		}
-		mounts = mountsOf(object, spec, container)
+		mounts = mountsOf(object, spec, container.Name)
 	}
 	for _, probe := range s.Expect {
 		switch {
 		case probe.Log != nil && probe.Lacks == nil:
 			// It wants a line from after the source's last change, whichever key that was to.
-			return []string{checks.WholeSource}
+			return []string{apps.WholeSource}
 		case probe.key() != "" && probe.Image == nil && !probe.onlyReads(mounts):
 			keys = append(keys, probe.key())
 		}

@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/apps"
 	"github.com/driftmend/driftmend/tests/inmemory"
 )
 
@@ -31,7 +32,7 @@ func TestWhichEntriesStandInForARoll(t *testing.T) {
 	}{
 		"a probe of the process, and a reload": {func(*site) {}, "k"},
 		"a certificate":                        {expect(Probe{TLS: &Handshake{}, ServesKey: "k"}), "k"},
-		"a log line since the change":          {expect(Probe{Log: &Log{}, Matches: &Pattern{}}), checks.WholeSource},
+		"a log line since the change":          {expect(Probe{Log: &Log{}, Matches: &Pattern{}}), apps.WholeSource},
 		"a copy that the process wrote":        {expect(Probe{File: "/loaded/k", EqualsKey: "k"}), "k"},
 		"an injected container":                {func(s *site) { s.proxy.Name = "app" }, "k"},
 		"one key is only seen in the mount": {func(s *site) {
@@ -75,12 +76,12 @@ func TestWhichEntriesStandInForARoll(t *testing.T) {
 		cluster := &inmemory.Cluster{}
 		cluster.Add(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "shop", Labels: map[string]string{"mesh": "on"}}})
 
-		got, err := Entries{s.Sidecar}.ReloadedInPlace(t.Context(), checks.Env{Cluster: cluster}, &checks.Workload{Object: web, Template: checks.NewTemplate(s.template)})
+		got, err := Entries{s.Sidecar}.ReloadedInPlace(t.Context(), checks.Env{Cluster: cluster}, &apps.Workload{Object: web, Template: apps.NewTemplate(s.template)})
 
 		require.NoError(t, err, name)
-		want := map[checks.Object][]checks.Reload{}
+		want := map[checks.Object][]apps.Reload{}
 		if c.keys != "" {
-			want[settings] = []checks.Reload{{Container: "proxy", Keys: strings.Fields(c.keys)}}
+			want[settings] = []apps.Reload{{Container: "proxy", Keys: strings.Fields(c.keys)}}
 		}
 		assert.Equal(t, want, got, name)
 	}

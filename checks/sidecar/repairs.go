@@ -14,8 +14,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/apps"
 	"github.com/driftmend/driftmend/checks/internal/podinfo"
-	"github.com/driftmend/driftmend/checks/internal/prose"
+	"github.com/driftmend/driftmend/checks/prose"
 )
 
 // withReplacement is withRepairs for a fault that only a new pod can be free of.
@@ -65,15 +66,15 @@ func (o *observer) withRepairs(ctx context.Context, finding checks.Finding, s su
 			}
 			repair.Action = checks.Touch{Object: touched.Object, ResourceVersion: touched.ResourceVersion}
 		case step.HTTP != nil:
-			call := step.HTTP.call(checks.PodObject(pod), http.MethodPost)
+			call := step.HTTP.call(apps.ObjectOf(pod), http.MethodPost)
 			repair.Name, repair.Action = describeCall(call), call
 		case step.Exec != nil:
 			repair.Name = describeCommand(step.Exec)
-			repair.Action = checks.Exec{Pod: checks.PodObject(pod), Container: s.Container, Command: step.Exec}
+			repair.Action = checks.Exec{Pod: apps.ObjectOf(pod), Container: s.Container, Command: step.Exec}
 		case step.Evict != nil:
-			repair.Name, repair.Action = "evict", checks.Restart{Workload: s.workload, Evict: checks.NewReplica(pod), Causes: finding.Inputs}
+			repair.Name, repair.Action = "evict", checks.Restart{Workload: s.workload.Object, Evict: apps.NewPod(pod).Ref(), Inputs: finding.Inputs}
 		default:
-			repair.Name, repair.Action = "restart", checks.Restart{Workload: s.workload, Causes: finding.Inputs}
+			repair.Name, repair.Action = "restart", checks.Restart{Workload: s.workload.Object, Inputs: finding.Inputs}
 		}
 		if step.disruptive() {
 			repair.AfterRefusal = cmp.Or(step.Evict, step.Restart).AfterRefusal

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/apps"
 	"github.com/driftmend/driftmend/checks/internal/memo"
 	"github.com/driftmend/driftmend/checks/internal/podinfo"
 )
@@ -69,7 +70,7 @@ func (o *observer) search(ctx context.Context, namespace string) searchResult {
 	result.failed = len(failures) > 0
 
 	checks.Each(slices.Collect(maps.Values(selected)), func(pod listedPod) {
-		if o.env.Scope.Wants(pod.Object) || o.env.Scope.Wants(allPods) {
+		if o.env.Scope.Wants(pod.Object) {
 			o.observeOwnerOf(ctx, pod)
 		}
 	})
@@ -112,7 +113,7 @@ func (o *observer) unmatched(results []searchResult) (findings []checks.Finding)
 // observeOwnerOf observes the workload that owns a pod, or else the pod itself.
 func (o *observer) observeOwnerOf(ctx context.Context, pod listedPod) {
 	var (
-		owner *checks.Workload
+		owner *apps.Workload
 		err   error
 	)
 	o.reads.do(func() { owner, err = o.ownerOf(ctx, pod) })
@@ -157,7 +158,7 @@ func (o *observer) list(ctx context.Context, selector Selector, namespace string
 		pods := map[checks.Object]listedPod{}
 		return pods, checks.List(ctx, o.env.Cluster, query, func(pod *corev1.Pod) {
 			if pod.DeletionTimestamp == nil && !podinfo.Finished(pod) {
-				object := checks.PodObject(pod)
+				object := apps.ObjectOf(pod)
 				pods[object] = listedPod{Object: object, uid: pod.UID, controller: metav1.GetControllerOf(pod)}
 			}
 		})
@@ -166,11 +167,11 @@ func (o *observer) list(ctx context.Context, selector Selector, namespace string
 
 // ownerOf returns the workload that controls a pod. That is nil for a bare pod, for
 // that of a Job or an operator, and for one whose workload has been deleted.
-func (o *observer) ownerOf(ctx context.Context, pod listedPod) (owner *checks.Workload, err error) {
+func (o *observer) ownerOf(ctx context.Context, pod listedPod) (owner *apps.Workload, err error) {
 	if pod.controller != nil {
-		owner, err = o.owners.Get(pod.controller.UID, func() (*checks.Workload, error) {
+		owner, err = o.owners.Get(pod.controller.UID, func() (*apps.Workload, error) {
 			meta := metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name, OwnerReferences: []metav1.OwnerReference{*pod.controller}}
-			workload, found, err := o.env.Workloads.Owner(ctx, &corev1.Pod{ObjectMeta: meta})
+			workload, found, err := apps.In(o.env).Owner(ctx, &corev1.Pod{ObjectMeta: meta})
 			if !found {
 				workload = nil
 			}
@@ -195,7 +196,7 @@ func (o *observer) selectedPod(ctx context.Context, selector Selector, object ch
 
 // selectsWorkload returns errNotSelected unless the selector matches a workload's template
 // or one of its pods. A pod may have labels that an injector or an earlier template gave it.
-func (o *observer) selectsWorkload(ctx context.Context, selector Selector, rollout checks.Rollout) error {
+func (o *observer) selectsWorkload(ctx context.Context, selector Selector, rollout apps.Rollout) error {
 	if selector.matches(rollout.Workload.Template.Labels) {
 		return nil
 	}

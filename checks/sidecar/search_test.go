@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -17,11 +18,12 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/apps"
 	"github.com/driftmend/driftmend/tests/inmemory"
 )
 
 func observeAll(t *testing.T, cluster checks.Cluster, scope checks.Scope, entries ...Sidecar) []checks.Finding {
-	return New(entries).Observe(t.Context(), checks.Env{Cluster: cluster, Workloads: checks.NewWorkloads(cluster), Scope: scope}).Findings
+	return New(entries).Observe(t.Context(), checks.Env{Cluster: cluster, Cache: &sync.Map{}, Scope: scope}).Findings
 }
 
 func summaries(findings []checks.Finding) (all []string) {
@@ -107,7 +109,7 @@ func TestSlowOwnerDelaysNoOtherWorkload(t *testing.T) {
 		results := make(chan checks.Result, 2)
 
 		go check{[]Sidecar{{Selector: "app", Container: "app"}}}.
-			Stream(t.Context(), checks.Env{Cluster: cluster, Workloads: checks.NewWorkloads(cluster)}, func(r checks.Result) { results <- r })
+			Stream(t.Context(), checks.Env{Cluster: cluster, Cache: &sync.Map{}}, func(r checks.Result) { results <- r })
 
 		assert.Equal(t, []string{"Deployment shop/web: ok Healthy"}, summaries((<-results).Findings))
 	})
@@ -153,7 +155,7 @@ func TestWhatASelectorFinds(t *testing.T) {
 		"one that is not selected":        {pods: "track", scope: focus(db.Object)},
 		"one outside the namespaces":      {pods: "app", namespaces: "mesh=on", scope: focus(web.Object)},
 		"one that was deleted":            {pods: "app", scope: focus(db.Sibling(db.Kind, "deleted"))},
-		"an awaited pod":                  {pods: "!track", scope: focus(checks.PodObject(job)), want: []string{jobPod}},
+		"an awaited pod":                  {pods: "!track", scope: focus(apps.ObjectOf(job)), want: []string{jobPod}},
 		"pods cannot be listed":           {pods: "app", failing: "list pods", want: []string{"pods: unknown Unreachable"}},
 		"namespaces cannot be listed":     {pods: "app", namespaces: "mesh=on", failing: "list namespaces", want: []string{"pods: unknown Unreachable"}},
 		"one owner cannot be read":        {pods: "app", failing: "get ReplicaSet bank/", want: []string{webPod, webPod, "Pod bank/db-1-pod: unknown Unreachable"}},
@@ -181,7 +183,7 @@ func TestAllEntriesReportOnAWorkloadTogether(t *testing.T) {
 	entries := []Sidecar{{Workload: checks.WorkloadRef(web.Object), Container: "app"}, {Selector: "app", Container: "proxy"}, {Selector: "app=web", Container: "app"}}
 
 	var results []checks.Result
-	check{entries}.Stream(t.Context(), checks.Env{Cluster: cluster, Workloads: checks.NewWorkloads(cluster)}, func(r checks.Result) { results = append(results, r) })
+	check{entries}.Stream(t.Context(), checks.Env{Cluster: cluster, Cache: &sync.Map{}}, func(r checks.Result) { results = append(results, r) })
 
 	require.Len(t, results, 1)
 	assert.Len(t, results[0].Findings, 3)
@@ -203,6 +205,6 @@ func TestOnlyANewPodCuresAWrongImage(t *testing.T) {
 		})
 		require.Equal(t, []string{"Deployment shop/web: drifted ImageMismatch"}, summaries(findings))
 		require.Len(t, findings[0].Repairs, 1)
-		assert.Equal(t, cause, findings[0].Repairs[0].Action.(checks.Restart).Causes[0].Source)
+		assert.Equal(t, cause, findings[0].Repairs[0].Action.(checks.Restart).Inputs[0].Source)
 	}
 }

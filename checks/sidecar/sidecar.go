@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/apps"
 	"github.com/driftmend/driftmend/checks/internal/certs"
 	"github.com/driftmend/driftmend/checks/internal/source"
 )
@@ -52,7 +53,7 @@ type subject struct {
 	object checks.Object
 	uid    types.UID
 	// workload is nil for such a pod.
-	workload *checks.Workload
+	workload *apps.Workload
 	// content does not exist if there is no source, or an optional one is absent.
 	content source.Source
 	// fatal says why the pod could not start again with this content.
@@ -82,7 +83,7 @@ func (c check) Stream(ctx context.Context, env checks.Env, deliver func(checks.R
 func (o *observer) observe(ctx context.Context, s subject) []checks.Finding {
 	finding := checks.Finding{Object: s.object, Entry: s.entry, DependsOn: s.sources()}
 	var (
-		pods []*checks.Replica
+		pods []*apps.Pod
 		err  error
 	)
 	o.reads.do(func() { s.workload, pods, err = o.podsOf(ctx, s) })
@@ -100,8 +101,8 @@ func (o *observer) observe(ctx context.Context, s subject) []checks.Finding {
 	if s.workload != nil && checks.Ignored(s.workload.Annotations) {
 		return []checks.Finding{finding.Ignoring(s.object, s.workload.Annotations)}
 	}
-	var namespace checks.NamespaceMeta
-	if o.reads.do(func() { namespace, err = o.env.Workloads.Namespaces().Get(ctx, s.object.Namespace) }); err != nil {
+	var namespace apps.Namespace
+	if o.reads.do(func() { namespace, err = apps.In(o.env).Namespaces.Get(ctx, s.object.Namespace) }); err != nil {
 		return []checks.Finding{finding.Unobserved(err)}
 	}
 	if checks.Ignored(namespace.Annotations) {
@@ -118,7 +119,7 @@ func (o *observer) observe(ctx context.Context, s subject) []checks.Finding {
 	if len(pods) == 0 {
 		return []checks.Finding{finding.With(checks.Skipped, ReasonNoPods, "it has no pods")}
 	}
-	return slices.Concat(checks.InParallel(pods, func(pod *checks.Replica) (findings []checks.Finding) {
+	return slices.Concat(checks.InParallel(pods, func(pod *apps.Pod) (findings []checks.Finding) {
 		podFinding := finding
 		if s.workload != nil {
 			podFinding.Part = pod.Name
@@ -135,7 +136,7 @@ func (o *observer) observe(ctx context.Context, s subject) []checks.Finding {
 // podsOf returns the subject's workload, if it is one, and the pods to judge. A
 // workload's pods come from its rollout even if a selector has listed them: the gate
 // reads the same rollout, and must not take a pod for healthy that was never probed.
-func (o *observer) podsOf(ctx context.Context, s subject) (*checks.Workload, []*checks.Replica, error) {
+func (o *observer) podsOf(ctx context.Context, s subject) (*apps.Workload, []*apps.Pod, error) {
 	if s.Selector != "" {
 		if err := selectsNamespace(ctx, o.env, s.NamespaceSelector, s.object.Namespace); err != nil {
 			return nil, nil, err
@@ -143,9 +144,9 @@ func (o *observer) podsOf(ctx context.Context, s subject) (*checks.Workload, []*
 	}
 	if s.object.Kind == checks.Pod {
 		pod, err := o.selectedPod(ctx, s.Selector, s.object)
-		return nil, []*checks.Replica{{Object: s.object, UID: pod.uid}}, err
+		return nil, []*apps.Pod{{Object: s.object, UID: pod.uid}}, err
 	}
-	rollout, err := o.env.Workloads.RolloutOf(ctx, s.object)
+	rollout, err := apps.In(o.env).RolloutOf(ctx, s.object)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -6,15 +6,16 @@ import (
 	"fmt"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/apps"
 	"github.com/driftmend/driftmend/checks/internal/certs"
-	"github.com/driftmend/driftmend/checks/internal/prose"
+	"github.com/driftmend/driftmend/checks/prose"
 )
 
 // probeTLS compares the leaf that a port serves with the source's. The rest of the
 // chain is not compared, since servers differ in how much of it they send.
 func (o *observer) probeTLS(ctx context.Context, probe Probe, s subject, running instance) outcome {
 	name := fmt.Sprintf("tls :%d", probe.TLS.Port)
-	endpoint := checks.Endpoint{Pod: checks.PodObject(running.pod), Address: running.pod.Status.PodIP, Port: probe.TLS.Port}
+	endpoint := checks.Endpoint{Pod: apps.ObjectOf(running.pod), Address: running.pod.Status.PodIP, Port: probe.TLS.Port}
 	if endpoint.Address == "" {
 		// An empty address would be dialled as driftmend's own host.
 		return outcome{probe: probe, result: notListening, detail: name + ": the pod has no address yet"}

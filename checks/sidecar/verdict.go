@@ -9,7 +9,8 @@ import (
 	"time"
 
 	"github.com/driftmend/driftmend/checks"
-	"github.com/driftmend/driftmend/checks/internal/prose"
+	"github.com/driftmend/driftmend/checks/apps"
+	"github.com/driftmend/driftmend/checks/prose"
 )
 
 // result is what a probe shows.
@@ -74,7 +75,7 @@ func (s subject) decide(finding checks.Finding, running instance, outcomes []out
 	// refreshed, old content there is not the sidecar's fault.
 	var refreshed time.Time
 	if len(running.mounts) > 0 && !running.pod.CreationTimestamp.After(s.content.DataTime) {
-		refreshed = s.content.DataTime.Add(checks.KubeletRefresh)
+		refreshed = s.content.DataTime.Add(apps.KubeletRefresh)
 	}
 	volumeIs := func(r result) bool {
 		return slices.ContainsFunc(outcomes, func(o outcome) bool { return o.result == r && o.probe.readsUnder(running.mounts) })

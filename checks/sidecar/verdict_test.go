@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/apps"
 	"github.com/driftmend/driftmend/checks/internal/source"
 )
 
@@ -56,7 +57,7 @@ func TestDecide(t *testing.T) {
 		"never listening":                         {old, old, []outcome{of(notListening)}, "unknown ProbeFailed", noRepairs, false},
 		"a late volume":                           {old, young, []outcome{file("/config/k", mismatched)}, "pending VolumeNotRefreshed", noRepairs, false},
 		"a late volume, seen by command":          {old, young, []outcome{{probe: Probe{Exec: []string{"sha256sum", "/config/k"}}, result: mismatched}}, "pending VolumeNotRefreshed", noRepairs, false},
-		"a volume that stays behind":              {old, checks.KubeletRefresh, []outcome{file("/config/k", mismatched)}, "drifted ConfigMismatch", allRepairs, false},
+		"a volume that stays behind":              {old, apps.KubeletRefresh, []outcome{file("/config/k", mismatched)}, "drifted ConfigMismatch", allRepairs, false},
 		"a volume newer than the change":          {young / 2, young, []outcome{file("/config/k", mismatched)}, "drifted ConfigMismatch", allRepairs, false},
 		"a fresh volume, a stale server":          {old, young, []outcome{file("/config/k", passed), of(mismatched)}, "drifted ConfigMismatch", allRepairs, false},
 		"a volume that no probe reads":            {old, young, []outcome{file("/config-copy/k", mismatched)}, "drifted ConfigMismatch", allRepairs, true},
@@ -87,7 +88,7 @@ func TestNoVerdictOutrunsItsEvidence(t *testing.T) {
 			require.True(t, seen[mismatched] && !seen[unrunnable] && !seen[notListening], "a restart needs proof, and a way to verify it: %v", outcomes)
 		}
 		if d.Status == checks.Pending {
-			require.True(t, d.allowed == noRepairs && d.Await > 0 && d.Await <= checks.KubeletRefresh, "a wait is idle and bounded: %v", outcomes)
+			require.True(t, d.allowed == noRepairs && d.Await > 0 && d.Await <= apps.KubeletRefresh, "a wait is idle and bounded: %v", outcomes)
 		}
 		slices.Reverse(outcomes)
 		require.Equal(t, d, s.decide(checks.Finding{}, running, outcomes, now), "the order of probes does not matter")
@@ -141,12 +142,13 @@ func TestOnlyRefreshedMountsOfTheSourceCount(t *testing.T) {
 			Sources: []corev1.VolumeProjection{{Secret: &corev1.SecretProjection{LocalObjectReference: named}}},
 		}}},
 	}}}
-	assert.Equal(t, []string{"/a/", "/d/"}, mountsOf(settings, &pod.Spec, corev1.Container{VolumeMounts: []corev1.VolumeMount{
+	pod.Spec.Containers = []corev1.Container{{Name: "proxy", VolumeMounts: []corev1.VolumeMount{
 		{Name: "secret", MountPath: "/a"},
 		{Name: "secret", MountPath: "/b", SubPath: "k"},
 		{Name: "namesake", MountPath: "/c"},
 		{Name: "projected", MountPath: "/d/"},
-	}}))
+	}}}
+	assert.Equal(t, []string{"/a/", "/d/"}, mountsOf(settings, &pod.Spec, "proxy"))
 }
 
 func TestRequirements(t *testing.T) {

@@ -5,8 +5,10 @@ package inmemory
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
+	"net/http"
 	"reflect"
 	"slices"
 	"strconv"
@@ -222,3 +224,11 @@ func (c *Cluster) List(ctx context.Context, query checks.Query, each func(runtim
 	}
 	return nil
 }
+
+// Proxy implements checks.Cluster. There is no backend to reach.
+func (c *Cluster) Proxy(context.Context, checks.Object, int32) (checks.Reply, error) {
+	return checks.Reply{}, errors.ErrUnsupported
+}
+
+// Review implements checks.Cluster. Every webhook answers at every path.
+func (c *Cluster) Review(context.Context, checks.Review) (int, error) { return http.StatusOK, nil }

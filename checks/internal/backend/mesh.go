@@ -12,7 +12,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/driftmend/driftmend/checks"
-	"github.com/driftmend/driftmend/checks/internal/prose"
+	"github.com/driftmend/driftmend/checks/prose"
 )
 
 // showsMeshIdentity reports whether a leaf names a workload of a mesh, and not the Service.

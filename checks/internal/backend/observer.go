@@ -13,15 +13,16 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/apps"
 	"github.com/driftmend/driftmend/checks/internal/memo"
-	"github.com/driftmend/driftmend/checks/internal/prose"
+	"github.com/driftmend/driftmend/checks/prose"
 )
 
 // Observer looks at each Service once in an observation, however many entries
 // of however many checks call it.
 type Observer struct {
 	cluster   checks.Cluster
-	workloads *checks.Workloads
+	workloads *apps.Snapshot
 	backends  memo.Cache[key, Backend]
 	views     memo.Cache[Service, View]
 	pods      memo.Cache[checks.Object, *corev1.Pod]
@@ -38,7 +39,7 @@ type key struct {
 
 // ObserverOf returns the Observer of an observation.
 func ObserverOf(env checks.Env) *Observer {
-	return checks.Shared(env, func() *Observer { return &Observer{cluster: env.Cluster, workloads: env.Workloads} })
+	return checks.Shared(env, func() *Observer { return &Observer{cluster: env.Cluster, workloads: apps.In(env)} })
 }
 
 // Backend shakes hands with the ready endpoints of a Service.
@@ -74,7 +75,7 @@ func (o *Observer) visit(ctx context.Context, s Service, owner checks.Object, un
 	if err != nil || unrouted != nil && (owner.Name == "" || unrouted.Reason != ReasonNoEndpoints) {
 		return Backend{Service: s, Unrouted: unrouted}, err
 	}
-	owned := map[string]*checks.Replica{}
+	owned := map[string]*apps.Pod{}
 	if owner.Name != "" {
 		rollout, err := o.workloads.RolloutOf(ctx, owner)
 		if err != nil {
@@ -82,7 +83,7 @@ func (o *Observer) visit(ctx context.Context, s Service, owner checks.Object, un
 		}
 		if unrouted != nil {
 			// A pod that is ready already may have yet to be listed among the endpoints.
-			starting := slices.ContainsFunc(rollout.Live(), func(pod *checks.Replica) bool {
+			starting := slices.ContainsFunc(rollout.Live(), func(pod *apps.Pod) bool {
 				return pod.Stuck == nil && (!pod.Ready || time.Since(pod.Since) < time.Minute)
 			})
 			return Backend{Service: s, Unrouted: unrouted, Starting: starting}, nil
@@ -113,7 +114,7 @@ var errGaveUp = fmt.Errorf("it was not tried, since %d other endpoints gave no a
 
 // shakeHands gives up after one round of timeouts, so that a Service with a
 // thousand endpoints that hang costs no more time than one with a few.
-func (o *Observer) shakeHands(ctx context.Context, s Service, endpoints []checks.Endpoint, owned map[string]*checks.Replica) []attempt {
+func (o *Observer) shakeHands(ctx context.Context, s Service, endpoints []checks.Endpoint, owned map[string]*apps.Pod) []attempt {
 	var timeouts atomic.Int32
 	return checks.InParallel(endpoints, func(endpoint checks.Endpoint) attempt {
 		h := Handshake{Endpoint: endpoint}
@@ -160,12 +161,12 @@ var ErrPodChanged = errors.New("it is starting or stopping")
 
 // confirmServing reads a pod again after its handshake. If it is the same pod,
 // was ready all along and still has the address, the certificate was its own.
-func (o *Observer) confirmServing(ctx context.Context, before *checks.Replica, endpoint checks.Endpoint) error {
+func (o *Observer) confirmServing(ctx context.Context, before *apps.Pod, endpoint checks.Endpoint) error {
 	after, err := checks.Get[corev1.Pod](ctx, o.cluster, endpoint.Pod)
 	if err != nil {
 		return err
 	}
-	if now := checks.NewReplica(after); now.UID != before.UID || !before.Ready || !now.Ready || !now.Since.Equal(before.Since) {
+	if now := apps.NewPod(after); now.UID != before.UID || !before.Ready || !now.Ready || !now.Since.Equal(before.Since) {
 		return ErrPodChanged
 	}
 	if !slices.Contains(after.Status.PodIPs, corev1.PodIP{IP: endpoint.Address}) {

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/driftmend/driftmend/checks"
-	"github.com/driftmend/driftmend/checks/internal/prose"
+	"github.com/driftmend/driftmend/checks/prose"
 )
 
 // route is a path of a Service.
@@ -21,9 +21,8 @@ type route struct {
 // review returns. Only a 404 says that it has none.
 func (o *Observer) Path(ctx context.Context, b Backend, path string, review func() ([]byte, error)) View {
 	return o.paths.Value(route{b.Service, path}, func() View {
-		prober, able := o.cluster.(checks.WebhookProber)
 		asked := endsOfEachController(b.Seen.Where(func(h Handshake) bool { return !h.NeedsClientCertificate }))
-		if !able || len(asked) == 0 {
+		if len(asked) == 0 {
 			return View{}
 		}
 		body, err := review()
@@ -32,7 +31,7 @@ func (o *Observer) Path(ctx context.Context, b Backend, path string, review func
 		}
 		var failures error
 		for _, h := range asked {
-			code, err := prober.Review(ctx, checks.Review{Endpoint: h.Endpoint, Route: h.Route, Host: b.Service.Host(), Port: b.Service.Port, Path: path, Body: body})
+			code, err := o.cluster.Review(ctx, checks.Review{Endpoint: h.Endpoint, Route: h.Route, Host: b.Service.Host(), Port: b.Service.Port, Path: path, Body: body})
 			if failures = errors.Join(failures, err); code == http.StatusNotFound {
 				return View{
 					Evidence: "a dry-run review got 404",

@@ -12,7 +12,7 @@ import (
 
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/checks/internal/diagnosis"
-	"github.com/driftmend/driftmend/checks/internal/prose"
+	"github.com/driftmend/driftmend/checks/prose"
 )
 
 // View is what happened when the API server itself dialled a webhook's Service.
@@ -30,11 +30,7 @@ type View struct {
 // where we run says nothing about a firewall in front of the control plane.
 func (o *Observer) View(ctx context.Context, s Service) View {
 	return o.views.Value(s, func() View {
-		prober, able := o.cluster.(checks.WebhookProber)
-		if !able {
-			return noView(errors.New("this client cannot use the service proxy"))
-		}
-		reply, err := prober.Proxy(ctx, s.Object, s.Port)
+		reply, err := o.cluster.Proxy(ctx, s.Object, s.Port)
 		switch {
 		case errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil:
 			// The API server has just answered for the Service, so it is the backend that is silent.

@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/driftmend/driftmend/checks/internal/prose"
+	"github.com/driftmend/driftmend/checks/prose"
 )
 
 // Name returns what a reader would call cert, in quotes: its common name, else

@@ -7,6 +7,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/driftmend/driftmend/checks"
 )
 
 func waiting(reason, message string) corev1.ContainerStatus {
@@ -65,5 +67,5 @@ func TestTheCAsThatEveryPodMountsAreNoSources(t *testing.T) {
 
 	sources := Sources(&corev1.PodSpec{Volumes: []corev1.Volume{{VolumeSource: corev1.VolumeSource{Projected: projected}}}})
 
-	assert.Equal(t, []Source{{Name: "own"}}, sources)
+	assert.Equal(t, []checks.Object{{Kind: checks.ConfigMap, Name: "own"}}, sources)
 }

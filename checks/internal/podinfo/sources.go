@@ -4,59 +4,127 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/driftmend/driftmend/checks"
 )
 
-// IsClusterCA reports whether a ConfigMap is one that Kubernetes or OpenShift mounts in every pod. Clients reload it without a restart.
-func IsClusterCA(configMap string) bool {
-	return configMap == "kube-root-ca.crt" || configMap == "openshift-service-ca.crt"
+// IsClusterCA reports whether a source is a ConfigMap that Kubernetes or OpenShift mounts in every pod.
+// Clients reload it without a restart.
+func IsClusterCA(source checks.Object) bool {
+	return source.Kind == checks.ConfigMap &&
+		(source.Name == "kube-root-ca.crt" || source.Name == "openshift-service-ca.crt")
 }
 
-// Source names a ConfigMap or a Secret.
-type Source struct {
-	Name     string
-	IsSecret bool
+// A Reference is one place where the spec of a pod names a Secret or ConfigMap.
+type Reference struct {
+	// Source has no namespace.
+	Source   checks.Object
+	Optional bool
+	// Container is empty for a volume that no container mounts.
+	Container string
+	// Key is set for a variable that takes one key.
+	Key string
+	// Volume is empty for variables. Items are the keys that it shows, or empty for all.
+	Volume string
+	Items  []corev1.KeyToPath
+	Mount  corev1.VolumeMount
 }
 
-// Sources returns those that a spec's volumes and variables refer to, but for the cluster's CAs.
-func Sources(spec *corev1.PodSpec) (all []Source) {
-	add := func(name string, isSecret bool) {
-		if source := (Source{name, isSecret}); (isSecret || !IsClusterCA(name)) && !slices.Contains(all, source) {
-			all = append(all, source)
-		}
-	}
-	for _, volume := range spec.Volumes {
-		switch {
-		case volume.Secret != nil:
-			add(volume.Secret.SecretName, true)
-		case volume.ConfigMap != nil:
-			add(volume.ConfigMap.Name, false)
-		case volume.Projected != nil:
-			for _, projection := range volume.Projected.Sources {
-				if projection.Secret != nil {
-					add(projection.Secret.Name, true)
-				} else if projection.ConfigMap != nil {
-					add(projection.ConfigMap.Name, false)
-				}
-			}
-		}
-	}
+// Is reports whether the reference is to source, which is taken to be in the pod's namespace.
+func (r Reference) Is(source checks.Object) bool {
+	return r.Source.Kind == source.Kind && r.Source.Name == source.Name
+}
+
+// Refreshed reports whether the kubelet brings a change to a running container. It does not for a
+// variable, or through a subPath.
+func (r Reference) Refreshed() bool {
+	return r.Volume != "" && r.Mount.SubPath+r.Mount.SubPathExpr == ""
+}
+
+// References returns those of each container in turn, and then those of the volumes that nothing mounts.
+func References(spec *corev1.PodSpec) (all []Reference) {
+	mounted := make([]bool, len(spec.Volumes))
 	for _, containers := range [][]corev1.Container{spec.InitContainers, spec.Containers} {
-		for i := range containers {
-			for _, from := range containers[i].EnvFrom {
-				if from.SecretRef != nil {
-					add(from.SecretRef.Name, true)
-				} else if from.ConfigMapRef != nil {
-					add(from.ConfigMapRef.Name, false)
+		for c := range containers {
+			container, first := &containers[c], len(all)
+			all = appendVariables(all, container)
+			for _, mount := range container.VolumeMounts {
+				i := slices.IndexFunc(spec.Volumes, func(volume corev1.Volume) bool { return volume.Name == mount.Name })
+				if i >= 0 {
+					all, mounted[i] = appendVolume(all, &spec.Volumes[i], mount), true
 				}
 			}
-			for _, env := range containers[i].Env {
-				if from := env.ValueFrom; from != nil && from.SecretKeyRef != nil {
-					add(from.SecretKeyRef.Name, true)
-				} else if from != nil && from.ConfigMapKeyRef != nil {
-					add(from.ConfigMapKeyRef.Name, false)
-				}
+			for i := range all[first:] {
+				all[first+i].Container = container.Name
 			}
+		}
+	}
+	for i := range spec.Volumes {
+		if !mounted[i] {
+			all = appendVolume(all, &spec.Volumes[i], corev1.VolumeMount{})
 		}
 	}
 	return all
+}
+
+func appendVariables(all []Reference, container *corev1.Container) []Reference {
+	add := func(kind checks.Kind, name, key string, optional *bool) {
+		source := checks.Object{Kind: kind, Name: name}
+		all = append(all, Reference{Source: source, Optional: ptr.Deref(optional, false), Key: key})
+	}
+	for _, variable := range container.Env {
+		from := ptr.Deref(variable.ValueFrom, corev1.EnvVarSource{})
+		if ref := from.SecretKeyRef; ref != nil {
+			add(checks.Secret, ref.Name, ref.Key, ref.Optional)
+		}
+		if ref := from.ConfigMapKeyRef; ref != nil {
+			add(checks.ConfigMap, ref.Name, ref.Key, ref.Optional)
+		}
+	}
+	for _, from := range container.EnvFrom {
+		if ref := from.SecretRef; ref != nil {
+			add(checks.Secret, ref.Name, "", ref.Optional)
+		}
+		if ref := from.ConfigMapRef; ref != nil {
+			add(checks.ConfigMap, ref.Name, "", ref.Optional)
+		}
+	}
+	return all
+}
+
+func appendVolume(all []Reference, volume *corev1.Volume, mount corev1.VolumeMount) []Reference {
+	add := func(kind checks.Kind, name string, items []corev1.KeyToPath, optional *bool) {
+		all = append(all, Reference{
+			Source: checks.Object{Kind: kind, Name: name}, Optional: ptr.Deref(optional, false),
+			Volume: volume.Name, Items: items, Mount: mount,
+		})
+	}
+	if ref := volume.Secret; ref != nil {
+		add(checks.Secret, ref.SecretName, ref.Items, ref.Optional)
+	}
+	if ref := volume.ConfigMap; ref != nil {
+		add(checks.ConfigMap, ref.Name, ref.Items, ref.Optional)
+	}
+	for _, projection := range ptr.Deref(volume.Projected, corev1.ProjectedVolumeSource{}).Sources {
+		if ref := projection.Secret; ref != nil {
+			add(checks.Secret, ref.Name, ref.Items, ref.Optional)
+		}
+		if ref := projection.ConfigMap; ref != nil {
+			add(checks.ConfigMap, ref.Name, ref.Items, ref.Optional)
+		}
+	}
+	return all
+}
+
+// Sources returns the Secrets and ConfigMaps that a spec refers to, but for the cluster's CAs. They are
+// sorted, and have no namespace.
+func Sources(spec *corev1.PodSpec) (sources []checks.Object) {
+	for _, reference := range References(spec) {
+		if !IsClusterCA(reference.Source) && !slices.Contains(sources, reference.Source) {
+			sources = append(sources, reference.Source)
+		}
+	}
+	slices.SortFunc(sources, checks.Object.Compare)
+	return sources
 }

@@ -23,6 +23,8 @@ type Row struct {
 	// ShortNames are those that kubectl accepts.
 	ShortNames []string
 	History    History
+	// HashLabel is set for a kind that owns ReplicaSets. It is the label of their pods whose value ends their names.
+	HashLabel string
 	GoType
 }
 
@@ -42,10 +44,22 @@ const (
 
 // Table holds every kind, in the order in which messages list them.
 var Table = []Row{
-	{Kind: "Deployment", Group: "apps", Version: "v1", ShortNames: []string{"deploy"}, History: ReplicaSets, GoType: goType(deployment)},
-	{Kind: "StatefulSet", Group: "apps", Version: "v1", ShortNames: []string{"sts"}, History: NamedRevision, GoType: goType(statefulSet)},
-	{Kind: "DaemonSet", Group: "apps", Version: "v1", ShortNames: []string{"ds"}, History: NewestRevision, GoType: goType(daemonSet)},
-	{Kind: "Rollout", Group: "argoproj.io", Version: "v1alpha1", Custom: true, ShortNames: []string{"ro"}, History: NamedReplicaSets, GoType: goType(argoRollout)},
+	{
+		Kind: "Deployment", Group: "apps", Version: "v1", ShortNames: []string{"deploy"},
+		History: ReplicaSets, HashLabel: appsv1.DefaultDeploymentUniqueLabelKey, GoType: goType(deployment),
+	},
+	{
+		Kind: "StatefulSet", Group: "apps", Version: "v1", ShortNames: []string{"sts"},
+		History: NamedRevision, GoType: goType(statefulSet),
+	},
+	{
+		Kind: "DaemonSet", Group: "apps", Version: "v1", ShortNames: []string{"ds"},
+		History: NewestRevision, GoType: goType(daemonSet),
+	},
+	{
+		Kind: "Rollout", Group: "argoproj.io", Version: "v1alpha1", Custom: true, ShortNames: []string{"ro"},
+		History: NamedReplicaSets, HashLabel: ArgoHashLabel, GoType: goType(argoRollout),
+	},
 }
 
 // Fields is what driftmend reads of a workload. It points into the object.

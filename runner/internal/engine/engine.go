@@ -1,16 +1,23 @@
-// Package engine drives one run. A single goroutine owns the tracker and decides
-// what to start; observations, writes and the coordinator's steps run beside it,
-// and hand their results back. So none of them waits for another.
+// Package engine is the loop of a run. It is a controller with one work queue, and three kinds of key:
+//
+//   - A pass has one check observe everything.
+//   - A unit has one check observe those objects of a namespace, or of a backend, whose findings are outdated.
+//     It then makes the repairs that are due and restart nothing.
+//   - The key findings.Restarts has the gate decide.
+//
+// The queue never works on one key twice at once. The store of findings adds keys as findings change.
 package engine
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/rs/zerolog"
-	"k8s.io/utils/clock"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/apps"
+	"github.com/driftmend/driftmend/runner/internal/findings"
 	"github.com/driftmend/driftmend/runner/internal/gate"
 	"github.com/driftmend/driftmend/runner/internal/kube"
 	"github.com/driftmend/driftmend/runner/internal/repair"
@@ -20,32 +27,29 @@ import (
 // Mode is what a run may do.
 type Mode int
 
-// The modes.
 const (
-	// Observe looks once, and writes nothing.
+	// Observe writes nothing.
 	Observe Mode = iota
-	// Gate is Observe for a deploy gate, where a backend that is down is drift.
-	Gate
-	// DryRun is Observe, and then has the server validate each first repair.
+	// Await is Observe for driftmend wait, to which a backend that is down is drift.
+	Await
+	// DryRun is Observe for a run that goes on to have the server validate each first repair.
 	DryRun
-	// Repair goes on until nothing is left that time could change.
+	// Repair makes every repair.
 	Repair
 )
 
 // Options configures a run.
 type Options struct {
-	API    kube.API
-	Clock  clock.Clock
-	Log    zerolog.Logger
-	Mode   Mode
-	Checks []checks.Check
-	// Scope has a Focus if the run is about those objects alone.
+	API            kube.API
+	Log            zerolog.Logger
+	Mode           Mode
+	Checks         []checks.Check
 	Scope          checks.Scope
 	Policy         gate.Policy
 	StateNamespace string
-	// Timeout is the whole time that was given, and Deadline its end.
-	Timeout  time.Duration
-	Deadline time.Time
+	// Timeout bounds the run or, if that Stays, each observation.
+	Timeout time.Duration
+	Stays   bool
 	// NoWait observes once after writing. NoRestarts leaves restarts pending.
 	NoWait, NoRestarts bool
 	// AnyTime is as in gate.Input.
@@ -53,221 +57,195 @@ type Options struct {
 	// Only is what the run repairs and reports on.
 	Only       gate.Target
 	FindLimits restart.FindLimits
-	// Changes names objects that may have changed. The zero Object stands for all.
-	Changes <-chan checks.Object
-	// Progress, if set, gets the findings before each pause.
+	// NextPass, if set, returns when everything is next observed. A run that ends heeds it only while it waits
+	// for something else, since passes that outlast their period would never let it end.
+	NextPass func(now time.Time) time.Time
+	// Progress, if set, gets the findings now and then while the run waits.
 	Progress func([]checks.Finding)
-	// Resident is nil for a run that ends.
-	Resident *Resident
 }
 
-// engine is the state of one run. Only the goroutine in loop touches it.
-type engine struct {
+// Engine is one run.
+type Engine struct {
 	Options
-	limits  repair.Limits
-	tracker *repair.Tracker
-	observer
-	restarter
-	namespaceState
-	// resident is nil unless Resident is set.
-	resident *residency
+	// parent is the context that the run was given. ctx also ends at the timeout, and after a panic.
+	parent, ctx context.Context
+	cancel      context.CancelFunc
+	began       time.Time
 
-	// results carries what a task wants done on the loop's goroutine, and tasks counts those running.
-	results chan func()
-	tasks   int
-	// wakeAt is the earliest time at which something that was put off falls due.
-	wakeAt time.Time
-	// pollAt is when the awaited findings are next observed, if there are any.
-	pollAt time.Time
-	// wroteAt is when we last wrote, or saw a restart end. lastAct is the same, or else the start of the run.
-	wroteAt, lastAct time.Time
-	// doubleChecked is set from the last look before the report until the run writes or waits again.
-	doubleChecked bool
-	// writes counts those in flight.
-	writes int
-	// panics holds what tasks have panicked with.
-	panics []string
+	queue  *queue
+	store  *findings.Store
+	checks []*check
+	// restarts is nil if no check can restart pods. The run then needs neither the ledger nor the Lease.
+	restarts *restart.Coordinator
+	scope    scope
 }
 
-// Run makes one run.
-func Run(parent context.Context, options Options) Result {
-	ctx, cancel := context.WithDeadline(parent, options.Deadline)
-	defer cancel()
-	e := &engine{Options: options, limits: repair.Limits{Timeout: options.Timeout, Deadline: options.Deadline}, results: make(chan func(), 256)}
-	e.tracker, e.lastAct = repair.NewTracker(e.limits), e.Clock.Now()
-	e.observer, e.restarter = newObserver(options), newRestarter(options)
-	if e.Resident != nil {
-		e.tracker, e.resident = repair.NewResidentTracker(e.limits), e.newResidency()
+// Start returns a run that has nothing to do until it is told to. The caller must Stop it.
+func Start(parent context.Context, options Options) *Engine {
+	e := &Engine{Options: options, parent: parent, began: time.Now(), scope: scope{Scope: options.Scope}}
+	limits := repair.Limits{Timeout: options.Timeout}
+	if options.Stays {
+		e.ctx, e.cancel = context.WithCancel(parent)
+	} else {
+		limits.Deadline = e.began.Add(options.Timeout)
+		e.ctx, e.cancel = context.WithDeadline(parent, limits.Deadline)
 	}
-	e.tracker.NarrowTo(e.Only)
-	e.openLedger(ctx)
-
-	e.loop(ctx)
-	if e.Mode == DryRun && ctx.Err() == nil {
-		e.dryRun(ctx)
+	e.queue = newQueue(e.cancel)
+	e.store = findings.NewStore(findings.Options{
+		Cluster: e.API, Log: e.Log, Limits: limits, Enqueue: e.queue.add,
+		Repairs: e.Mode == Repair, NoWait: e.NoWait, Only: e.Only,
+	})
+	for _, c := range options.Checks {
+		e.checks = append(e.checks, newCheck(c, options.Scope))
 	}
-	if err := e.coordinator.Release(ctx); err != nil {
-		e.Log.Warn().Err(err).Msg("the next run may wait some seconds for the Lease")
+	if slices.ContainsFunc(e.checks, func(c *check) bool { return c.needs.Restarts }) {
+		e.restarts = restart.New(e.restartOptions())
+		e.queue.add(findings.Restarts, 0)
 	}
-	return e.resultOf(parent, e.findings())
+	e.queue.run(e.ctx, e.reconcile)
+	return e
 }
 
-func (e *engine) loop(ctx context.Context) {
-	for ctx.Err() == nil && len(e.panics) == 0 {
-		now := e.Clock.Now()
-		e.wakeAt = time.Time{}
-		if e.resident != nil {
-			e.reside(ctx, now)
+func (e *Engine) restartOptions() restart.Options {
+	options := restart.Options{
+		API: e.API, Store: e.store, Policy: e.Policy, Namespace: e.StateNamespace,
+		AnyTime: e.AnyTime, FindLimits: e.FindLimits, Go: e.queue.spawn,
+	}
+	for _, c := range e.checks {
+		options.Checks = append(options.Checks, c.Name())
+	}
+	if e.Mode == Repair || e.Mode == DryRun {
+		// A run that only observes tells what a whole run would do, in which others may go first.
+		options.Only = e.Only
+	}
+	switch {
+	case e.Mode != Repair:
+		options.Mode = restart.ReadOnly
+	case e.NoRestarts:
+		options.Mode = restart.RecordOnly
+	default:
+		options.Mode = restart.Restarting
+	}
+	return options
+}
+
+// Stop ends the run. It waits for the writes in flight, which must be in the report.
+func (e *Engine) Stop() {
+	e.cancel()
+	e.queue.stop()
+	if e.restarts != nil {
+		e.restarts.Close(e.ctx)
+	}
+}
+
+// Pass has each check observe everything, unless it is doing so now.
+func (e *Engine) Pass() {
+	for _, c := range e.checks {
+		if !c.inPass.Load() {
+			e.queue.add(c.passKey(), 0)
 		}
-		if e.Mode == Repair {
-			e.poll(ctx, now)
-			e.startRepairs(ctx, now)
-		}
-		e.startObservations(ctx, now)
-		wasStepping := e.stepping
-		e.startStep(ctx, now)
-		if e.resident != nil {
-			e.resident.stepped = e.resident.stepped || e.stepping && !wasStepping
-			e.publish(now)
-		}
-		if e.tasks > 0 || !e.wakeAt.IsZero() {
-			e.await(ctx, e.Clock.Since(now))
-		} else if !e.lookBeforeReporting(now) {
-			return
-		}
+		e.overtakePass(c)
 	}
-	// A write that is in flight must be in the report.
-	for e.tasks > 0 {
-		(<-e.results)()
+	// A Namespace with no name stands for the workloads that the gate follows, and that no check observes.
+	e.store.Recheck(checks.NamespaceObject(""))
+}
+
+// overtakePass has an urgent check observe its objects beside a pass under way, which a backend that hangs may hold up.
+func (e *Engine) overtakePass(c *check) {
+	if c.needs.Urgent && c.inPass.Load() {
+		e.store.RecheckAll(c.Name())
 	}
 }
 
-// lookBeforeReporting has what is still unhealthy observed once more, if the verdict is older than a write
-// or than a moment. It reports whether there is any such. A deploy gate makes one run after another anyway.
-func (e *engine) lookBeforeReporting(now time.Time) bool {
-	if e.doubleChecked || e.Mode == Gate {
-		return false
-	}
-	e.doubleChecked = true
-	return e.tracker.OutdateUnhealthy(e.wroteAt, now)
-}
-
-// await handles whatever happens next. deciding is how long the loop took to get here.
-func (e *engine) await(ctx context.Context, deciding time.Duration) {
-	var alarm <-chan time.Time
-	if !e.wakeAt.IsZero() {
-		timer := e.Clock.NewTimer(e.wakeAt.Sub(e.Clock.Now()))
-		defer timer.Stop()
-		alarm = timer.C()
-	}
-	for matters := false; !matters; {
-		matters = true
-		select {
-		case handle := <-e.results:
-			handle()
-		case object, open := <-e.Changes:
-			if !open {
-				e.Changes = nil
-			} else {
-				e.noteChange(object)
-			}
-		case changes := <-e.events():
-			matters = e.noteEvents(changes) || ctx.Err() != nil
-		case <-alarm:
-		case <-ctx.Done():
-		}
-	}
-	e.gather(min(10*deciding, shortestPause))
-}
-
-// gather goes on handling results for a while. Deciding what to start takes a pass
-// over all findings, which a large fleet cannot afford after each single result.
-func (e *engine) gather(length time.Duration) {
-	timer := e.Clock.NewTimer(length)
-	defer timer.Stop()
-	for e.tasks > 0 {
-		select {
-		case handle := <-e.results:
-			handle()
-		case <-timer.C():
-			return
-		}
-	}
-}
-
-// start runs task beside the loop.
-func (e *engine) start(task func()) {
-	e.tasks++
-	go func() {
-		defer func() {
-			cause := describePanic(recover())
-			e.results <- func() {
-				if e.tasks--; cause != "" {
-					e.panics = append(e.panics, cause)
-				}
-			}
-		}()
-		task()
-	}()
-}
-
-// deferUntil reports whether at lies ahead, and then has the loop wake up at that time.
-func (e *engine) deferUntil(at, now time.Time) bool {
-	if !now.Before(at) {
-		return false
-	}
-	if e.wakeAt.IsZero() || at.Before(e.wakeAt) {
-		e.wakeAt = at
-	}
-	return true
-}
-
-// acted has the next poll come soon, since that is when a write takes effect.
-func (e *engine) acted() {
-	e.lastAct = e.Clock.Now()
-	e.wroteAt, e.doubleChecked = e.lastAct, false
-	if soon := e.lastAct.Add(shortestPause); e.pollAt.After(soon) {
-		e.pollAt = soon
-	}
-}
-
-const shortestPause = 100 * time.Millisecond
-
-// poll observes what is awaited, and nothing else. The pause grows with the time
-// since our last write, and its limit with the number of rollouts under way.
-func (e *engine) poll(ctx context.Context, now time.Time) {
-	if !e.pollAt.IsZero() && !now.Before(e.pollAt) {
-		e.pollAt, e.doubleChecked = time.Time{}, false
-		e.tracker.Poll()
-		e.pollRestarts(ctx)
-	}
-	wait := max(e.tracker.Wait(), e.restartWait())
-	if wait == gate.NoWait || wait == gate.ForRollout && e.NoWait {
+// reconcile works on one key.
+func (e *Engine) reconcile(key findings.Key) {
+	switch key {
+	case findings.Restarts:
+		e.reconcileRestarts()
+		return
+	case selectorKey:
+		// The checks report it if that fails.
+		_, _ = e.resolveScope(e.ctx, apps.NewSnapshot(e.API))
 		return
 	}
-	if e.pollAt.IsZero() {
-		const perRollout, fewest, most = 700 * time.Millisecond, 2 * time.Second, 5 * time.Second
-		longest := min(max(time.Duration(len(e.awaitedRollouts()))*perRollout, fewest), most)
-		// Waiting at least as long as a look takes leaves the API server half its time.
-		pause := min(max(now.Sub(e.lastAct)/2, e.lastLookTook, shortestPause), longest)
-		if e.Deadline.Sub(now) < pause+2*e.lastLookTook {
-			return
-		}
-		if e.pollAt = now.Add(pause); e.Progress != nil {
-			e.Progress(e.findings())
-		}
+	c := e.checks[slices.IndexFunc(e.checks, func(c *check) bool { return c.Name() == key.Check })]
+	if key == c.passKey() {
+		e.pass(c)
+		return
 	}
-	e.deferUntil(e.pollAt, now)
-	e.keepSchedule()
+	defer c.takeSlot(e.ctx)()
+	if focus := e.store.Outdated(key); len(focus) > 0 {
+		e.observe(c, focus)
+	}
+	checks.Each(e.store.BeginRepairs(key), func(order *findings.Order) {
+		e.giveWayToTrust(order.Stage())
+		order.End(carryOut(e.ctx, e.API, order.Repairs, false))
+	})
 }
 
-// restartMode returns what the coordinator may do in a run.
-func (o Options) restartMode() restart.Mode {
-	switch {
-	case o.Mode != Repair:
-		return restart.ReadOnly
-	case o.NoRestarts:
-		return restart.RecordOnly
+// reconcileRestarts has the gate decide. Its first step waits until every check has made a pass, so that two
+// checks cause one rollout and trust is repaired before pods are. A repairing run stops waiting for a slow check.
+func (e *Engine) reconcileRestarts() {
+	if e.restarts == nil {
+		e.store.Tidy()
+		return
 	}
-	return restart.Restarting
+	defer e.restarts.Schedule(e.ctx)
+	if !e.restarts.Open(e.ctx) {
+		e.store.Tidy()
+		return
+	}
+	if patience := e.store.Limits.Patience() - time.Since(e.began); !e.allHavePassed() && (patience > 0 || e.Mode != Repair) {
+		if e.Mode == Repair {
+			e.queue.add(findings.Restarts, patience)
+		}
+		return
+	}
+	// A broken webhook could refuse the ledger's write, or new pods.
+	waitWhile(e.ctx, rightOfWay, func() bool { return e.store.AnyRepairBefore(repair.Nudges) })
+	// Workloads that are observed together are decided on together, in their proper order.
+	waitWhile(e.ctx, batchPatience, e.store.AnyOutdated)
+	e.restarts.Step(e.ctx, e.passes())
+	e.store.Tidy()
+}
+
+const (
+	// rightOfWay is the longest that a write is held back for a repair of trust.
+	rightOfWay = 500 * time.Millisecond
+	// batchPatience is the longest that a step of the gate waits for observations under way.
+	batchPatience = 100 * time.Millisecond
+)
+
+// giveWayToTrust lets the repair of a webhook go first, since a broken one could refuse any other write.
+func (e *Engine) giveWayToTrust(stage repair.Stage) {
+	waitWhile(e.ctx, rightOfWay, func() bool {
+		mayFindMore := slices.ContainsFunc(e.checks, func(c *check) bool { return c.needs.Urgent && !c.hasPassed.Load() })
+		return stage > repair.Webhooks && (mayFindMore || e.store.AnyRepairBefore(stage))
+	})
+}
+
+// waitWhile returns once a condition no longer holds, or after patience.
+func waitWhile(ctx context.Context, patience time.Duration, holds func() bool) {
+	const interval = 5 * time.Millisecond
+	for end := time.Now().Add(patience); holds() && time.Now().Before(end) && ctx.Err() == nil; {
+		time.Sleep(interval)
+	}
+}
+
+func (e *Engine) allHavePassed() bool {
+	return !slices.ContainsFunc(e.checks, func(c *check) bool { return !c.hasPassed.Load() })
+}
+
+func (e *Engine) passes() restart.Passes {
+	passes := restart.Passes{Scope: e.scope.current()}
+	for _, c := range e.checks {
+		switch {
+		case !c.needs.Restarts:
+		case !c.hasPassed.Load():
+			passes.Unheard = append(passes.Unheard, c.Name())
+		case c.inPass.Load():
+			passes.UnderWay = true
+		}
+	}
+	return passes
 }

@@ -24,7 +24,7 @@ const bundlePropagation = 2 * time.Second
 
 // issue makes a certificate and stores it. A dry run makes none, and has the server
 // validate the same writes with empty values.
-func (e *engine) issue(ctx context.Context, action checks.Issue, dryRun bool) (err error) {
+func issue(ctx context.Context, api kube.API, action checks.Issue, dryRun bool) (err error) {
 	if action.ResourceVersion == "" {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, checks.IssueTimeout)
@@ -32,37 +32,38 @@ func (e *engine) issue(ctx context.Context, action checks.Issue, dryRun bool) (e
 	}
 	data := map[string][]byte{action.Keys.CA: {}, action.Keys.Cert: {}, action.Keys.Key: {}}
 	if !dryRun {
-		if data, err = action.Generate(e.Clock.Now()); err != nil {
+		if data, err = action.Generate(time.Now()); err != nil {
 			return fmt.Errorf("make the certificate: %w", err)
 		}
 	}
-	if err := addCA(ctx, e.API.Writer(true), action.Bundles, data[action.Keys.CA]); err != nil {
+	if err := addCA(ctx, api.Writer(true), action.Bundles, data[action.Keys.CA]); err != nil {
 		return err
 	}
-	if first := slices.DeleteFunc(slices.Clone(action.Bundles), func(b checks.IssueBundle) bool { return !b.First }); len(first) > 0 && !dryRun {
+	first := slices.DeleteFunc(slices.Clone(action.Bundles), func(b checks.IssueBundle) bool { return !b.First })
+	if len(first) > 0 && !dryRun {
 		// A Secret that is refused at every run would otherwise leave a CA behind each time.
-		if err := store(ctx, e.API.Writer(true), action, data); err != nil {
+		if err := store(ctx, api.Writer(true), action, data); err != nil {
 			return err
 		}
-		if err := addCA(ctx, e.API.Writer(false), first, data[action.Keys.CA]); err != nil {
+		if err := addCA(ctx, api.Writer(false), first, data[action.Keys.CA]); err != nil {
 			return err
 		}
 		select {
-		case <-e.Clock.After(bundlePropagation):
+		case <-time.After(bundlePropagation):
 		case <-ctx.Done():
 			return ctx.Err()
 		}
-		if err := e.stillTrusted(ctx, first, data[action.Keys.CA]); err != nil {
+		if err := stillTrusted(ctx, api, first, data[action.Keys.CA]); err != nil {
 			return err
 		}
 	}
-	return store(ctx, e.API.Writer(dryRun), action, data)
+	return store(ctx, api.Writer(dryRun), action, data)
 }
 
 // stillTrusted fails if another writer has taken the new CA out of a bundle again.
-func (e *engine) stillTrusted(ctx context.Context, bundles []checks.IssueBundle, ca []byte) error {
+func stillTrusted(ctx context.Context, api kube.API, bundles []checks.IssueBundle, ca []byte) error {
 	return cmp.Or(checks.InParallel(bundles, func(b checks.IssueBundle) error {
-		held, err := b.Read(ctx, e.API)
+		held, err := b.Read(ctx, api)
 		if err == nil && !bytes.Contains(held, ca) {
 			return repair.Unsuccessful("another writer took the new CA out of " + b.Holder.String() + ", so the Secret was not created")
 		}

@@ -1,241 +1,173 @@
 package engine
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/apps"
+	"github.com/driftmend/driftmend/runner/internal/findings"
+	"github.com/driftmend/driftmend/runner/internal/gate"
 	"github.com/driftmend/driftmend/runner/internal/kube"
-	"github.com/driftmend/driftmend/runner/internal/repair"
+	"github.com/driftmend/driftmend/runner/internal/ledger"
 	"github.com/driftmend/driftmend/runner/internal/restart"
 )
 
-const (
-	// ledgerPatience is how long a check that can restart pods waits for the ledger
-	// to be read first. What it finds before that must be observed again.
-	ledgerPatience = time.Second
-	// batchPatience is how long a look is put off for writes in flight, so that a
-	// thousand repairs are verified together.
-	batchPatience = time.Second
-)
+// ledgerPatience is how long a check that can restart pods waits for the ledger to be read first. If it
+// goes ahead, each workload that the ledger knows must be observed again.
+const ledgerPatience = time.Second
 
-// observer is the part of a run that has checks look at the cluster.
-type observer struct {
-	checks []*checkState
-	// allAnnounced is set if anything may have changed.
-	allAnnounced bool
-	// putOffSince is when outdated findings began to wait for writes in flight.
-	putOffSince time.Time
-	// lastLookTook is how long the latest look at awaited objects took.
-	lastLookTook time.Duration
-}
-
-// checkState is how far one check has come.
-type checkState struct {
-	checks.Check
-	// restarts is set if it can restart pods, and trust if it repairs caBundles.
-	restarts, trust bool
-	// passWanted is set while a look at everything is due, and inPass during one.
-	passWanted, inPass bool
-	// passDone is set once it has looked at everything, and passDoneWithLedger once it
-	// has done so since the ledger last had to be read again.
-	passDone, passDoneWithLedger bool
-	// announced holds objects that may have changed, and that it may have no finding about yet.
-	announced map[checks.Object]bool
-	// nextTurn is the first outdated object for which its last look had no room.
-	nextTurn checks.Object
-	// reads is what its permissions let it read.
-	reads []checks.Object
-	// passRetry is set in a resident run after a list has failed.
-	passRetry backoff
-}
-
-func newObserver(options Options) (o observer) {
-	for _, check := range options.Checks {
-		needs := check.Needs(options.Scope)
-		var reads []checks.Object
-		for _, access := range needs.Access {
-			reads = append(reads, access.Object)
-		}
-		o.checks = append(o.checks, &checkState{
-			Check: check, restarts: needs.Restarts, passWanted: true, reads: reads, announced: map[checks.Object]bool{},
-			trust: slices.ContainsFunc(needs.Access, func(a checks.Access) bool { return a.ForRepair && slices.Contains(checks.HolderKinds(), a.Object.Kind) }),
-		})
-	}
-	return o
-}
-
-func (o *observer) anyCheck(is func(*checkState) bool) bool { return slices.ContainsFunc(o.checks, is) }
-
-func (e *engine) noteChange(object checks.Object) {
-	switch {
-	case object == checks.Object{}:
-		e.allAnnounced = true
-		return
-	case slices.Contains(checks.WorkloadKinds(), object.Kind):
-		e.tracker.PodsChanged(object)
-	default:
-		e.tracker.Changed(object)
-	}
-	for _, c := range e.checks {
-		c.announced[object] = true
-	}
-}
-
-// keepSchedule starts the pass that was asked for. A run that ends calls it only while it
-// waits for something else: passes that outlast their period would never let it end.
-func (e *engine) keepSchedule() {
-	if !e.allAnnounced {
-		return
-	}
-	e.allAnnounced = false
-	for _, c := range e.checks {
-		switch {
-		case !c.inPass:
-			c.passWanted = true
-		case c.trust:
-			// A backend that hangs holds up the last pass. The other bundles need not wait for it.
-			e.tracker.Outdate(c.Name())
+// pass has a check observe everything.
+func (e *Engine) pass(c *check) {
+	c.inPass.Store(true)
+	defer c.inPass.Store(false)
+	if c.needs.Restarts && !c.needs.Urgent && !c.hasPassed.Load() {
+		select {
+		case <-e.restarts.Opened():
+		case <-time.After(ledgerPatience):
 		}
 	}
-}
-
-// startObservations begins one observation, in which each check looks at
-// everything if that is due, and else at its outdated subjects.
-func (e *engine) startObservations(ctx context.Context, now time.Time) {
-	outdated := e.tracker.Outdated(now)
-	if len(outdated) == 0 {
-		e.putOffSince = time.Time{}
-	} else if e.putOffSince.IsZero() {
-		e.putOffSince = now
-	}
-	if e.writes > 0 && len(outdated) > 0 && e.deferUntil(e.putOffSince.Add(batchPatience), now) {
-		outdated = nil
-	}
-
-	var (
-		o   *repair.Observation
-		env checks.Env
-	)
-	for _, c := range e.checks {
-		subjects, focus := e.nextFocus(c, outdated, now)
-		whole := c.passWanted && !c.inPass && (!c.restarts || c.trust || !e.loading || !e.deferUntil(e.openedAt.Add(ledgerPatience), now))
-		if !whole && len(focus) == 0 {
-			continue
-		}
-		if o == nil {
-			o = e.tracker.NewObservation(now, checks.NewWorkloads(e.API))
-			env = checks.Env{Cluster: e.API, Workloads: o.Workloads, Scope: e.Scope, Cache: &sync.Map{}}
-		}
-		e.tracker.Observing(o, subjects)
-		l := &look{engine: e, check: c, observation: o, whole: whole, env: env}
-		if whole {
-			c.passWanted, c.inPass = false, true
-		} else {
-			l.env.Scope.Focus, e.putOffSince = focus, time.Time{}
-		}
-		l.start(ctx)
+	began := time.Now()
+	e.observe(c, nil)
+	if e.ctx.Err() == nil {
+		c.lastPass.Store(new(time.Since(began)))
+		c.hasPassed.Store(true)
+		c.inPass.Store(false)
+		e.queue.add(findings.Restarts, 0)
 	}
 }
 
-// look is one check's part in an observation.
-type look struct {
-	*engine
-	check       *checkState
-	observation *repair.Observation
-	// whole is set if it is about everything in the run's scope.
-	whole  bool
-	env    checks.Env
-	memory *restart.Memory
-	// failures are its findings about whole kinds that could not be listed.
-	failures []checks.Finding
-}
-
-func (l *look) start(ctx context.Context) {
-	l.memory = l.session.Memory(l.Mode == Repair || l.Mode == DryRun)
-	l.env.Memory = l.memory
-	if l.check.trust {
+// observe has a check judge the objects in focus, or all if that is nil. Its findings go to the store as they are made.
+func (e *Engine) observe(c *check, focus map[checks.Object]bool) {
+	ctx := e.ctx
+	if e.Stays {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, e.Timeout)
+		defer cancel()
+	}
+	if c.needs.Urgent {
 		ctx = kube.Urgent(ctx)
 	}
-	deliver := func(result checks.Result) {
-		result, ctxErr := withStorableRecords(result), ctx.Err()
-		l.results <- func() { l.post(result, ctxErr) }
+	began, observation := time.Now(), e.store.Observe(c.Name(), focus)
+	d := delivery{Engine: e, check: c, observation: observation, env: observation.Env()}
+	d.env.Memory = noMemory{}
+	if e.restarts != nil {
+		d.memory = e.restarts.Memory(c.Name(), e.Mode == Repair || e.Mode == DryRun)
+		d.env.Memory = d.memory
 	}
-	if l.resident != nil {
-		l.resident.lookBegan(l)
-	}
-	l.engine.start(func() {
-		looking := ctx
-		if l.resident != nil {
-			var cancel context.CancelFunc
-			looking, cancel = context.WithTimeout(ctx, l.Timeout)
-			defer cancel()
-		}
-		env := l.env
-		env.Scope = l.resolveScope(looking, deliver)
-		if streamer, streams := l.check.Check.(checks.Streamer); streams {
-			streamer.Stream(looking, env, deliver)
-		} else {
-			deliver(l.check.Observe(looking, env))
-		}
-		ctxErr := ctx.Err()
-		l.results <- func() { l.finish(ctxErr) }
-	})
-}
+	deliver := func(result checks.Result) { d.deliver(ctx, result) }
 
-// post takes findings as they are made. ctxErr is set if the run had ended by then.
-func (l *look) post(result checks.Result, ctxErr error) {
-	findings := make([]checks.Finding, 0, len(result.Findings))
-	for _, finding := range result.Findings {
-		finding.Check = l.check.Name()
-		switch known := l.tracker.Knows(repair.Subject{Check: finding.Check, Object: finding.Object}); {
-		// The end of a run must not blot out what was known, nor a signal show as a failure of every read.
-		case ctxErr != nil && (known || l.check.passDone || errors.Is(ctxErr, context.Canceled) && finding.Status == checks.Unknown):
-			continue
-		// To a deploy gate, a backend whose answer we did not wait for would look like one that is down.
-		case ctxErr != nil && l.Mode == Gate && finding.Status != checks.Unknown:
-			continue
-		case finding.Object.Name == "":
-			if l.failures = append(l.failures, finding); !l.whole {
-				continue
-			}
-		}
-		findings = append(findings, finding)
+	var err error
+	if d.env.Scope, err = e.resolveScope(ctx, apps.In(d.env)); err != nil {
+		// The objects that the config names are still observed.
+		finding := checks.Finding{Object: checks.NamespaceObject("")}.Unobserved(err)
+		finding.Message = "no namespace is searched, since namespaceSelector could not be applied: " + finding.Message
+		deliver(checks.Result{Findings: []checks.Finding{finding}})
 	}
-	l.tracker.Post(l.observation, findings, l.Clock.Now())
-	if l.resident != nil {
-		l.noteMatches(findings)
-	}
-	if ctxErr == nil && !l.memory.Accept(l.check.Name(), result) {
-		for _, finding := range findings {
-			l.tracker.Changed(finding.Object)
-		}
-	}
-	l.stepWanted = l.stepWanted || l.check.restarts
-}
-
-func (l *look) finish(ctxErr error) {
-	now := l.Clock.Now()
-	took := now.Sub(l.observation.Began)
-	l.Log.Debug().Str("check", l.check.Name()).Bool("whole", l.whole).Dur("took", took).Msg("observed")
-	if l.whole {
-		l.check.inPass = false
+	d.env.Scope.Focus = focus
+	if streamer, streams := c.Check.(checks.Streamer); streams {
+		streamer.Stream(ctx, d.env, deliver)
 	} else {
-		l.lastLookTook = took
+		deliver(c.Observe(ctx, d.env))
 	}
-	if ctxErr != nil {
+
+	e.Log.Debug().Str("check", c.Name()).Bool("whole", focus == nil).Dur("took", time.Since(began)).Msg("observed")
+	if err := apps.In(d.env).Namespaces.Forbidden(); err != nil {
+		e.scope.setForbidden(err)
+	}
+	// The objects of a kind that could not be listed have no findings, so no event would lead to them.
+	if listFailed := observation.End(e.ctx.Err() == nil); listFailed && e.Stays {
+		e.queue.keys.AddRateLimited(c.passKey())
+	} else if focus == nil {
+		e.queue.keys.Forget(c.passKey())
+	}
+	if focus != nil {
+		e.queue.add(findings.Restarts, 0)
+	}
+}
+
+// delivery takes the results of one observation.
+type delivery struct {
+	*Engine
+	check       *check
+	observation *findings.Observation
+	env         checks.Env
+	// memory is nil if the run has no ledger.
+	memory *restart.Memory
+}
+
+func (d *delivery) deliver(ctx context.Context, result checks.Result) {
+	result = withStorableRecords(result)
+	all := make([]checks.Finding, len(result.Findings))
+	for i, finding := range result.Findings {
+		finding.Check = d.check.Name()
+		all[i] = withRequests(ctx, apps.In(d.env), finding)
+	}
+	if ended := d.ctx.Err(); ended != nil {
+		d.observation.Post(slices.DeleteFunc(all, func(f checks.Finding) bool { return !d.countsLate(f, ended) }), true)
 		return
 	}
-	l.namespacesForbidden = cmp.Or(l.env.Workloads.Namespaces().Forbidden(), l.namespacesForbidden)
-	l.tracker.Finish(l.observation, l.check.Name(), l.env.Scope.Focus, l.failures, now)
-	if l.whole {
-		l.check.passDone, l.check.passDoneWithLedger = true, l.check.passDoneWithLedger || l.memory.Session == l.session
+	if d.memory != nil && !d.memory.Accept(result) {
+		for _, finding := range all {
+			d.store.Changed(finding.Object, time.Time{})
+		}
 	}
-	if l.stepWanted = true; l.resident != nil {
-		l.lookEnded(l, now)
+	d.observation.Post(all, false)
+}
+
+// countsLate reports whether a finding is news although the run had ended when it was made.
+func (d *delivery) countsLate(finding checks.Finding, ended error) bool {
+	switch {
+	case d.check.hasPassed.Load():
+		return false
+	case finding.Status == checks.Unknown:
+		// A signal must not show as a failure of every read.
+		return !errors.Is(ended, context.Canceled)
 	}
+	// To driftmend wait, a backend whose answer we did not wait for would look like one that is down.
+	return d.Mode != Await
+}
+
+// withRequests puts the gate's request in the place of each Restart of a finding.
+func withRequests(ctx context.Context, snapshot *apps.Snapshot, finding checks.Finding) checks.Finding {
+	for i, r := range finding.Repairs {
+		restart, restarts := r.Action.(checks.Restart)
+		if !restarts {
+			continue
+		}
+		workload, err := snapshot.Get(ctx, restart.Workload)
+		if err != nil {
+			return finding.Unobserved(err)
+		}
+		finding.Repairs = slices.Clone(finding.Repairs)
+		finding.Repairs[i].Action = gate.NewRequest(finding, restart, workload)
+	}
+	return finding
+}
+
+// withStorableRecords puts a finding in the place of each record that the ledger would refuse,
+// so that one check's mistake does not keep the others' records and all restarts from being stored.
+func withStorableRecords(result checks.Result) checks.Result {
+	storable := checks.Records{}
+	for source, record := range result.Remember {
+		if err := ledger.CheckSource(source, record); record != nil && err != nil {
+			finding := checks.Finding{Object: source, Part: "record"}.With(checks.Unknown, ReasonInternalError, err.Error())
+			result.Findings = append(slices.Clip(result.Findings), finding.WithHint("report this to the author of the check"))
+		} else {
+			storable[source] = record
+		}
+	}
+	result.Remember = storable
+	return result
+}
+
+// noMemory implements checks.Memory for a run that has no ledger.
+type noMemory struct{}
+
+func (noMemory) Keeps() bool { return false }
+
+func (noMemory) Records(context.Context, string) (checks.Records, error) {
+	return nil, &checks.LedgerError{Err: errors.New("no check declares that it needs one"), Cure: "set Needs.Restarts"}
 }

@@ -1,15 +1,16 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"runtime/debug"
 	"strings"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/runner/internal/findings"
 	"github.com/driftmend/driftmend/runner/internal/ledger"
-	"github.com/driftmend/driftmend/runner/internal/repair"
+	"github.com/driftmend/driftmend/runner/internal/restart"
 )
 
 // Name stands for the check in findings about the run itself.
@@ -29,8 +30,6 @@ type Result struct {
 	Findings []checks.Finding
 	// Ledger is nil unless the run read it.
 	Ledger *ledger.Summary
-	// Complete is set if every check looked at everything.
-	Complete bool
 }
 
 // AboutTheRun returns a finding about the run itself, with no verdict yet.
@@ -44,52 +43,64 @@ func Interrupted(ctx context.Context) (finding checks.Finding, was bool) {
 		WithHint("run it again: it goes on from where this one ended"), errors.Is(ctx.Err(), context.Canceled)
 }
 
-func (e *engine) findings() []checks.Finding { return e.tracker.Findings(e.reportContext()) }
+// Result returns what the run has found so far.
+func (e *Engine) Result() Result {
+	status := e.restartStatus()
+	return e.resultOf(e.store.Report(e.runFacts(status)), status)
+}
 
-func (e *engine) reportContext() repair.Context {
-	run := repair.Context{Decisions: e.decisions, Ended: e.ended, OutagesAreDrift: e.Mode == Gate}
-	if e.needsLedger() {
-		run.LedgerErr, run.Unstored = e.failure.err, e.failure.unstored.Union(e.failure.session.Unstored())
+func (e *Engine) restartStatus() restart.Status {
+	if e.restarts == nil {
+		return restart.Status{}
+	}
+	return e.restarts.Status()
+}
+
+func (e *Engine) runFacts(status restart.Status) findings.Run {
+	run := findings.Run{OutagesAreDrift: e.Mode == Await}
+	if e.Mode == Repair {
+		run.LedgerErr, run.Unstored = status.Err, status.Unstored
 	}
 	return run
 }
 
 // resultOf adds the findings about the run itself, such as an unusable ledger or an interruption, so
 // that a result cannot look complete if the run was not.
-func (e *engine) resultOf(parent context.Context, findings []checks.Finding) Result {
-	result := Result{Findings: findings, Ledger: e.summary, Complete: !e.anyCheck(func(c *checkState) bool { return !c.passDone })}
-	add := func(finding checks.Finding) { result.Findings = append(result.Findings, finding) }
-	if e.needsLedger() || e.failure != nil && isUnusable(e.failure.err) {
-		add(checks.Finding{Check: Name, Object: checks.Object{Kind: checks.Secret, Namespace: e.StateNamespace, Name: ledger.Name}}.Unobserved(e.failure.err))
+func (e *Engine) resultOf(all []checks.Finding, status restart.Status) Result {
+	if status.Serious {
+		object := checks.Object{Kind: checks.Secret, Namespace: e.StateNamespace, Name: ledger.Name}
+		all = append(all, checks.Finding{Check: Name, Object: object}.Unobserved(status.Err))
 	}
 	// Under a selector, that no namespace is searched has a finding of its own.
-	if e.namespacesForbidden != nil && e.Scope.Selector == "" {
-		add(unheededNamespaces(e.namespacesForbidden))
+	if err := cmp.Or(e.scope.whyForbidden(), status.NamespacesForbidden); err != nil && e.Scope.Selector == "" {
+		all = append(all, unheededNamespaces(err))
 	}
-	if e.limitsUnheeded != nil {
+	if err := status.LimitsUnheeded; err != nil {
 		finding := checks.Finding{Check: Name, Object: checks.NamespaceObject(e.StateNamespace), Part: "limits"}
-		add(finding.With(checks.Skipped, ReasonLimitsUnread, e.limitsUnheeded.Error()).WithHint(finding.Unobserved(e.limitsUnheeded).Hint))
+		all = append(all, finding.With(checks.Skipped, ReasonLimitsUnread, err.Error()).WithHint(finding.Unobserved(err).Hint))
 	}
-	interrupted, was := Interrupted(parent)
-	switch {
-	case len(e.panics) > 0:
-		e.Log.Error().Str("stack", e.panics[0]).Msg("internal error")
-		cause, _, _ := strings.Cut(e.panics[0], "\n")
-		add(AboutTheRun().With(checks.Unknown, ReasonInternalError, "the run ended in an internal error: "+cause).
+	interrupted, wasInterrupted := Interrupted(e.parent)
+	switch stack := e.queue.firstPanic(); {
+	case stack != "":
+		e.Log.Error().Str("stack", stack).Msg("internal error")
+		cause, _, _ := strings.Cut(stack, "\n")
+		all = append(all, AboutTheRun().With(checks.Unknown, ReasonInternalError, "the run ended in an internal error: "+cause).
 			WithHint("run it again, and report this with the stack that is in the log"))
-	case was:
-		add(interrupted)
-	case !result.Complete:
-		add(AboutTheRun().With(checks.Unknown, checks.ReasonTimeout, fmt.Sprintf("%s was not enough to look at everything once", e.Timeout)).
+	case wasInterrupted:
+		all = append(all, interrupted)
+	case !e.allHavePassed():
+		message := fmt.Sprintf("%s was not enough to look at everything once", e.Timeout)
+		all = append(all, AboutTheRun().With(checks.Unknown, checks.ReasonTimeout, message).
 			WithHint("raise --timeout, or narrow the run"))
 	}
-	return result
+	return Result{Findings: all, Ledger: status.Ledger}
 }
 
-// describePanic takes the result of recover. It returns "" if there was no panic.
-func describePanic(cause any) string {
-	if cause == nil {
-		return ""
-	}
-	return fmt.Sprintf("%v\n%s", cause, debug.Stack())
+// unheededNamespaces returns the finding that annotations on Namespaces are ignored, because the
+// roles, such as those of an earlier release, do not allow reading them.
+func unheededNamespaces(err error) checks.Finding {
+	finding := checks.Finding{Check: Name, Object: checks.NamespaceObject("")}
+	finding = finding.With(checks.Skipped, checks.ReasonForbidden, "driftmend may not read Namespaces, so annotations on them are not heeded; those on workloads are")
+	finding.Evidence = err.Error()
+	return finding.WithHint("apply the roles that driftmend rbac prints, or upgrade the chart")
 }

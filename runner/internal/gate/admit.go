@@ -3,39 +3,68 @@ package gate
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"github.com/driftmend/driftmend/checks"
-	"github.com/driftmend/driftmend/runner/internal/ledger"
 )
 
+// admission holds each request against the rules.
+type admission struct {
+	*draft
+	halts  *halts
+	trials *trials
+	slots  *slots
+	// capped holds when the hourly cap will let each restart begin that it holds back.
+	capped map[checks.Object]time.Time
+	// unwell holds, by source, the workloads with a pod that has read its last change and is not well.
+	unwell map[checks.Object][]checks.Object
+}
+
+func newAdmission(d *draft, halts *halts, trials *trials) *admission {
+	return &admission{
+		draft: d, halts: halts, trials: trials, slots: newSlots(d),
+		capped: map[checks.Object]time.Time{}, unwell: unwellUsers(d.Workloads),
+	}
+}
+
+// A rule returns the zero Decision unless it objects to a request.
+type rule func(Request) Decision
+
 // admit begins each request, or gives it the decision of the first rule that objects.
-func (p *planner) admit() {
-	requests := slices.DeleteFunc(p.bestCanariesFirst(), func(request Request) bool {
-		return !p.passes(request, p.observed, p.halted, p.copyHasNotFailed, p.allowedByTeam, p.afterOwnTrial, p.rollable, p.nobodyCrashesOnIt, p.unreverted, p.askedFor)
-	})
-	if p.Hold == nil {
-		p.schedule(requests, p.passes, p.begin)
+func (a *admission) admit() {
+	mayHappen := []rule{
+		a.observed, a.halted, a.copyHasNotFailed, a.allowedByTeam, a.afterOwnTrial,
+		a.rollable, a.nobodyCrashesOnIt, a.unreverted, a.askedFor,
+	}
+	requests := slices.DeleteFunc(a.bestCanariesFirst(), func(request Request) bool { return !a.passes(request, mayHappen...) })
+	if a.Hold == nil {
+		a.schedule(requests, a.passes, a.begin)
+		a.noteCaps()
 		return
 	}
 	for _, request := range requests {
-		p.plan.Decisions[request.Workload.Object] = *p.Hold
+		a.plan.Decisions[request.Workload] = *a.Hold
 	}
-	if p.Foretell {
-		p.foretell(requests)
+	if a.Foretell {
+		a.foretell(requests)
 	}
 }
 
 // schedule calls begin for each request whose time has come. Canaries are chosen before
 // slots are handed out, since the two go by different orders.
-func (p *planner) schedule(requests []Request, passes func(Request, ...rule) bool, begin func(Request)) {
+func (a *admission) schedule(requests []Request, passes func(Request, ...rule) bool, begin func(Request)) {
+	mayHappenNow := []rule{
+		a.underHourlyCap, a.inWindow, a.settled, a.afterThisSecond, a.afterTrustRepairs, a.afterReload,
+		a.afterPredecessors, a.slots.withinNamespaceBudget, a.trials.inWave,
+	}
 	var eligible []Request
 	for _, request := range requests {
-		if passes(request, p.underHourlyCap, p.inWindow, p.settled, p.afterThisSecond, p.afterTrustRepairs, p.afterReload, p.afterPredecessors, p.withinNamespaceBudget, p.inWave) {
+		if passes(request, mayHappenNow...) {
 			eligible = append(eligible, request)
 		}
 	}
-	for request := range p.inTurn(eligible) {
-		if passes(request, p.withinBudget, p.observedAgain) {
+	for request := range a.slots.inTurn(eligible, a.trials.isAwaited) {
+		if passes(request, a.slots.withinBudget, a.observedAgain) {
 			begin(request)
 		}
 	}
@@ -43,35 +72,35 @@ func (p *planner) schedule(requests []Request, passes func(Request, ...rule) boo
 
 // foretell schedules requests by the same rules, and begins none. It passes over
 // the waits of a few seconds, which any run sits out.
-func (p *planner) foretell(requests []Request) {
+func (a *admission) foretell(requests []Request) {
 	for i := range requests {
 		// A stale request would wait for another observation. That is such a short wait, and would reserve a
 		// second slot for the request.
 		requests[i].Stale = false
 	}
-	p.schedule(requests, func(request Request, rules ...rule) bool {
+	a.schedule(requests, func(request Request, rules ...rule) bool {
 		for _, rule := range rules {
 			if forecast := rule(request); forecast.Status != "" && forecast.Wait != Briefly {
-				held := *p.Hold
+				held := *a.Hold
 				held.Forecast = &forecast
-				p.plan.Decisions[request.Workload.Object] = held
+				a.plan.Decisions[request.Workload] = held
 				return false
 			}
 		}
 		return true
-	}, func(request Request) { p.reserve(request.Workload.Object) })
+	}, func(request Request) { a.slots.reserve(request.Workload) })
 }
 
 // passes records the decision of the first rule that objects.
-func (p *planner) passes(request Request, rules ...rule) bool {
-	workload := request.Workload.Object
+func (a *admission) passes(request Request, rules ...rule) bool {
+	workload := request.Workload
 	for _, rule := range rules {
 		if decision := rule(request); decision.Status != "" {
 			// An attempt that is still open is waited for all the same.
-			if open := p.plan.Decisions[workload]; open.Wait != NoWait {
+			if open := a.plan.Decisions[workload]; open.Wait != NoWait {
 				decision.Wait, decision.Next = max(decision.Wait, open.Wait), max(decision.Next, open.Next)
 			}
-			p.plan.Decisions[workload] = decision
+			a.plan.Decisions[workload] = decision
 			return false
 		}
 	}
@@ -81,39 +110,32 @@ func (p *planner) passes(request Request, rules ...rule) bool {
 // bestCanariesFirst returns the requests that no attempt answers yet. Repeats and failed workloads
 // come first. The others go by what their teams wish, by whether a failure would say
 // anything about the source, and by what it would cost.
-func (p *planner) bestCanariesFirst() []Request {
+func (a *admission) bestCanariesFirst() []Request {
 	type candidate struct {
 		Request
 		stake
 		again, down, degraded bool
 	}
 	var candidates []candidate
-	for workload, state := range p.Workloads {
-		if state.Request == nil || p.isAnswered(*state.Request) {
+	for workload, state := range a.Workloads {
+		if state.Request == nil || a.isAnswered(*state.Request) {
 			continue
 		}
 		c := candidate{Request: *state.Request, stake: stakeOf(*state.Request), down: true}
-		if state.Err == nil && !isStuck(p.history(workload), state.Rollout) {
+		if state.Err == nil && !isStuck(a.history(workload), state.Rollout) {
 			readyPods := ready(state.Live())
-			c.again, c.down, c.degraded = p.retrying.Has(workload) || p.repeats(c.Request), readyPods == 0, readyPods < state.Workload.Desired
+			c.again, c.down, c.degraded = a.retrying.Has(workload) || a.repeats(c.Request), readyPods == 0, readyPods < state.Workload.Desired
 		}
 		candidates = append(candidates, c)
 	}
-	slices.SortFunc(candidates, func(a, b candidate) int {
+	slices.SortFunc(candidates, func(x, y candidate) int {
 		return cmp.Or(
-			trueFirst(a.again, b.again), cmp.Compare(b.volunteers, a.volunteers), trueFirst(!a.down, !b.down), cmp.Compare(a.loss, b.loss),
-			trueFirst(!a.degraded, !b.degraded), cmp.Compare(a.Workload.Desired, b.Workload.Desired), a.Workload.Compare(b.Workload.Object))
+			trueFirst(x.again, y.again), cmp.Compare(y.volunteers, x.volunteers), trueFirst(!x.down, !y.down), cmp.Compare(x.loss, y.loss),
+			trueFirst(!x.degraded, !y.degraded), cmp.Compare(x.AsRead.Desired, y.AsRead.Desired), x.Workload.Compare(y.Workload))
 	})
 	requests := make([]Request, len(candidates))
 	for i, c := range candidates {
 		requests[i] = c.Request
 	}
 	return requests
-}
-
-// isAnswered reports whether the workload's last attempt is the restart that is asked for, or has failed at it.
-func (p *planner) isAnswered(request Request) bool {
-	last := p.history(request.Workload.Object).Last()
-	newContent := len(request.Labels) > 0 && !checks.HasLabels(last.Labels, request.Labels)
-	return last.State == ledger.Halting && !p.retrying.Has(request.Workload.Object) || last.State.Open() && !newContent
 }

@@ -30,24 +30,24 @@ func troubleOf(workload checks.Object, attempt ledger.Attempt) (t trouble, is bo
 
 // reviewBreaker trips the breaker for as long as enough namespaces have trouble that
 // began together. It marks those attempts, since driftmend status knows no policy.
-func (p *planner) reviewBreaker(workloads []checks.Object) {
+func (s *halts) reviewBreaker() {
 	var all []trouble
-	for _, workload := range workloads {
-		if t, is := troubleOf(workload, p.history(workload).Last()); is {
+	for _, workload := range s.recorded {
+		if t, is := troubleOf(workload, s.last(workload)); is {
 			all = append(all, t)
 		}
 	}
-	p.tripped = p.Breaker.together(all)
+	s.tripped = s.Breaker.together(all)
 	members := sets.New[checks.Object]()
-	for _, t := range p.tripped {
+	for _, t := range s.tripped {
 		members.Insert(t.workload)
 	}
-	for _, workload := range workloads {
-		switch marked := p.history(workload).Last().Breaker == ledger.Tripped; {
+	for _, workload := range s.recorded {
+		switch marked := s.last(workload).Breaker == ledger.Tripped; {
 		case members.Has(workload) && !marked:
-			p.amend(workload, func(a *ledger.Attempt) { a.Breaker = ledger.Tripped })
+			s.amend(workload, func(a *ledger.Attempt) { a.Breaker = ledger.Tripped })
 		case marked && !members.Has(workload):
-			p.amend(workload, func(a *ledger.Attempt) { a.Breaker = "" })
+			s.amend(workload, func(a *ledger.Attempt) { a.Breaker = "" })
 		}
 	}
 }
@@ -77,9 +77,9 @@ func (b Breaker) together(all []trouble) (found []trouble) {
 
 // breakerStatus is pending while the breaker rests on blocked rollouts that are short of
 // their deadline. A cluster autoscaler that needs a few minutes should page nobody.
-func (p *planner) breakerStatus() checks.Status {
-	lasting := slices.DeleteFunc(slices.Clone(p.tripped), func(t trouble) bool { return t.blocked && p.Now.Sub(t.since) <= p.Deadline })
-	if len(p.Breaker.together(lasting)) == 0 {
+func (s *halts) breakerStatus() checks.Status {
+	lasting := slices.DeleteFunc(slices.Clone(s.tripped), func(t trouble) bool { return t.blocked && s.Now.Sub(t.since) <= s.Deadline })
+	if len(s.Breaker.together(lasting)) == 0 {
 		return checks.Pending
 	}
 	return checks.Failed

@@ -1,76 +1,95 @@
 package gate
 
 import (
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"fmt"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/apps"
 	"github.com/driftmend/driftmend/runner/internal/ledger"
+	"github.com/driftmend/driftmend/runner/internal/method"
 )
 
-// gone reports whether the workload of an attempt no longer exists.
-func (s WorkloadState) gone(attempt ledger.Attempt) bool {
-	return s.absent() || s.Err == nil && s.Workload.UID != attempt.UID
-}
-
-// absent reports whether a workload has been deleted, and no other has taken its name.
-func (s WorkloadState) absent() bool {
-	return apierrors.IsNotFound(s.Err) || s.Err == nil && s.Workload.Deleting
-}
-
-// follow advances a workload's open attempt.
-func (p *planner) follow(workload checks.Object) {
-	attempt := p.history(workload).Last()
-	state, inScope := p.Workloads[workload]
+// follow advances a workload's last attempt, if that is open or on probation.
+func follow(d *draft, trials *trials, workload checks.Object) {
+	attempt := d.last(workload)
+	state, inScope := d.Workloads[workload]
 	switch {
 	case !inScope:
-		return
+	case d.OnProbation(attempt, d.Now):
+		reviewProbation(d, workload)
+	case !attempt.State.Open():
 	case state.gone(attempt):
-		p.mark(workload, ledger.Closed)
-		return
+		d.mark(workload, ledger.Closed)
 	case state.Err != nil:
-		p.plan.Decisions[workload] = Decision{Status: checks.Unknown, Err: state.Err, Attempt: &attempt, Next: Poll}
-		return
+		d.plan.Decisions[workload] = Decision{Status: checks.Unknown, Err: state.Err, Attempt: &attempt, Next: Poll}
+	default:
+		followOpen(d, trials, workload)
 	}
+}
 
-	shows, everShowed := state.shows(attempt), attempt.Eviction == nil && state.EverCarried(attempt.Labels)
-	missing := !shows && attempt.State == ledger.Intended && !everShowed && state.Write != Landed
-	switch {
-	case missing && state.RetryPending:
+func followOpen(d *draft, trials *trials, workload checks.Object) {
+	attempt, state := d.last(workload), d.Workloads[workload]
+	switch effect := method.Of(workload, attempt).Effect(state.Rollout); {
+	case effect == method.NotSeen && state.RetryPending:
 		// The attempt keeps its slot and its labels for the repeat. With no
 		// decision, a run that ends now reports the failed write.
-		if state.Write == ReplyLost {
-			p.plan.Writes[workload] = ReplyLostAndNotSeen
-		}
-	case !shows && state.Request == nil && state.Write == ReplyLost:
-		// Nobody asks for the restart any more, which may be because our write landed
-		// between two of the reads. Keep its slot, and look once more before deciding.
-		p.plan.Writes[workload] = ReplyLostAndNotSeen
-		fallthrough
-	case state.Write == LandedDuringLook:
-		p.plan.Decisions[workload] = Decision{
-			Status: checks.Pending, Reason: ReasonRollingOut, Message: describe(workload, attempt) + " has only just begun", Attempt: &attempt, Wait: Briefly, Next: Poll,
-		}
-	case missing:
+	case effect == method.NotSeen:
 		// The write has not landed, so it costs no budget and may be made again.
-		p.plan.Histories[workload], p.missing[workload] = p.history(workload).WithoutLast(), attempt
-		if _, refunded := p.plan.Writes[workload]; state.Write.InDoubt() && !refunded {
-			p.plan.Writes[workload] = NotLanded
-			p.begun--
+		if _, again := d.dropped[workload]; state.OwnAttempt && !again {
+			d.plan.Begun = max(d.plan.Begun-1, 0)
 		}
-		if p.history(workload).Last().State.Open() {
-			p.follow(workload)
+		d.plan.Histories[workload], d.dropped[workload] = d.history(workload).WithoutLast(), attempt
+		if d.last(workload).State.Open() {
+			follow(d, trials, workload)
 		}
-	case !shows && attempt.Eviction == nil:
-		p.mark(workload, ledger.Reverted)
-	case attempt.Eviction == nil && (state.Workload.Frozen() || state.overtaken(attempt) || state.calledOff(attempt)),
-		attempt.Canary && state.Workload.Desired == 0:
+	case effect == method.TakenBack:
+		d.mark(workload, ledger.Reverted)
+	case effect != method.InEffect, attempt.Canary && state.Workload.Desired == 0:
 		// What happens to its pods from here on says nothing about our change.
-		p.mark(workload, ledger.Closed)
+		d.mark(workload, ledger.Closed)
 	default:
 		if attempt.State == ledger.Intended {
-			p.mark(workload, ledger.Rolling)
-			p.plan.Writes[workload] = Landed
+			d.mark(workload, ledger.Rolling)
 		}
-		p.judge(workload, state.Rollout)
+		newReview(d, workload, trials.isWaitedFor(workload)).judge()
+	}
+}
+
+// reviewProbation fails an attempt that was done, if its pods have begun to crash.
+func reviewProbation(d *draft, workload checks.Object) {
+	attempt, state := d.last(workload), d.Workloads[workload]
+	if state.gone(attempt) {
+		return
+	}
+	if state.Err != nil {
+		d.plan.Decisions[workload] = Decision{Status: checks.Unknown, Err: state.Err, Attempt: &attempt}
+		return
+	}
+	// After someone else's deploy, a crash says nothing about our change.
+	how := method.Of(workload, attempt)
+	effect := how.Effect(state.Rollout)
+	ours := effect == method.InEffect || effect == method.CalledOff
+	crash := crashIn(usersOf(attempt, newPods(how, how.Sort(state.Rollout))))
+	if ours && crash != "" && !attempt.WasCrashing {
+		d.fail(workload, ReasonRolloutFailed, "after it had been ready, "+crash)
+	}
+}
+
+func (d *draft) fail(workload checks.Object, reason checks.Reason, message string) {
+	d.amend(workload, func(a *ledger.Attempt) {
+		a.State, a.Failure = ledger.Halting, &ledger.Failure{At: stamp(d.Now), Reason: reason, Message: message}
+		a.Standstill, a.Breaker = nil, ""
+		// A value that was set before the failure was known must not lift its halt. The one that
+		// our hint gives shows that it was known, from a run that stored nothing.
+		if w := d.Workloads[workload].Workload; w.Annotations[apps.ResumeAnnotation] != resumeValue(*a) {
+			a.Resume = resumeToken(w)
+		}
+	})
+	if attempt := d.last(workload); attempt.WasCrashing {
+		d.mark(workload, ledger.Closed)
+		d.plan.Decisions[workload] = Decision{
+			Status: checks.Failed, Reason: reason, Attempt: &attempt, Next: Ended, Hint: "find out why its pods are down",
+			Message: fmt.Sprintf("%s failed: %s; its pods were down before that too, so nothing is halted", method.Of(workload, attempt).String(), message),
+		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/apps"
 )
 
 // Whatever a team writes, it cannot open a window that the platform has closed, or make a finding of any length.
@@ -23,12 +24,12 @@ func FuzzTeamAnnotationsOnlyHoldBack(f *testing.F) {
 	noon := time.Date(2027, time.March, 1, 12, 0, 0, 0, time.UTC)
 
 	f.Fuzz(func(t *testing.T, windows, paused, ignore string) {
-		workload := &checks.Workload{
+		workload := &apps.Workload{
 			Object:      checks.Object{Kind: checks.Deployment, Namespace: "shop", Name: "web"},
-			Annotations: map[string]string{checks.WindowsAnnotation: windows, checks.PausedAnnotation: paused, checks.IgnoreAnnotation: ignore},
+			Annotations: map[string]string{apps.WindowsAnnotation: windows, apps.PausedAnnotation: paused, checks.IgnoreAnnotation: ignore},
 		}
 
-		decision := HeldBack(Policy{Windows: nightly}, workload, checks.NamespaceMeta{}, noon)
+		decision := HeldBack(Policy{Windows: nightly}, workload, apps.Namespace{}, noon)
 
 		require.NotEmpty(t, decision.Status)
 		require.Less(t, len(decision.Message), 4096)

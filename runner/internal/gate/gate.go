@@ -3,12 +3,6 @@
 package gate
 
 import (
-	"maps"
-	"slices"
-	"time"
-
-	"k8s.io/apimachinery/pkg/util/sets"
-
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/runner/internal/ledger"
 )
@@ -34,101 +28,27 @@ const (
 	ReasonReverted            checks.Reason = "Reverted"
 )
 
-// planner is a Plan in the making.
-type planner struct {
-	Policy
-	Input
-	plan Plan
-	// missing holds the attempts that were dropped, as their write was not seen.
-	// It may land yet, so a repeat takes the same slot and sets the same labels.
-	missing map[checks.Object]ledger.Attempt
-	// retrying holds failed workloads whose source has changed since.
-	retrying sets.Set[checks.Object]
-	// capped holds when the hourly cap will let each restart begin that it holds back.
-	capped map[checks.Object]time.Time
-	// unwell holds, by source, the workloads with a pod that has read its last change and is not well.
-	unwell map[checks.Object][]checks.Object
-	stops
-	slots
-	trials
-	teams *teams
-}
-
 // Decide follows earlier attempts, and admits requests.
 func Decide(policy Policy, input Input) Plan {
-	p := &planner{
-		Policy: policy.within(input.Installed), Input: input, unwell: unwellUsers(input.Workloads),
-		plan: Plan{
-			Histories: map[checks.Object]ledger.History{}, Decisions: map[checks.Object]Decision{},
-			Writes: map[checks.Object]WriteState{}, Evict: map[checks.Object]*checks.Replica{},
-		},
-		retrying: sets.New[checks.Object](), missing: map[checks.Object]ledger.Attempt{}, capped: map[checks.Object]time.Time{},
-		stops: newStops(), slots: newSlots(input.Begun), trials: newTrials(), teams: newTeams(policy, input.Installed, input.Now),
-	}
-	p.countDemand()
-	workloads := slices.SortedFunc(maps.Keys(input.Histories), checks.Object.Compare)
-	for _, workload := range workloads {
-		p.correctFutureDates(workload)
-		if p.history(workload).Last().State.Open() {
-			p.follow(workload)
-		} else if p.OnProbation(p.history(workload).Last(), p.Now) {
-			p.reviewProbation(workload)
+	d := newDraft(policy, input)
+	trials, halts := newTrials(d), newHalts(d)
+
+	for workload := range d.histories() {
+		d.correctFutureDates(workload)
+		if input.Landed.Has(workload) && d.last(workload).State == ledger.Intended {
+			d.mark(workload, ledger.Rolling)
 		}
-		p.resumeIfAsked(workload)
-		if p.history(workload).Last().State == ledger.Halting {
-			p.reviewHalt(workload)
-		}
-		p.holdSlot(workload, 1)
-		p.countTrials(workload)
+		follow(d, trials, workload)
+		halts.review(workload)
+		trials.count(workload)
 	}
-	p.stopEvictions()
-	p.reviewBreaker(workloads)
-	p.reportUnwellUsers()
-	p.admit()
-	p.noteCaps()
-	p.forgetCorrectedContent(workloads)
-	for _, start := range p.plan.Begin {
-		workloads = append(workloads, start.Workload.Object)
-	}
-	p.watchCanaries(workloads)
-	return p.plan
-}
+	stopEvictions(d, halts)
+	halts.reviewBreaker()
+	halts.reportUnwellUsers()
 
-// correctFutureDates has a date that a run with a wrong clock stored count as now.
-// A soak, a deadline or the hourly cap would otherwise wait for it to come.
-func (p *planner) correctFutureDates(workload checks.Object) {
-	const ordinarySkew = time.Minute
-	if history, corrected := p.history(workload).NotAfter(p.Now.Add(ordinarySkew), stamp(p.Now)); corrected {
-		p.plan.Histories[workload] = history
-	}
-}
+	newAdmission(d, halts, trials).admit()
 
-func (p *planner) history(workload checks.Object) ledger.History {
-	if history, changed := p.plan.Histories[workload]; changed {
-		return history
-	}
-	history := p.Histories[workload]
-	history.Workload = workload
-	return history
-}
-
-// mark moves a workload's last attempt to another state.
-func (p *planner) mark(workload checks.Object, state ledger.State) {
-	p.plan.Histories[workload] = p.history(workload).WithLastIn(state)
-}
-
-// amend changes a workload's last attempt.
-func (p *planner) amend(workload checks.Object, change func(*ledger.Attempt)) {
-	history := p.history(workload)
-	last := history.Last()
-	change(&last)
-	p.plan.Histories[workload] = history.WithLast(last)
-}
-
-// sourceChangedSince reports whether any of causes has a newer version now.
-func (p *planner) sourceChangedSince(causes []ledger.Cause) bool {
-	return slices.ContainsFunc(causes, func(cause ledger.Cause) bool {
-		seen := p.Versions[sourceKeyOf(cause)]
-		return len(seen) > 0 && seen[len(seen)-1] != cause.Version
-	})
+	trials.forgetCorrectedContent()
+	trials.watchCanaries()
+	return d.plan
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/apps"
 	"github.com/driftmend/driftmend/runner/internal/ledger"
 )
 
@@ -33,21 +34,21 @@ type fleet struct {
 
 // model is a workload with one pod.
 type model struct {
-	checks.Workload
+	apps.Workload
 	// rolling is set while the new pod is not ready, and crashing if it never will be.
 	rolling, crashing    bool
 	rolledAt, readySince time.Time
 	rolls                int
 	stale                bool
 	// pods, if set, edits what is seen of its pods.
-	pods func(*checks.Rollout)
+	pods func(*apps.Rollout)
 }
 
 func newFleet(size int, policy Policy) *fleet {
 	f := &fleet{Policy: policy, now: time.Date(2030, time.June, 1, 0, 0, 0, 0, time.UTC), histories: map[checks.Object]ledger.History{}}
 	for i := range size {
 		object := checks.Object{Kind: checks.Deployment, Namespace: "shop", Name: "app-" + strconv.Itoa(i)}
-		f.members = append(f.members, &model{Workload: checks.Workload{Object: object, UID: "uid", Desired: 1}})
+		f.members = append(f.members, &model{Workload: apps.Workload{Object: object, UID: "uid", Desired: 1}})
 	}
 	f.change()
 	f.now = f.now.Add(time.Minute)
@@ -59,13 +60,13 @@ func (f *fleet) change() {
 }
 
 func (m *model) state() WorkloadState {
-	pod := &checks.Replica{
+	pod := &apps.Pod{
 		Object: m.Sibling(checks.Pod, m.Name+"-pod"), Labels: m.Template.Labels, Created: m.rolledAt, Running: true, Ready: !m.rolling && !m.crashing, Since: m.readySince,
-		Containers: []checks.Container{{Name: "app", Started: m.rolledAt, CrashLooping: m.crashing}},
+		Containers: []apps.Container{{Name: "app", Started: m.rolledAt, CrashLooping: m.crashing}},
 	}
-	rollout := checks.Rollout{Workload: &m.Workload, Current: []*checks.Replica{pod}}
+	rollout := apps.Rollout{Workload: &m.Workload, Current: []*apps.Pod{pod}}
 	if m.rolling {
-		rollout.Old = []*checks.Replica{{Running: true, Ready: true}}
+		rollout.Old = []*apps.Pod{{Running: true, Ready: true}}
 	}
 	if m.pods != nil {
 		m.pods(&rollout)
@@ -82,10 +83,13 @@ func (f *fleet) plan() Plan {
 	}
 	for _, m := range f.members {
 		state := m.state()
-		state.Namespace = checks.NamespaceMeta{Object: checks.NamespaceObject(m.Namespace), Annotations: f.namespace}
+		state.Namespace = apps.Namespace{Object: checks.NamespaceObject(m.Namespace), Annotations: f.namespace}
 		if m.Template.Labels[label] != f.input.Version {
-			state.Request = new(Request{Stale: m.stale}.Merge(checks.Finding{Check: "revision"},
-				checks.Restart{Workload: &m.Workload, Labels: map[string]string{label: f.input.Version}, Causes: []checks.Input{f.input}}))
+			restart := checks.Restart{
+				Workload: m.Object, Labels: map[string]string{label: f.input.Version}, Inputs: []checks.Input{f.input},
+			}
+			state.Request = new(NewRequest(checks.Finding{Check: "revision"}, restart, &m.Workload))
+			state.Request.Stale = m.stale
 		}
 		input.Workloads[m.Object] = state
 	}
@@ -99,7 +103,7 @@ func (f *fleet) plan() Plan {
 
 func (f *fleet) write(start Start) {
 	for _, m := range f.members {
-		if m.Object == start.Workload.Object {
+		if m.Object == start.Workload {
 			m.Template.Labels, m.rolling, m.crashing, m.rolls = start.Attempt.Labels, true, false, m.rolls+1
 			m.rolledAt = f.now
 		}
@@ -152,24 +156,24 @@ func TestDecide(t *testing.T) {
 		"a pod that turned unready long after is no failure": {func(f *fleet) {
 			f.run()
 			f.now = f.now.Add(time.Hour)
-			f.members[0].readySince, f.members[0].pods = f.now, func(r *checks.Rollout) { r.Old = nil }
+			f.members[0].readySince, f.members[0].pods = f.now, func(r *apps.Rollout) { r.Old = nil }
 		}, []checks.Reason{"", rolling, waiting}},
 		"a pod that was never ready is one": {func(f *fleet) {
 			f.run()
-			f.now, f.members[0].pods = f.now.Add(time.Hour), func(r *checks.Rollout) { r.Old = nil }
+			f.now, f.members[0].pods = f.now.Add(time.Hour), func(r *apps.Rollout) { r.Old = nil }
 		}, []checks.Reason{ReasonRolloutFailed, ReasonHalted, ReasonHalted}},
 		"a later deploy's crash is not ours": {func(f *fleet) {
 			f.run()
-			f.members[0].crashing, f.members[0].pods = true, func(r *checks.Rollout) { r.Old[0].Labels = r.Workload.Template.Labels }
+			f.members[0].crashing, f.members[0].pods = true, func(r *apps.Rollout) { r.Old[0].Labels = r.Workload.Template.Labels }
 		}, []checks.Reason{"", rolling, waiting}},
 		"a pod on a dead node holds nothing": {func(f *fleet) {
 			canaryReady(f)
-			f.now, f.members[0].pods = f.now.Add(time.Minute), func(r *checks.Rollout) { r.Old = []*checks.Replica{{Terminating: true}} }
+			f.now, f.members[0].pods = f.now.Add(time.Minute), func(r *apps.Rollout) { r.Old = []*apps.Pod{{Terminating: true}} }
 		}, []checks.Reason{"", rolling, waiting}},
 		"a workload that crashed before halts nothing": {func(f *fleet) {
 			f.Canary, f.MaxConcurrent = false, 2
-			f.members[2].pods = func(r *checks.Rollout) {
-				r.Current, r.Old = []*checks.Replica{{Containers: []checks.Container{{CrashLooping: true}}}}, nil
+			f.members[2].pods = func(r *apps.Rollout) {
+				r.Current, r.Old = []*apps.Pod{{Containers: []apps.Container{{CrashLooping: true}}}}, nil
 			}
 			canaryReady(f)
 			f.run()

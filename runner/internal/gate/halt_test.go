@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/apps"
 	"github.com/driftmend/driftmend/runner/internal/ledger"
 )
 
@@ -24,7 +25,7 @@ func after(last ledger.State, state WorkloadState) Input {
 		Failure: &ledger.Failure{Reason: ReasonRolloutFailed},
 	}
 	return Input{
-		Now: time.Now(), Histories: map[checks.Object]ledger.History{failedWorkload: {Attempts: []ledger.Attempt{attempt}}},
+		Now: time.Now(), Histories: map[checks.Object]ledger.History{failedWorkload: {Workload: failedWorkload, Attempts: []ledger.Attempt{attempt}}},
 		Workloads: map[checks.Object]WorkloadState{failedWorkload: state}, Versions: map[SourceKey][]string{},
 	}
 }
@@ -36,18 +37,19 @@ func (in Input) change(workload checks.Object, change func(*WorkloadState)) {
 }
 
 func (in Input) ask(request Request) {
-	in.change(request.Workload.Object, func(s *WorkloadState) { s.Request = &request })
+	request.Workload = request.AsRead.Object
+	in.change(request.Workload, func(s *WorkloadState) { s.Request = &request })
 }
 
 func rolledOut() WorkloadState {
-	return (&model{Workload: checks.Workload{Object: failedWorkload, Desired: 1}}).state()
+	return (&model{Workload: apps.Workload{Object: failedWorkload, Desired: 1}}).state()
 }
 
 func TestARetryAnswersForTheSourcesThatDidNotChange(t *testing.T) {
 	input, corrected := after(ledger.Halting, rolledOut()), settings
 	corrected.Version = "2"
-	input.Versions[sourceKeyOf(password)], input.Versions[sourceKeyOf(settings)] = []string{"1"}, []string{"2"}
-	input.ask(Request{Workload: rolledOut().Workload, Causes: []ledger.Cause{corrected}, Labels: map[string]string{label: "2"}})
+	input.Versions[KeyOf(password)], input.Versions[KeyOf(settings)] = []string{"1"}, []string{"2"}
+	input.ask(Request{AsRead: rolledOut().Workload, Causes: []ledger.Cause{corrected}, Restart: checks.Restart{Labels: map[string]string{label: "2"}}})
 
 	plan := Decide(DefaultPolicy(), input)
 
@@ -58,10 +60,10 @@ func TestARetryAnswersForTheSourcesThatDidNotChange(t *testing.T) {
 func TestAHaltOnSourcesThatThisRunDoesNotSee(t *testing.T) {
 	deleted := rolledOut()
 	deleted.Workload.Deleting = true
-	recorded := map[checks.Object]checks.LazyRecord{password.Source: checks.SourceRecord{}}
+	recorded := checks.Records{password.Source: []byte("{}")}
 	for name, test := range map[string]struct {
 		state    WorkloadState
-		recorded map[checks.Object]checks.LazyRecord
+		recorded checks.Records
 		lifted   bool
 	}{
 		"the workload is well without them": {rolledOut(), recorded, true},
@@ -77,7 +79,7 @@ func TestAHaltOnSourcesThatThisRunDoesNotSee(t *testing.T) {
 func TestAnotherChecksRestart(t *testing.T) {
 	certificate := ledger.Cause{Check: "ca-bundle", Input: checks.Input{Source: failedWorkload.Sibling(checks.Secret, "tls")}}
 	input := after(ledger.Reverted, rolledOut())
-	input.ask(Request{Workload: rolledOut().Workload, Causes: []ledger.Cause{certificate}})
+	input.ask(Request{AsRead: rolledOut().Workload, Causes: []ledger.Cause{certificate}})
 	assert.Len(t, Decide(DefaultPolicy(), input).Begin, 1, "an old revert of other labels does not hold it")
 
 	input.change(failedWorkload, func(s *WorkloadState) { s.Unstartable = checks.ReasonSourceMissing })

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/apps"
 	"github.com/driftmend/driftmend/runner/internal/ledger"
 )
 
@@ -12,27 +13,27 @@ import (
 const flappingCap = 3
 
 // underHourlyCap neither counts nor holds back the correction of a roll that failed.
-func (p *planner) underHourlyCap(request Request) Decision {
-	workload := request.Workload.Object
-	attempts := p.history(workload).Attempts
+func (a *admission) underHourlyCap(request Request) Decision {
+	workload := request.Workload
+	attempts := a.history(workload).Attempts
 	corrects := func(i int, labels map[string]string) bool {
-		return i > 0 && attempts[i-1].Failure != nil && !attempts[i-1].WasCrashing && len(labels) > 0 && !checks.HasLabels(attempts[i-1].Labels, labels)
+		return i > 0 && attempts[i-1].Failure != nil && !attempts[i-1].WasCrashing && len(labels) > 0 && !apps.HasLabels(attempts[i-1].Labels, labels)
 	}
 	var recent []time.Time
 	for i, attempt := range attempts {
-		if p.Now.Sub(attempt.At) < time.Hour && !corrects(i, attempt.Labels) {
+		if a.Now.Sub(attempt.At) < time.Hour && !corrects(i, attempt.Labels) {
 			recent = append(recent, attempt.At)
 		}
 	}
-	limit := p.MaxPerWorkloadPerHour
+	limit := a.MaxPerWorkloadPerHour
 	if request.Flapping != nil {
 		limit = min(limit, flappingCap)
 	}
-	if p.AnyTime || limit == 0 || len(recent) < limit || p.retrying.Has(workload) || corrects(len(attempts), request.Labels) {
+	if a.AnyTime || limit == 0 || len(recent) < limit || a.retrying.Has(workload) || corrects(len(attempts), request.Labels) {
 		return Decision{}
 	}
 	next := recent[len(recent)-limit].Add(time.Hour)
-	p.capped[workload] = next
+	a.capped[workload] = next
 	waits := "so the next restart waits until " + next.Format(time.RFC3339)
 	decision := pending(ReasonHourlyLimit, fmt.Sprintf("it has reached restarts.maxPerWorkloadPerHour (%d), %s", limit, waits))
 	decision.Hint, decision.Due = "wait until then, or "+askOperator+PassCap(workload), next
@@ -49,14 +50,11 @@ func PassCap(workload checks.Object) string {
 }
 
 // noteCaps stores which restarts the cap holds back, since driftmend status reads only the ledger.
-func (p *planner) noteCaps() {
-	if p.Hold != nil {
-		return
-	}
-	for workload, state := range p.Workloads {
-		until, noted := p.capped[workload], p.history(workload).Last().CappedUntil
+func (a *admission) noteCaps() {
+	for workload, state := range a.Workloads {
+		until, noted := a.capped[workload], a.last(workload).CappedUntil
 		if !until.Equal(noted) && (!until.IsZero() || state.Request == nil) {
-			p.amend(workload, func(a *ledger.Attempt) { a.CappedUntil = until })
+			a.amend(workload, func(last *ledger.Attempt) { last.CappedUntil = until })
 		}
 	}
 }

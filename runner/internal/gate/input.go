@@ -4,25 +4,31 @@ import (
 	"slices"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/apps"
 	"github.com/driftmend/driftmend/runner/internal/ledger"
 )
 
 // Input is all that a plan rests on.
 type Input struct {
 	Now time.Time
-	// Until is when the run must end.
+	// Until is when the run must end. It is zero for one that stays.
 	Until     time.Time
 	Histories map[checks.Object]ledger.History
+	// Landed holds the workloads whose last attempt is still stored as intended, and whose write is known
+	// to have landed.
+	Landed sets.Set[checks.Object]
 	// Workloads holds those to decide about. An open attempt of any other keeps its
 	// slot, and a halt of any other stays in force.
 	Workloads map[checks.Object]WorkloadState
 	// Whole is set if Workloads has every request that the config's namespaces hold.
 	Whole bool
-	// Undecided holds the workloads that this run follows, and has no news of at this look.
-	Undecided map[checks.Object]bool
+	// Undecided holds the workloads that this run follows, and has no news of.
+	Undecided sets.Set[checks.Object]
 	// Outdated holds the requests that are left out of Workloads until they have been observed again.
 	Outdated []Request
 	// Installed holds the limits of the installations that share the ledger, unless InstalledErr says why they are not known.
@@ -35,7 +41,7 @@ type Input struct {
 	// Checks names the checks of this run.
 	Checks []string
 	// Recorded holds the sources that some workload still refers to.
-	Recorded map[checks.Object]checks.LazyRecord
+	Recorded checks.Records
 	// Begun is the number of restarts of this run that have landed, or may have.
 	Begun int
 	// TrustSettling is set while a repair of a caBundle has yet to take effect.
@@ -78,20 +84,21 @@ type SourceKey struct {
 	Source checks.Object
 }
 
-func sourceKeyOf(cause ledger.Cause) SourceKey { return SourceKey{cause.Check, cause.Source} }
+// KeyOf returns the source of a cause.
+func KeyOf(cause ledger.Cause) SourceKey { return SourceKey{cause.Check, cause.Source} }
 
 // WorkloadState is what a run knows of one workload.
 type WorkloadState struct {
 	// Rollout is its pods, unless Err says why they could not be read.
-	checks.Rollout
+	apps.Rollout
 	Err error
 	// Namespace is its own, unless NamespaceErr says why that could not be read.
-	Namespace    checks.NamespaceMeta
+	Namespace    apps.Namespace
 	NamespaceErr error
 	RestartFindings
-	// Write is what became of this run's latest write to it.
-	Write WriteState
-	// WasComplete is set if its rollout was complete at the previous look too.
+	// OwnAttempt is set if this run has begun its last attempt, which Input.Begun then counts.
+	OwnAttempt bool
+	// WasComplete is set if its rollout was complete at the previous observation too.
 	WasComplete bool
 	Clues       Clues
 	// EvictionErr is why the last pod in Plan.Evict could not be evicted.
@@ -141,22 +148,15 @@ type UnhealthyFinding struct {
 	Restart bool
 }
 
-// WriteState answers "did my write land?" for one workload.
-type WriteState int
+// lastsUntil reports whether the run will still be there at a time.
+func (in Input) lastsUntil(at time.Time) bool { return in.Until.IsZero() || at.Before(in.Until) }
 
-const (
-	// NotLanded means that this run has made no write, or knows that it did not land.
-	NotLanded WriteState = iota
-	// Landed means that the API server accepted it, or that it has been seen since.
-	Landed
-	// ReplyLost means that it may have landed, or may yet.
-	ReplyLost
-	// ReplyLostAndNotSeen means the same, and that one look since has not found it.
-	ReplyLostAndNotSeen
-	// LandedDuringLook means that a write, perhaps a dead run's, landed after the checks
-	// had read the workload. Their findings are about the time before it.
-	LandedDuringLook
-)
+// gone reports whether the workload of an attempt no longer exists.
+func (s WorkloadState) gone(attempt ledger.Attempt) bool {
+	return s.absent() || s.Err == nil && s.Workload.UID != attempt.UID
+}
 
-// InDoubt reports whether the write may still turn up.
-func (w WriteState) InDoubt() bool { return w == ReplyLost || w == ReplyLostAndNotSeen }
+// absent reports whether a workload has been deleted, and no other has taken its name.
+func (s WorkloadState) absent() bool {
+	return apierrors.IsNotFound(s.Err) || s.Err == nil && s.Workload.Deleting
+}

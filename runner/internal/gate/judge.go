@@ -6,7 +6,9 @@ import (
 	"time"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/apps"
 	"github.com/driftmend/driftmend/runner/internal/ledger"
+	"github.com/driftmend/driftmend/runner/internal/method"
 )
 
 const (
@@ -18,31 +20,40 @@ const (
 	overstay = 30 * time.Second
 )
 
-// review is one look at an attempt whose write has landed.
+// review judges an attempt whose write has landed.
 type review struct {
-	*planner
+	*draft
 	workload checks.Object
 	attempt  ledger.Attempt
+	method   method.Method
+	// waitedFor is set if another restart is to follow with one of its causes.
+	waitedFor bool
 	// rollout has all the pods, and want is how many must be ready.
-	rollout checks.Rollout
+	rollout apps.Rollout
 	want    int
 	// moved is when it last made progress, and changed when a pod last did anything.
 	// They differ while pods wait out their minReadySeconds.
 	moved, changed time.Time
 }
 
-// judge ends an attempt that has landed, or says what it still waits for.
-func (p *planner) judge(workload checks.Object, rollout checks.Rollout) {
-	attempt := p.history(workload).Last()
-	rollout = PodsOf(attempt, rollout)
-	r := &review{planner: p, workload: workload, attempt: attempt, rollout: rollout, want: min(attempt.Pods, rollout.Workload.Desired)}
-	r.noteProgress()
+func newReview(d *draft, workload checks.Object, waitedFor bool) *review {
+	r := &review{draft: d, workload: workload, attempt: d.last(workload), waitedFor: waitedFor}
+	r.method = method.Of(workload, r.attempt)
+	r.rollout = r.method.Sort(d.Workloads[workload].Rollout)
+	r.want = min(r.attempt.Pods, r.rollout.Workload.Desired)
+	return r
+}
 
-	if crash := crashIn(r.users()); crash != "" {
-		p.fail(workload, ReasonRolloutFailed, crash)
-	} else if remaining := r.awaited().Remaining(r.want, 0, p.Now); remaining != "" {
+// judge ends the attempt, or says what it still waits for.
+func (r *review) judge() {
+	r.noteProgress()
+	crash, remaining := crashIn(r.users()), r.awaited().Remaining(r.want, 0, r.Now)
+	switch {
+	case crash != "":
+		r.fail(r.workload, ReasonRolloutFailed, crash)
+	case remaining != "":
 		r.judgeUnfinished(remaining)
-	} else {
+	default:
 		r.judgeComplete()
 	}
 }
@@ -50,7 +61,7 @@ func (p *planner) judge(workload checks.Object, rollout checks.Rollout) {
 // update changes the attempt, here and in the plan.
 func (r *review) update(change func(*ledger.Attempt)) {
 	r.amend(r.workload, change)
-	r.attempt = r.history(r.workload).Last()
+	r.attempt = r.last(r.workload)
 }
 
 // noteProgress finds when the rollout last moved. A pod that turns ready is progress
@@ -78,24 +89,24 @@ func (r *review) still() time.Duration { return r.Now.Sub(r.moved) }
 // awaited leaves out the old pods that are not waited for: those that were going
 // before the attempt, or overstay their grace period, or are still going at the
 // deadline. A dead node or a long grace period is no fault of the new pods.
-func (r *review) awaited() checks.Rollout {
+func (r *review) awaited() apps.Rollout {
 	rollout := r.rollout
-	rollout.Old = slices.DeleteFunc(slices.Clone(rollout.Old), func(pod *checks.Replica) bool {
+	rollout.Old = slices.DeleteFunc(slices.Clone(rollout.Old), func(pod *apps.Pod) bool {
 		return pod.Terminating && (pod.Deleted.Before(r.attempt.At) || overstays(pod, r.Now) || r.still() > r.Deadline)
 	})
 	return rollout
 }
 
-func overstays(pod *checks.Replica, now time.Time) bool {
+func overstays(pod *apps.Pod, now time.Time) bool {
 	return pod.Terminating && now.Sub(pod.GraceEnds) > overstay
 }
 
 // users returns the new pods that got as far as using the attempt's causes.
-func (r *review) users() []*checks.Replica { return usersOf(r.attempt, r.rollout) }
+func (r *review) users() []*apps.Pod { return usersOf(r.attempt, newPods(r.method, r.rollout)) }
 
 func (r *review) underWay(progress string, next Next, wait Wait, due time.Time) {
 	r.plan.Decisions[r.workload] = Decision{
-		Status: checks.Pending, Reason: ReasonRollingOut, Message: describe(r.workload, r.attempt) + " is under way: " + progress,
+		Status: checks.Pending, Reason: ReasonRollingOut, Message: r.method.String() + " is under way: " + progress,
 		Attempt: new(r.attempt), Wait: wait, Next: next, Due: due,
 	}
 }
@@ -103,7 +114,7 @@ func (r *review) underWay(progress string, next Next, wait Wait, due time.Time) 
 // judgeComplete decides about a rollout whose new pods are all ready.
 func (r *review) judgeComplete() {
 	var soak time.Duration
-	if r.attempt.Canary && r.isWaitedFor(r.workload, r.attempt) {
+	if r.attempt.Canary && r.waitedFor {
 		soak = r.Soak
 	}
 	unhealthy, incurable := r.faults()
@@ -122,7 +133,7 @@ func (r *review) judgeComplete() {
 
 	switch {
 	case incurable && r.Workloads[r.workload].WasComplete && steady >= patience:
-		// It must have been complete at two looks: at the first, a check may have
+		// It must have been complete at two observations: at the first, a check may have
 		// probed just before the last old pod went.
 		r.fail(r.workload, ReasonIneffective, "the new pods have the same fault")
 	case incurable:
@@ -141,7 +152,7 @@ func (r *review) judgeComplete() {
 }
 
 // steadySince returns since when the pods have been ready with no restart, and whether
-// they have been interrupted since the last look. It goes by our own clock, as a
+// they have been interrupted since the last observation. It goes by our own clock, as a
 // node's may be off by more than a soak lasts.
 func (r *review) steadySince() (since time.Time, interrupted bool) {
 	byNodes, noted := readySince(r.rollout, r.want), r.attempt.Steady
@@ -149,7 +160,7 @@ func (r *review) steadySince() (since time.Time, interrupted bool) {
 	case !noted.Seen.IsZero() && !byNodes.After(noted.ReadySince):
 		return noted.Seen, false
 	case r.Hold != nil:
-		// This run stores nothing, so its clock would start anew at each look. Nor does it begin anything.
+		// This run stores nothing, so its clock would start anew at each observation. Nor does it begin anything.
 		return earliest(byNodes.Add(time.Second), r.Now), false
 	}
 	r.update(func(a *ledger.Attempt) { a.Steady = ledger.Steady{Seen: r.Now.UTC(), ReadySince: byNodes.UTC()} })
@@ -158,7 +169,7 @@ func (r *review) steadySince() (since time.Time, interrupted bool) {
 
 // readySince returns since when want pods have been ready, by their nodes' clocks.
 // Pods beyond that number, such as an autoscaler adds, do not move it.
-func readySince(rollout checks.Rollout, want int) time.Time {
+func readySince(rollout apps.Rollout, want int) time.Time {
 	var dates []time.Time
 	for _, pod := range slices.Concat(rollout.Current, rollout.Held) {
 		if pod.Ready {
@@ -175,9 +186,9 @@ func (r *review) faults() (unhealthy, incurable bool) {
 	if r.sourceChangedSince(r.attempt.Causes) {
 		return false, false
 	}
-	fresh := newPods(r.attempt, r.rollout)
+	fresh := newPods(r.method, r.rollout)
 	for _, finding := range r.Workloads[r.workload].Unhealthy {
-		isNew := finding.Pod == "" || slices.ContainsFunc(fresh, func(pod *checks.Replica) bool { return pod.Name == finding.Pod })
+		isNew := finding.Pod == "" || slices.ContainsFunc(fresh, func(pod *apps.Pod) bool { return pod.Name == finding.Pod })
 		if isNew && slices.Contains(r.attempt.Recheck, finding.Check) {
 			unhealthy, incurable = true, incurable || finding.Restart
 		}
@@ -190,26 +201,7 @@ func (r *review) succeed(soaked time.Duration) {
 	r.update(func(a *ledger.Attempt) {
 		a.State, a.Ended, a.Standstill, a.Canary = ledger.Done, r.Now.UTC(), nil, a.Canary && soaked >= r.Soak
 	})
-	r.plan.Decisions[r.workload] = Decision{Status: checks.Fixed, Message: describe(r.workload, r.attempt) + " is complete", Attempt: new(r.attempt), Next: Ended}
-}
-
-func (p *planner) fail(workload checks.Object, reason checks.Reason, message string) {
-	p.amend(workload, func(a *ledger.Attempt) {
-		a.State, a.Failure = ledger.Halting, &ledger.Failure{At: stamp(p.Now), Reason: reason, Message: message}
-		a.Standstill, a.Breaker = nil, ""
-		// A value that was set before the failure was known must not lift its halt. The one that
-		// our hint gives shows that it was known, from a run that stored nothing.
-		if w := p.Workloads[workload].Workload; w.Annotations[checks.ResumeAnnotation] != resumeValue(*a) {
-			a.Resume = resumeToken(w)
-		}
-	})
-	if attempt := p.history(workload).Last(); attempt.WasCrashing {
-		p.mark(workload, ledger.Closed)
-		p.plan.Decisions[workload] = Decision{
-			Status: checks.Failed, Reason: reason, Attempt: &attempt, Next: Ended, Hint: "find out why its pods are down",
-			Message: fmt.Sprintf("%s failed: %s; its pods were down before that too, so nothing is halted", describe(workload, attempt), message),
-		}
-	}
+	r.plan.Decisions[r.workload] = Decision{Status: checks.Fixed, Message: r.method.String() + " is complete", Attempt: new(r.attempt), Next: Ended}
 }
 
 // stamp is as precise as the times in Kubernetes objects, to compare with them.

@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/apps"
 )
 
 // Limits is what an installation asks of every run that shares its ledger.
@@ -32,7 +33,7 @@ func (p Policy) within(installed []Limits) Policy {
 
 // governing returns the installations whose windows hold in a namespace. Two that divide a cluster
 // between them may have windows that never meet, so those that search it go before the others.
-func governing(installed []Limits, namespace checks.NamespaceMeta) []Limits {
+func governing(installed []Limits, namespace apps.Namespace) []Limits {
 	searching := slices.DeleteFunc(slices.Clone(installed), func(limits Limits) bool {
 		selector, err := labels.Parse(limits.Scope.Selector)
 		return !limits.Scope.Searches(namespace.Name) || err == nil && !selector.Matches(labels.Set(namespace.Labels))

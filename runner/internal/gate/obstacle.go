@@ -9,6 +9,9 @@ import (
 	"time"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/apps"
+	"github.com/driftmend/driftmend/checks/kubectl"
+	"github.com/driftmend/driftmend/checks/prose"
 )
 
 // obstacle is why a rollout stands still although no new pod has failed on its source.
@@ -22,13 +25,13 @@ type obstacle struct {
 
 // findObstacle returns the likeliest reason why a rollout stands still. evicting is a pod that we are
 // about to evict, and moved is the time of the last progress.
-func findObstacle(rollout checks.Rollout, state WorkloadState, evicting *checks.Replica, moved, now time.Time) obstacle {
+func findObstacle(rollout apps.Rollout, state WorkloadState, evicting *apps.Pod, moved, now time.Time) obstacle {
 	var all []obstacle
 	if evicting != nil {
 		all = append(all, evictionObstacle(evicting, rollout.Workload, state.EvictionErr))
 	}
 	if failure := createFailure(rollout.Workload, state.Clues, moved); failure != "" {
-		all = append(all, obstacle{what: "no new pod can be created: " + quote(failure), cure: createCure(failure), reported: true})
+		all = append(all, obstacle{what: "no new pod can be created: " + prose.Quote(failure), cure: createCure(failure), reported: true})
 	}
 	for _, pod := range where(rollout.Current, isUnready) {
 		all = append(all, cmp.Or(predecessorObstacle(pod, rollout), newPodObstacle(pod, state.Clues)))
@@ -41,14 +44,14 @@ func findObstacle(rollout checks.Rollout, state WorkloadState, evicting *checks.
 	if rollout.Unsorted {
 		all = []obstacle{{what: "its controller has not acted on the change", cure: "see whether kube-controller-manager is running"}}
 	}
-	if rollout.Workload.RestartBy == checks.ByRestartAt && slices.ContainsFunc(rollout.Old, isLive) {
+	if rollout.Workload.RestartBy == apps.ByRestartAt && slices.ContainsFunc(rollout.Old, isLive) {
 		// Argo's controller checks a restart only every 30 seconds, so a pause may mean nothing.
 		all = append(all, obstacle{
 			what: "Argo's controller evicts no further pod", mayPass: len(all) == 0,
 			cure: "see whether it is running, whether a PodDisruptionBudget refuses, and whether an old pod is unready",
 		})
 	}
-	all = append(all, obstacle{what: "no new pod has been made", cure: describeCommand(rollout.Workload.Object) + " shows its Events"})
+	all = append(all, obstacle{what: "no new pod has been made", cure: kubectl.Command("describe", rollout.Workload.Object) + " shows its Events"})
 
 	best := all[0]
 	if i := slices.IndexFunc(all, func(o obstacle) bool { return o.reported }); i >= 0 {
@@ -58,23 +61,23 @@ func findObstacle(rollout checks.Rollout, state WorkloadState, evicting *checks.
 	return best
 }
 
-func evictionObstacle(pod *checks.Replica, workload *checks.Workload, err error) obstacle {
-	if workload.RestartBy == checks.ByEviction && err != nil {
+func evictionObstacle(pod *apps.Pod, workload *apps.Workload, err error) obstacle {
+	if workload.RestartBy == apps.ByEviction && err != nil {
 		cure := "have its PodDisruptionBudget allow one pod to go, by more replicas or a lower minimum; driftmend then goes on"
 		if request := new(checks.RequestError); errors.As(err, &request) && request.Denied() {
 			cure = request.Cure()
 		}
-		return obstacle{what: fmt.Sprintf("pod %s could not be evicted: %s", pod.Name, quote(err.Error())), cure: cure, reported: true}
+		return obstacle{what: fmt.Sprintf("pod %s could not be evicted: %s", pod.Name, prose.Quote(err.Error())), cure: cure, reported: true}
 	}
 	what := fmt.Sprintf("pod %s of the roll that failed is not ready, so its controller replaces nothing", pod.Name)
 	if err == nil {
 		return obstacle{what: what, cure: "driftmend fix evicts it; or " + deleteCommand(pod), mayPass: true}
 	}
-	return obstacle{what: what + ", and it could not be evicted: " + quote(err.Error()), cure: deleteCommand(pod), reported: true}
+	return obstacle{what: what + ", and it could not be evicted: " + prose.Quote(err.Error()), cure: deleteCommand(pod), reported: true}
 }
 
 // createFailure is in a Deployment's status, and for the other kinds only in an Event.
-func createFailure(workload *checks.Workload, clues Clues, moved time.Time) string {
+func createFailure(workload *apps.Workload, clues Clues, moved time.Time) string {
 	if warning := clues.Warnings[workload.UID]; warning.Reason == "FailedCreate" && !warning.At.Before(stamp(moved)) {
 		return warning.Message
 	}
@@ -89,27 +92,27 @@ func createCure(failure string) string {
 }
 
 // predecessorObstacle is zero unless a new pod finds no node because of a pod that goes only once the new one is ready.
-func predecessorObstacle(pod *checks.Replica, rollout checks.Rollout) obstacle {
-	old := where(rollout.Old, func(old *checks.Replica) bool { return isLive(old) && old.Node != "" })
-	if pod.Stuck == nil || len(old) == 0 || !rollout.Workload.Surges || rollout.Workload.RestartBy != checks.ByLabel ||
+func predecessorObstacle(pod *apps.Pod, rollout apps.Rollout) obstacle {
+	old := where(rollout.Old, func(old *apps.Pod) bool { return isLive(old) && old.Node != "" })
+	if pod.Stuck == nil || len(old) == 0 || !rollout.Workload.Surges || rollout.Workload.RestartBy != apps.ByLabel ||
 		!strings.Contains(pod.Stuck.Message, "anti-affinity") && !strings.Contains(pod.Stuck.Message, "free ports") {
 		return obstacle{}
 	}
 	return obstacle{
 		what: fmt.Sprintf("the new pod %s cannot be scheduled, most likely because its predecessor %s holds node %s until then: %s",
-			pod.Name, old[0].Name, old[0].Node, quote(pod.Stuck.Message)),
+			pod.Name, old[0].Name, old[0].Node, prose.Quote(pod.Stuck.Message)),
 		cure: "set maxUnavailable: 1 in its rolling update, so that an old pod goes first; or add a node", reported: true,
 	}
 }
 
-func newPodObstacle(pod *checks.Replica, clues Clues) obstacle {
+func newPodObstacle(pod *apps.Pod, clues Clues) obstacle {
 	if down := clues.nodeDown(pod); down != "" {
 		return nodeObstacle(pod, down)
 	}
 	warning := clues.Warnings[pod.UID]
-	stuck := cmp.Or(pod.Stuck, &checks.Stuck{Reason: warning.Reason, Message: warning.Message})
+	stuck := cmp.Or(pod.Stuck, &apps.Stuck{Reason: warning.Reason, Message: warning.Message})
 	cannot := func(what, cure string) obstacle {
-		reason := strings.TrimSuffix(stuck.Reason+": "+quote(stuck.Message), ": ")
+		reason := strings.TrimSuffix(stuck.Reason+": "+prose.Quote(stuck.Message), ": ")
 		return obstacle{what: fmt.Sprintf("the new pod %s cannot %s: %s", pod.Name, what, reason), cure: cure + "; the rollout then goes on by itself", reported: true}
 	}
 	switch {
@@ -120,10 +123,10 @@ func newPodObstacle(pod *checks.Replica, clues Clues) obstacle {
 	case strings.Contains(stuck.Reason, "Image") || stuck.Reason == "RegistryUnavailable":
 		return cannot("pull its image", "make the image available, or mend the pull secret")
 	case pod.Stuck != nil:
-		return cannot("start", "mend what "+describeCommand(pod.Object)+" names")
-	case crashIn([]*checks.Replica{pod}) != "":
+		return cannot("start", "mend what "+kubectl.Command("describe", pod.Object)+" names")
+	case crashIn([]*apps.Pod{pod}) != "":
 		return obstacle{
-			what: crashIn([]*checks.Replica{pod}) + ", before any container has read the change", reported: true,
+			what: crashIn([]*apps.Pod{pod}) + ", before any container has read the change", reported: true,
 			cure: fmt.Sprintf("mend what kubectl -n %s logs %s --all-containers shows", pod.Namespace, pod.Name),
 		}
 	case refusalIn(pod) != "":
@@ -134,14 +137,14 @@ func newPodObstacle(pod *checks.Replica, clues Clues) obstacle {
 	case stuck.Reason != "":
 		return cannot("start on node "+pod.Node, "mend that node's network or runtime")
 	}
-	return obstacle{what: fmt.Sprintf("the new pod %s has not started %s", pod.Name, whereabouts(pod)), cure: describeCommand(pod.Object) + " shows what it waits for", mayPass: true}
+	return obstacle{what: fmt.Sprintf("the new pod %s has not started %s", pod.Name, whereabouts(pod)), cure: kubectl.Command("describe", pod.Object) + " shows what it waits for", mayPass: true}
 }
 
 // otherPodObstacle is about a pod that is not ready, and is terminating or runs an earlier template.
-func otherPodObstacle(pod *checks.Replica, workload *checks.Workload, clues Clues, now time.Time) (o obstacle, blocks bool) {
+func otherPodObstacle(pod *apps.Pod, workload *apps.Workload, clues Clues, now time.Time) (o obstacle, blocks bool) {
 	// A Deployment that surges takes no notice of such a pod.
-	if workload.Kind == checks.Deployment && workload.RestartBy == checks.ByLabel && (workload.Surges || !pod.Terminating) {
-		return obstacle{what: "the old pod " + pod.Name + " has not gone yet", cure: describeCommand(pod.Object) + " shows why", mayPass: true}, pod.Terminating && !overstays(pod, now)
+	if workload.Kind == checks.Deployment && workload.RestartBy == apps.ByLabel && (workload.Surges || !pod.Terminating) {
+		return obstacle{what: "the old pod " + pod.Name + " has not gone yet", cure: kubectl.Command("describe", pod.Object) + " shows why", mayPass: true}, pod.Terminating && !overstays(pod, now)
 	}
 	switch down := clues.nodeDown(pod); {
 	case down != "":
@@ -149,41 +152,37 @@ func otherPodObstacle(pod *checks.Replica, workload *checks.Workload, clues Clue
 	case pod.Terminating:
 		return obstacle{
 			what:    fmt.Sprintf("the old pod %s is still terminating %s", pod.Name, whereabouts(pod)),
-			cure:    fmt.Sprintf("see whether node %s is up, and whether a finalizer holds the pod, with %s", pod.Node, describeCommand(pod.Object)),
+			cure:    fmt.Sprintf("see whether node %s is up, and whether a finalizer holds the pod, with %s", pod.Node, kubectl.Command("describe", pod.Object)),
 			mayPass: !overstays(pod, now),
 		}, true
 	}
 	return obstacle{
 		what: fmt.Sprintf("pod %s is not ready, and a %s replaces nothing until it is", pod.Name, workload.Kind), cure: deleteCommand(pod), reported: workload.Ordered,
-	}, workload.Kind == checks.StatefulSet || workload.RestartBy == checks.ByRestartAt
+	}, workload.Kind == checks.StatefulSet || workload.RestartBy == apps.ByRestartAt
 }
 
-func nodeObstacle(pod *checks.Replica, down string) obstacle {
+func nodeObstacle(pod *apps.Pod, down string) obstacle {
 	return obstacle{
-		what: fmt.Sprintf("node %s, which has its pod %s, is down: %s", pod.Node, pod.Name, quote(down)), reported: true,
+		what: fmt.Sprintf("node %s, which has its pod %s, is down: %s", pod.Node, pod.Name, prose.Quote(down)), reported: true,
 		cure: fmt.Sprintf("bring the node back or, if it is gone for good, run kubectl delete node %s; the rollout then goes on by itself", pod.Node),
 	}
 }
 
 // nodeDown returns why a pod's node is down, or "". Where the node could not be read, the pod itself may show it.
-func (c Clues) nodeDown(pod *checks.Replica) string {
+func (c Clues) nodeDown(pod *apps.Pod) string {
 	if down, read := c.Nodes[pod.Node]; read || !pod.NodeLost || pod.Node == "" {
 		return down
 	}
 	return "the control plane has marked the pod unready, as its kubelet does not report"
 }
 
-func whereabouts(pod *checks.Replica) string {
+func whereabouts(pod *apps.Pod) string {
 	if pod.Node == "" {
 		return "and has no node"
 	}
 	return "on node " + pod.Node
 }
 
-func describeCommand(object checks.Object) string {
-	return fmt.Sprintf("kubectl -n %s describe %s %s", object.Namespace, object.Kind.Lower(), object.Name)
-}
-
-func deleteCommand(pod *checks.Replica) string {
-	return fmt.Sprintf("run kubectl -n %s delete pod %s; its successor gets the current values", pod.Namespace, pod.Name)
+func deleteCommand(pod *apps.Pod) string {
+	return "run " + kubectl.Command("delete", pod.Object) + "; its successor gets the current values"
 }

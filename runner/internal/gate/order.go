@@ -12,13 +12,13 @@ import (
 
 // afterPredecessors has a client wait until its server has taken the source that they
 // share. Going first, it could not log in, and would halt a value that is good.
-func (p *planner) afterPredecessors(request Request) Decision {
+func (a *admission) afterPredecessors(request Request) Decision {
 	for _, predecessor := range request.After {
-		last := p.history(predecessor).Last()
+		last := a.last(predecessor)
 		for _, cause := range request.Causes {
-			key := sourceKeyOf(cause)
+			key := KeyOf(cause)
 			rolling := last.State.Open() && slices.ContainsFunc(last.Causes, func(c ledger.Cause) bool { return c.Source == cause.Source })
-			if rolling || slices.Contains(p.Behind[predecessor], key) || slices.Contains(p.Behind[predecessor], SourceKey{Check: key.Check}) {
+			if rolling || slices.Contains(a.Behind[predecessor], key) || slices.Contains(a.Behind[predecessor], SourceKey{Check: key.Check}) {
 				decision := pending(ReasonAwaitingPredecessor, fmt.Sprintf("it waits until %s has taken %s, as its annotation driftmend.io/after asks", predecessor, cause.Source))
 				decision.Hint = "if that lasts, see the finding about " + predecessor.String()
 				return decision
@@ -29,16 +29,16 @@ func (p *planner) afterPredecessors(request Request) Decision {
 }
 
 // awaitsPredecessor reports whether a workload that failed cannot be the first to take its corrected source.
-func (p *planner) awaitsPredecessor(workload checks.Object) bool {
-	request := p.Workloads[workload].Request
-	return request != nil && p.afterPredecessors(*request).Status != ""
+func (a *admission) awaitsPredecessor(workload checks.Object) bool {
+	request := a.Workloads[workload].Request
+	return request != nil && a.afterPredecessors(*request).Status != ""
 }
 
 // precedesRetry reports whether a failed workload whose source was corrected waits for this one, directly or through others.
-func (p *planner) precedesRetry(workload checks.Object) bool {
+func (a *admission) precedesRetry(workload checks.Object) bool {
 	visited := sets.New[checks.Object]()
-	for next := p.retrying.UnsortedList(); len(next) > 0; next = next[1:] {
-		if request := p.Workloads[next[0]].Request; request != nil && next[0].Namespace == workload.Namespace && !visited.Has(next[0]) {
+	for next := a.retrying.UnsortedList(); len(next) > 0; next = next[1:] {
+		if request := a.Workloads[next[0]].Request; request != nil && next[0].Namespace == workload.Namespace && !visited.Has(next[0]) {
 			if slices.Contains(request.After, workload) {
 				return true
 			}

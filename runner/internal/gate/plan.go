@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/apps"
 	"github.com/driftmend/driftmend/runner/internal/ledger"
 )
 
@@ -13,12 +14,12 @@ type Plan struct {
 	Histories map[checks.Object]ledger.History
 	Begin     []Start
 	// Evict holds, by workload, the next pod of a restart by eviction, or one that a failed roll has left in the way of its correction.
-	Evict map[checks.Object]*checks.Replica
+	Evict map[checks.Object]*apps.Pod
 	// Watch holds the canaries on probation whose change others are taking now.
 	Watch     []checks.Object
 	Decisions map[checks.Object]Decision
-	// Writes holds the write states that this look has changed.
-	Writes map[checks.Object]WriteState
+	// Begun is Input.Begun once the plan is carried out.
+	Begun int
 }
 
 // Start is a restart that may begin.
@@ -64,17 +65,26 @@ const (
 type Next int
 
 const (
-	// Queued needs no look at the workload: only time, or the progress of others.
+	// Queued needs no observation of the workload: only time, or the progress of others.
 	Queued Next = iota
-	// Poll needs a look at every poll, as its pods are changing.
+	// Poll needs one observation after another, as its pods are changing.
 	Poll
 	// PollComplete is Poll for a rollout whose pods are all there.
 	PollComplete
-	// LookNow needs one look at once, as its turn has come and its findings are old.
-	LookNow
+	// ObserveNow needs one observation at once, as its turn has come and its findings are old.
+	ObserveNow
 	// Ended needs nothing: the attempt is over, and no later plan will decide about it.
 	Ended
 )
 
 // Polls reports whether a rollout is under way.
 func (n Next) Polls() bool { return n == Poll || n == PollComplete }
+
+func pending(reason checks.Reason, message string) Decision {
+	return Decision{Status: checks.Pending, Reason: reason, Message: message}
+}
+
+// briefly is pending for a wait of a few seconds, which any run sits out.
+func briefly(reason checks.Reason, message string) Decision {
+	return Decision{Status: checks.Pending, Reason: reason, Message: message, Wait: Briefly}
+}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/runner/internal/ledger"
+	"github.com/driftmend/driftmend/runner/internal/method"
 )
 
 // Policy limits restarts.
@@ -78,5 +79,6 @@ func (p Policy) Reach(source checks.Object) checks.Object {
 
 // OnProbation reports whether a crash loop would still be held against an attempt that is done.
 func (p Policy) OnProbation(attempt ledger.Attempt, now time.Time) bool {
-	return attempt.State == ledger.Done && attempt.Eviction == nil && p.Probation > 0 && now.Sub(attempt.Ended) < p.Probation
+	return attempt.State == ledger.Done && p.Probation > 0 && now.Sub(attempt.Ended) < p.Probation &&
+		method.Of(checks.Object{}, attempt).Extent() != method.OnePod
 }

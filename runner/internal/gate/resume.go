@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/apps"
 	"github.com/driftmend/driftmend/runner/internal/ledger"
 )
 
@@ -35,19 +36,19 @@ func Resumed(history ledger.History, selected func(ledger.Attempt) bool) (resume
 
 // resumeIfAsked does for a team what driftmend resume --workload does for an operator,
 // when the workload that failed has got a new value of its annotation.
-func (p *planner) resumeIfAsked(workload checks.Object) {
-	last, state := p.history(workload).Last(), p.Workloads[workload]
+func (s *halts) resumeIfAsked(workload checks.Object) {
+	last, state := s.last(workload), s.Workloads[workload]
 	if last.State != ledger.Halting && last.State != ledger.Reverted || state.Err != nil || state.Workload == nil {
 		return
 	}
 	if token := resumeToken(state.Workload); token != "" && token != last.Resume {
-		p.plan.Histories[workload], _ = Resumed(p.history(workload), func(ledger.Attempt) bool { return true })
+		s.plan.Histories[workload], _ = Resumed(s.history(workload), func(ledger.Attempt) bool { return true })
 	}
 }
 
 // resumeToken stands for the value of a workload's annotation, which may be of any length. It is empty if there is none.
-func resumeToken(workload *checks.Workload) string {
-	value := workload.Annotations[checks.ResumeAnnotation]
+func resumeToken(workload *apps.Workload) string {
+	value := workload.Annotations[apps.ResumeAnnotation]
 	if value == "" {
 		return ""
 	}
@@ -60,7 +61,7 @@ func resumeValue(attempt ledger.Attempt) string { return attempt.At.Format(time.
 
 // resumeCommand is how a team lifts what an attempt has stopped.
 func resumeCommand(workload checks.Object, attempt ledger.Attempt) string {
-	return annotateCommand(workload, "--overwrite "+checks.ResumeAnnotation+"="+resumeValue(attempt))
+	return annotateCommand(workload, "--overwrite "+apps.ResumeAnnotation+"="+resumeValue(attempt))
 }
 
 // operatorResume is how someone who may write the ledger lifts a workload's halt.

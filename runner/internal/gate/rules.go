@@ -7,38 +7,34 @@ import (
 	"time"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/apps"
+	"github.com/driftmend/driftmend/checks/kubectl"
 	"github.com/driftmend/driftmend/runner/internal/ledger"
+	"github.com/driftmend/driftmend/runner/internal/method"
 )
 
 // flappingAt is the number of versions of a source, seen in one run, at which
 // it is no longer worth waiting for it to settle.
 const flappingAt = 4
 
-// A rule returns the zero Decision unless it objects to a request.
-type rule func(Request) Decision
-
-func (p *planner) observed(request Request) Decision {
-	state := p.Workloads[request.Workload.Object]
-	if err := cmp.Or(state.Err, state.NamespaceErr, p.InstalledErr); err != nil {
+func (a *admission) observed(request Request) Decision {
+	state := a.Workloads[request.Workload]
+	if err := cmp.Or(state.Err, state.NamespaceErr, a.InstalledErr); err != nil {
 		return Decision{Status: checks.Unknown, Err: err, Next: Poll}
 	}
 	return Decision{}
 }
 
 // askedFor leaves all others alone in a run that is about one workload or source.
-func (p *planner) askedFor(request Request) Decision {
-	if p.Only.Includes(request.Workload.Object, request.Causes) {
+func (a *admission) askedFor(request Request) Decision {
+	if a.Only.Includes(request.Workload, request.Causes) {
 		return Decision{}
 	}
-	return pending(ReasonRunLimit, "this run restarts only "+p.Only.String())
+	return pending(ReasonRunLimit, "this run restarts only "+a.Only.String())
 }
 
-func pending(reason checks.Reason, message string) Decision {
-	return Decision{Status: checks.Pending, Reason: reason, Message: message}
-}
-
-func (p *planner) rollable(request Request) Decision {
-	workload, state := request.Workload, p.Workloads[request.Workload.Object]
+func (a *admission) rollable(request Request) Decision {
+	workload, state := request.AsRead, a.Workloads[request.Workload]
 	switch {
 	case state.Unstartable != "":
 		decision := pending(state.Unstartable, "new pods of "+workload.String()+" could not start, or would be worse than those that it has")
@@ -51,21 +47,21 @@ func (p *planner) rollable(request Request) Decision {
 			Status: checks.Drifted, Reason: checks.ReasonOnDelete, Hint: "delete its pods when it suits you, or " + hintEvict,
 			Message: "the update strategy of " + workload.String() + " is OnDelete, so it cannot be rolled",
 		}
-	case len(request.Labels) == 0 && !workload.Paused && !workload.OnDelete && (state.Unsorted || len(state.Old) > 0) && p.Now.Sub(latest(state.Began, state.LastProgress(p.Now))) <= p.Deadline:
+	case len(request.Labels) == 0 && !workload.Paused && !workload.OnDelete && (state.Unsorted || len(state.Old) > 0) && a.Now.Sub(latest(state.Began, state.LastProgress(a.Now))) <= a.Deadline:
 		return pending(checks.ReasonRolloutInProgress, "a rollout is already replacing the pods of "+workload.String())
 	}
 	return Decision{}
 }
 
 // afterOwnTrial keeps the stable pods of an Argo Rollout from the change that its update is trying, or has failed with.
-func (p *planner) afterOwnTrial(request Request) Decision {
-	workload := request.Workload.Object
-	switch p.Workloads[workload].TrialOf(cmp.Or(request.StaleSince, oldestChange(request))) {
-	case checks.TrialUnderWay:
+func (a *admission) afterOwnTrial(request Request) Decision {
+	workload := request.Workload
+	switch a.Workloads[workload].TrialOf(cmp.Or(request.StaleSince, oldestChange(request))) {
+	case apps.TrialUnderWay:
 		decision := pending(checks.ReasonRolloutInProgress, "an update of "+workload.String()+" is trying the change, and its stable pods stay until that ends")
 		decision.Hint = "promote the update when it has passed, which replaces them"
 		return decision
-	case checks.TrialAborted:
+	case apps.TrialAborted:
 		return Decision{
 			Status: checks.Failed, Reason: ReasonUpdateAborted, Hint: "correct the source or put it back; if the cause lay elsewhere, retry the update or roll it back",
 			Message: fmt.Sprintf("the update of %s that had the change was aborted, so %s is suspect; its stable pods stay, but %s", workload, sources(request.Causes), newPodsGetIt),
@@ -75,71 +71,38 @@ func (p *planner) afterOwnTrial(request Request) Decision {
 	}
 }
 
-func pausedRollout(workload *checks.Workload) Decision {
+func pausedRollout(workload *apps.Workload) Decision {
 	return pending(checks.ReasonPaused, workload.String()+" is paused, and driftmend never unpauses")
 }
 
-// unreverted stops a loop with whoever takes our labels off.
-func (p *planner) unreverted(request Request) Decision {
-	workload := request.Workload
-	last := p.history(workload.Object).Last()
-	undone := last.State == ledger.Reverted || last.State == ledger.Done && len(request.Labels) > 0 && last.ByAge == nil
-	same := checks.HasLabels(last.Labels, request.Labels)
-	if len(request.Labels) == 0 {
-		same = slices.ContainsFunc(request.Causes, func(cause ledger.Cause) bool { return hasVersion(last.Causes, cause) })
-	}
-	if !undone || !same || last.UID != workload.UID || request.Evict != nil || workload.RestartBy == checks.ByEviction {
-		return Decision{}
-	}
-	if last.State == ledger.Done {
-		p.mark(workload.Object, ledger.Reverted)
-	}
-	if last.ByAge != nil {
-		return Decision{
-			Status: checks.Failed, Reason: ReasonReverted, Hint: hintEvict + "; or have its deployer ignore spec.restartAt, and then " + resumeCommand(workload.Object, last),
-			Message: fmt.Sprintf("driftmend restarted %s at %s, and its spec.restartAt was taken back", workload.Object, last.At.Format(time.RFC3339)),
-		}
-	}
-	by, cure := "; the template was last written by "+cmp.Or(workload.TemplateOwner.Manager, "someone"), workload.TemplateOwner.Cure
-	if workload.Operator != "" {
-		// Removing a label leaves no trace in managedFields, so the last writer there is most often an earlier one.
-		by, cure = ", most likely by the operator of "+workload.Operator+", which owns it", "have that operator keep pod-template labels that start with "+checks.LabelPrefix
-	}
-	return Decision{
-		Status: checks.Failed, Reason: ReasonReverted,
-		Message: fmt.Sprintf("driftmend rolled %s at %s, and its label was reverted%s", workload.Object, last.At.Format(time.RFC3339), by),
-		Hint:    cure + "; then " + resumeCommand(workload.Object, last) + "; or " + hintEvict,
-	}
-}
-
-const hintEvict = "annotate it " + checks.RestartByAnnotation + "=" + string(checks.ByEviction)
-
 func flappingCure(source checks.Object) string {
-	return fmt.Sprintf("stop all but one of its writers, which kubectl -n %s get %s %s --show-managed-fields -o 'jsonpath={..manager}' lists", source.Namespace, source.Kind.Lower(), source.Name)
+	writers := kubectl.Command("get", source, "--show-managed-fields", "-o", "'jsonpath={..manager}'")
+	return "stop all but one of its writers, which " + writers + " lists"
 }
 
-func (p *planner) inWindow(request Request) Decision {
-	if p.AnyTime {
+func (a *admission) inWindow(request Request) Decision {
+	if a.AnyTime {
 		return Decision{}
 	}
-	return p.teams.outsideWindows(p.Workloads[request.Workload.Object])
+	return a.teams.outsideWindows(a.Workloads[request.Workload])
 }
 
 // settled counts from when driftmend saw the change. The API server's clock dates
 // the change itself, and may be off by more than the wait lasts.
-func (p *planner) settled(request Request) Decision {
-	last := slices.MaxFunc(request.Causes, func(a, b ledger.Cause) int { return a.Seen.Compare(b.Seen) })
-	quiet := last.Seen.Add(p.Settle)
+func (a *admission) settled(request Request) Decision {
+	last := slices.MaxFunc(request.Causes, func(x, y ledger.Cause) int { return x.Seen.Compare(y.Seen) })
+	quiet := last.Seen.Add(a.Settle)
 	switch {
-	case p.AnyTime || p.Settle == 0 || !p.Now.Before(quiet):
+	case a.AnyTime || a.Settle == 0 || !a.Now.Before(quiet):
 		return Decision{}
-	case len(p.Versions[sourceKeyOf(last)]) >= flappingAt:
-		decision := pending(ReasonFlapping, fmt.Sprintf("%s is flapping: it does not stay the same for %s", last.Source, p.Settle))
+	case len(a.Versions[KeyOf(last)]) >= flappingAt:
+		decision := pending(ReasonFlapping, fmt.Sprintf("%s is flapping: it does not stay the same for %s", last.Source, a.Settle))
 		decision.Hint, decision.Due = flappingCure(last.Source), quiet
 		return decision
 	}
-	decision := pending(ReasonSettling, fmt.Sprintf("it is restarted once %s has been quiet for %s", last.Source, p.Settle))
-	if decision.Due = quiet; quiet.Before(p.Until) {
+	decision := pending(ReasonSettling, fmt.Sprintf("it is restarted once %s has been quiet for %s", last.Source, a.Settle))
+	decision.Due = quiet
+	if a.lastsUntil(quiet) {
 		decision.Wait = Briefly
 	}
 	return decision
@@ -147,23 +110,42 @@ func (p *planner) settled(request Request) Decision {
 
 // afterTrustRepairs keeps new pods from meeting a webhook that the API server still
 // takes to be broken, which would refuse them or fail to inject them.
-func (p *planner) afterTrustRepairs(Request) Decision {
-	if !p.TrustSettling {
+func (a *admission) afterTrustRepairs(Request) Decision {
+	if !a.TrustSettling {
 		return Decision{}
 	}
-	decision := pending(ReasonVerifying, "it waits for a repaired caBundle to take effect")
-	decision.Wait = Briefly
-	return decision
+	return briefly(ReasonVerifying, "it waits for a repaired caBundle to take effect")
 }
 
 // observedAgain comes last. A workload in the queue is not polled, so when its
 // turn comes it is looked at once more, and its place is kept meanwhile.
-func (p *planner) observedAgain(request Request) Decision {
+func (a *admission) observedAgain(request Request) Decision {
 	if !request.Stale {
 		return Decision{}
 	}
-	p.reserve(request.Workload.Object)
+	a.slots.reserve(request.Workload)
 	decision := pending(ReasonVerifying, "its turn has come, and it is looked at once more before it is restarted")
-	decision.Wait, decision.Next = Briefly, LookNow
+	decision.Wait, decision.Next = Briefly, ObserveNow
 	return decision
+}
+
+// afterThisSecond waits until new pods can be told from old ones by the time of their creation.
+func (a *admission) afterThisSecond(request Request) Decision {
+	if !method.TooSoon(request.Restart, request.AsRead, a.Workloads[request.Workload].Live(), a.Now) {
+		return Decision{}
+	}
+	decision := briefly(ReasonSettling, "it is restarted in a second")
+	decision.Due = stamp(a.Now).Add(time.Second)
+	return decision
+}
+func (a *admission) allowedByTeam(request Request) Decision {
+	return a.teams.objection(a.Workloads[request.Workload])
+}
+
+// afterReload has a sidecar try its new config in place first, since only that shows whether it would refuse it.
+func (a *admission) afterReload(request Request) Decision {
+	if !a.Workloads[request.Workload].Reloading {
+		return Decision{}
+	}
+	return briefly(ReasonVerifying, "it waits until its sidecar has been given its new config, which a new pod would start with")
 }

@@ -7,7 +7,9 @@ import (
 	"time"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/apps"
 	"github.com/driftmend/driftmend/runner/internal/ledger"
+	"github.com/driftmend/driftmend/runner/internal/method"
 )
 
 const (
@@ -25,16 +27,17 @@ func (r *review) judgeUnfinished(remaining string) {
 	if pods := leftBehind(r.history(r.workload), r.rollout); len(pods) > 0 && (r.rollout.Workload.Ordered || r.still() >= blockedAfter) {
 		r.plan.Evict[r.workload] = pods[0]
 	}
-	if next := r.nextToEvict(); next != nil {
+	if next := nextToEvict(r.awaited(), r.Now); next != nil && r.method.Extent() == method.PodByPod {
 		// If it has stood still, that is only because no run was there to go on.
-		if r.plan.Evict[r.workload] = next; state.EvictionErr == nil {
+		r.plan.Evict[r.workload] = next
+		if state.EvictionErr == nil {
 			r.moved, r.changed = r.Now, r.Now
 			r.noteStandstill(obstacle{})
 			r.underWay(remaining, Poll, ForRollout, time.Time{})
 			return
 		}
 	}
-	unready := where(r.users(), func(pod *checks.Replica) bool {
+	unready := where(r.users(), func(pod *apps.Pod) bool {
 		return !pod.Ready && pod.Stuck == nil && state.Clues.nodeDown(pod) == ""
 	})
 	if len(unready) > 0 {
@@ -62,7 +65,7 @@ func (r *review) judgeUnfinished(remaining string) {
 }
 
 // judgeUnready decides about a rollout that waits for new pods which have started with its causes.
-func (r *review) judgeUnready(unready []*checks.Replica, remaining string) {
+func (r *review) judgeUnready(unready []*apps.Pod, remaining string) {
 	if r.attempt.Blocked() {
 		// What blocked it has gone only now, so these pods get the whole deadline.
 		r.moved, r.changed = r.Now, r.Now
@@ -74,7 +77,7 @@ func (r *review) judgeUnready(unready []*checks.Replica, remaining string) {
 		return
 	}
 	// A pod that turned unready only after the deadline, while no run was looking, had taken the change well.
-	inTime := where(unready, func(pod *checks.Replica) bool {
+	inTime := where(unready, func(pod *apps.Pod) bool {
 		return !pod.Since.After(r.moved.Add(r.Deadline)) || pod.Since.After(r.Now)
 	})
 	if len(inTime) == 0 && r.attempt.Steady.Seen.IsZero() {
@@ -90,7 +93,7 @@ func (r *review) judgeUnready(unready []*checks.Replica, remaining string) {
 
 // overdue reports whether our deadline has passed since the last progress, or the workload's own has.
 func (r *review) overdue() bool {
-	return r.still() > r.Deadline || r.attempt.Eviction == nil && !r.rollout.Workload.StalledAt.Before(r.moved)
+	return r.still() > r.Deadline || !r.rollout.Workload.StalledAt.Before(r.moved)
 }
 
 // nextThreshold returns when the rollout, if it does not move, will have stood still for patience or will yield its slot.
@@ -122,14 +125,14 @@ func (r *review) blocked(o obstacle) {
 	deadline := r.moved.Add(r.Deadline)
 	decision := Decision{
 		Status: checks.Pending, Reason: ReasonRolloutBlocked, Attempt: new(r.attempt), Due: deadline,
-		Message: describe(r.workload, r.attempt) + " is blocked: " + o.what, Hint: o.cure, Evidence: r.Workloads[r.workload].Clues.Unread,
+		Message: r.method.String() + " is blocked: " + o.what, Hint: o.cure, Evidence: r.Workloads[r.workload].Clues.Unread,
 	}
 	switch {
 	case r.overdue():
 		decision.Status, decision.Due = checks.Drifted, time.Time{}
 	case !r.attempt.Blocked():
 		decision.Wait, decision.Next, decision.Due = ForRollout, Poll, r.moved.Add(min(blockedAfter, r.Deadline))
-	case r.still() < yieldAfter || deadline.Before(r.Until):
+	case r.still() < yieldAfter || r.lastsUntil(deadline):
 		decision.Wait, decision.Next = ForRollout, Poll
 	}
 	// Our eviction is about to free it.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/runner/internal/ledger"
+	"github.com/driftmend/driftmend/runner/internal/method"
 )
 
 // Stop says which restarts are held back, why, and what would let them go on.
@@ -23,36 +24,31 @@ type Stop struct {
 	Hint      string          `json:"hint"`
 }
 
-// Stops returns the stops that the last repairing run left in the ledger, the widest first. It needs
-// no policy.
-func Stops(histories map[checks.Object]ledger.History) []Stop {
-	var (
-		tripped  []trouble
-		bySource []Stop
-		all      []Stop
-	)
+// Stops returns the stops that the last repairing run left in the ledger, the widest first. It needs no policy.
+func Stops(histories map[checks.Object]ledger.History) (all []Stop) {
+	var bySource []Stop
 	s := newStops()
 	for _, workload := range slices.SortedFunc(maps.Keys(histories), checks.Object.Compare) {
-		last := histories[workload].Last()
-		if t, is := troubleOf(workload, last); is && last.Breaker == ledger.Tripped {
-			tripped = append(tripped, t)
+		history := histories[workload]
+		if t, is := troubleOf(workload, history.Last()); is && history.Last().Breaker == ledger.Tripped {
+			s.tripped = append(s.tripped, t)
 		}
-		if h := (halt{workload: workload, attempt: last}); last.State == ledger.Halting {
-			s.addHalt(h)
-			bySource = append(bySource, haltStop(h, last.Causes))
+		if failed, found := history.Halt(); found {
+			s.add(halt{Halt: failed})
+			bySource = append(bySource, haltStop(halt{Halt: failed}, failed.Causes))
 		}
-		for _, attempt := range endedAttempts(histories[workload]) {
+		for _, attempt := range history.Ended() {
 			if attempt.FailedOnCopy() {
 				bySource = append(bySource, copyStop(workload, attempt))
 			}
 		}
 	}
-	if len(tripped) > 0 {
-		all = append(all, breakerStop(tripped))
+	if len(s.tripped) > 0 {
+		all = append(all, breakerStop(s.tripped))
 	}
 	for _, namespace := range slices.Sorted(maps.Keys(s.failed)) {
-		if failed := s.failed[namespace]; len(failed) >= failuresPerNamespace {
-			all = append(all, namespaceStop(failed))
+		if stop, stopped := s.ofNamespace(namespace); stopped {
+			all = append(all, stop)
 		}
 	}
 	return append(all, bySource...)
@@ -60,12 +56,12 @@ func Stops(histories map[checks.Object]ledger.History) []Stop {
 
 // haltStop describes a halt as far as it concerns some sources.
 func haltStop(h halt, concerned []ledger.Cause) Stop {
-	causes := slices.DeleteFunc(slices.Clone(h.attempt.Causes), func(own ledger.Cause) bool {
+	causes := slices.DeleteFunc(slices.Clone(h.Causes), func(own ledger.Cause) bool {
 		return !slices.ContainsFunc(concerned, func(c ledger.Cause) bool { return c.Source.Kind == own.Source.Kind && c.Source.Name == own.Source.Name })
 	})
 	stop := Stop{
-		Reach: "source", Namespace: h.workload.Namespace, Workloads: []checks.Object{h.workload}, Hint: haltCure(h, operatorResume(h.workload)),
-		Message: fmt.Sprintf("restarts for %s are halted, since %s failed: %s", sources(causes), describe(h.workload, h.attempt), h.attempt.Failure.Message),
+		Reach: "source", Namespace: h.Workload.Namespace, Workloads: []checks.Object{h.Workload}, Hint: haltCure(h, operatorResume(h.Workload)),
+		Message: fmt.Sprintf("restarts for %s are halted, since %s failed: %s", sources(causes), method.Of(h.Workload, h.Attempt).String(), h.Failure.Message),
 	}
 	if slices.ContainsFunc(causes, func(cause ledger.Cause) bool { return cause.Fingerprint != nil }) {
 		stop.Namespace = ""
@@ -78,7 +74,7 @@ func copyStop(workload checks.Object, failed ledger.Attempt) Stop {
 	shared := slices.DeleteFunc(slices.Clone(failed.Causes), func(cause ledger.Cause) bool { return cause.Fingerprint == nil })
 	return Stop{
 		Reach: "source", Workloads: []checks.Object{workload},
-		Message: fmt.Sprintf("restarts for %s are halted where it still has the content with which %s failed: %s", sources(shared), describe(workload, failed), failed.Failure.Message),
+		Message: fmt.Sprintf("restarts for %s are halted where it still has the content with which %s failed: %s", sources(shared), method.Of(workload, failed).String(), failed.Failure.Message),
 		Hint:    "correct each copy; or " + operatorResume(workload),
 	}
 }
@@ -110,16 +106,16 @@ func breakerStop(tripped []trouble) Stop {
 // teamCure is what the team of a namespace can do about a halt.
 func teamCure(h halt, namespace string) string {
 	switch {
-	case h.workload.Namespace != namespace:
-		return fmt.Sprintf("wait until the team of namespace %s has corrected its copy or lifted the halt; or %s%s", h.workload.Namespace, askOperator, operatorResume(h.workload))
+	case h.Workload.Namespace != namespace:
+		return fmt.Sprintf("wait until the team of namespace %s has corrected its copy or lifted the halt; or %s%s", h.Workload.Namespace, askOperator, operatorResume(h.Workload))
 	case h.gone:
-		return "correct the source: the workload that failed is gone, so any change lifts the halt; or " + askOperator + operatorResume(h.workload)
+		return "correct the source: the workload that failed is gone, so any change lifts the halt; or " + askOperator + operatorResume(h.Workload)
 	}
-	return haltCure(h, resumeCommand(h.workload, h.attempt))
+	return haltCure(h, resumeCommand(h.Workload, h.Attempt))
 }
 
 func haltCure(h halt, resume string) string {
-	if h.attempt.Failure.Reason == ReasonIneffective {
+	if h.Failure.Reason == ReasonIneffective {
 		return "mend what keeps the new pods unhealthy, such as an injector, and " + resume
 	}
 	return "correct the source, and the failed workload goes first; if the cause lay elsewhere, the halt lifts once its pods have stayed ready for restarts.probation; or " + resume

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/apps"
 	"github.com/driftmend/driftmend/runner/internal/ledger"
 )
 
@@ -18,8 +19,8 @@ var (
 
 // add gives the input a healthy workload that asks for a restart.
 func (in Input) add(object checks.Object, request Request) {
-	m := &model{Workload: checks.Workload{Object: object, Desired: 1}}
-	in.Workloads[object], request.Workload, request.Labels = m.state(), &m.Workload, map[string]string{label: "2"}
+	m := &model{Workload: apps.Workload{Object: object, Desired: 1}}
+	in.Workloads[object], request.AsRead, request.Labels = m.state(), &m.Workload, map[string]string{label: "2"}
 	in.ask(request)
 }
 
@@ -31,8 +32,8 @@ func causeIn(namespace, version string) ledger.Cause {
 
 func TestTheServerOfAFailedClientPassesTheBreaker(t *testing.T) {
 	input, corrected, server := after(ledger.Halting, rolledOut()), causeIn("shop", "2"), failedWorkload.Sibling(checks.Deployment, "server")
-	input.Versions[sourceKeyOf(password)], input.Behind = []string{"2"}, map[checks.Object][]SourceKey{server: {sourceKeyOf(password)}}
-	input.add(failedWorkload, Request{Causes: []ledger.Cause{corrected}, After: []checks.Object{server}})
+	input.Versions[KeyOf(password)], input.Behind = []string{"2"}, map[checks.Object][]SourceKey{server: {KeyOf(password)}}
+	input.add(failedWorkload, Request{Causes: []ledger.Cause{corrected}, Restart: checks.Restart{After: []checks.Object{server}}})
 	input.add(server, Request{Causes: []ledger.Cause{corrected}})
 	input.add(bystander, Request{Causes: []ledger.Cause{causeIn("elsewhere", "1")}})
 
@@ -47,7 +48,7 @@ func TestADeletedWorkloadHaltsOnlyItsSource(t *testing.T) {
 	deleted, sibling := rolledOut(), failedWorkload.Sibling(checks.Deployment, "sibling")
 	deleted.Workload.Deleting = true
 	input := after(ledger.Halting, deleted)
-	input.Versions[sourceKeyOf(password)] = []string{"1"}
+	input.Versions[KeyOf(password)] = []string{"1"}
 	input.add(sibling, Request{Causes: []ledger.Cause{password}})
 	input.add(bystander, Request{Causes: []ledger.Cause{causeIn("elsewhere", "1")}})
 
@@ -59,7 +60,7 @@ func TestADeletedWorkloadHaltsOnlyItsSource(t *testing.T) {
 
 func TestThoseBehindAHaltKnowWhenItLifts(t *testing.T) {
 	input, sibling := after(ledger.Halting, rolledOut()), failedWorkload.Sibling(checks.Deployment, "sibling")
-	input.Workloads[failedWorkload].Current[0].Since, input.Versions[sourceKeyOf(password)] = input.Now, []string{"1"}
+	input.Workloads[failedWorkload].Current[0].Since, input.Versions[KeyOf(password)] = input.Now, []string{"1"}
 	input.add(sibling, Request{Causes: []ledger.Cause{password}})
 
 	assert.Equal(t, input.Now.Add(time.Hour+time.Second), Decide(hairTrigger, input).Decisions[sibling].Due)
@@ -69,7 +70,7 @@ func TestContentOfASharedSourceThatHasFailed(t *testing.T) {
 	policy := Policy{Deadline: time.Minute, Canary: true, SharedSources: []checks.SourceRef{{Kind: checks.Secret, Name: "db"}}}
 	copyWith := func(namespace, content string) Request {
 		cause := causeIn(namespace, "1")
-		return Request{Causes: []ledger.Cause{cause}, Contents: map[checks.Object][]byte{cause.Source: []byte(content)}}
+		return Request{Causes: []ledger.Cause{cause}, Restart: checks.Restart{Contents: map[checks.Object][]byte{cause.Source: []byte(content)}}}
 	}
 	for content, want := range map[string]checks.Reason{"bad": ReasonHalted, "corrected": ReasonRollingOut} {
 		deleted := rolledOut()

@@ -7,6 +7,9 @@ import (
 	"time"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/apps"
+	"github.com/driftmend/driftmend/checks/kubectl"
+	"github.com/driftmend/driftmend/checks/prose"
 )
 
 // teams applies the annotations by which a team steers its restarts. They can only hold
@@ -37,8 +40,8 @@ func newTeams(policy Policy, installed []Limits, now time.Time) *teams {
 
 // HeldBack returns what annotations, a paused rollout and windows say to a restart of a workload that is asked
 // for now, or the zero Decision. Unlike the gate's other rules, these need no ledger.
-func HeldBack(policy Policy, workload *checks.Workload, namespace checks.NamespaceMeta, now time.Time) Decision {
-	t, state := newTeams(policy, nil, now), WorkloadState{Rollout: checks.Rollout{Workload: workload}, Namespace: namespace}
+func HeldBack(policy Policy, workload *apps.Workload, namespace apps.Namespace, now time.Time) Decision {
+	t, state := newTeams(policy, nil, now), WorkloadState{Rollout: apps.Rollout{Workload: workload}, Namespace: namespace}
 	if decision := t.objection(state); decision.Status != "" {
 		return decision
 	}
@@ -58,10 +61,6 @@ func (s WorkloadState) annotated() [2]annotated {
 	return [2]annotated{{s.Namespace.Object, s.Namespace.Annotations}, {s.Workload.Object, s.Workload.Annotations}}
 }
 
-func (p *planner) allowedByTeam(request Request) Decision {
-	return p.teams.objection(p.Workloads[request.Workload.Object])
-}
-
 // objection returns a decision if annotations hold restarts back until someone changes them.
 func (t *teams) objection(state WorkloadState) Decision {
 	for _, a := range state.annotated() {
@@ -72,27 +71,27 @@ func (t *teams) objection(state WorkloadState) Decision {
 	}
 	for _, a := range state.annotated() {
 		if _, err := t.windowsOf(a); err != nil {
-			return malformed(a, checks.WindowsAnnotation, err)
+			return malformed(a, apps.WindowsAnnotation, err)
 		}
-		switch paused, err := checks.AnswerOf(a.annotations, checks.PausedAnnotation); {
+		switch paused, err := checks.AnswerOf(a.annotations, apps.PausedAnnotation); {
 		case err != nil:
-			return malformed(a, checks.PausedAnnotation, err)
+			return malformed(a, apps.PausedAnnotation, err)
 		case paused == checks.Yes:
-			decision := pending(checks.ReasonPaused, fmt.Sprintf("restarts are paused by the annotation %s on %s", checks.PausedAnnotation, a.Object))
-			decision.Hint = "to go on, " + annotateCommand(a.Object, checks.PausedAnnotation+"-")
+			decision := pending(checks.ReasonPaused, fmt.Sprintf("restarts are paused by the annotation %s on %s", apps.PausedAnnotation, a.Object))
+			decision.Hint = "to go on, " + annotateCommand(a.Object, apps.PausedAnnotation+"-")
 			if a.Kind != checks.Namespace {
 				// The annotation may be on its pod template, where a change would roll it. The workload's own wins.
-				decision.Hint = "to go on, " + annotateCommand(a.Object, "--overwrite "+checks.PausedAnnotation+"=false")
+				decision.Hint = "to go on, " + annotateCommand(a.Object, "--overwrite "+apps.PausedAnnotation+"=false")
 			}
 			return decision
 		}
 	}
-	if _, err := checks.AnswerOf(state.Workload.Annotations, checks.CanaryAnnotation); err != nil {
-		return malformed(annotated{Object: state.Workload.Object}, checks.CanaryAnnotation, err)
+	if _, err := checks.AnswerOf(state.Workload.Annotations, apps.CanaryAnnotation); err != nil {
+		return malformed(annotated{Object: state.Workload.Object}, apps.CanaryAnnotation, err)
 	}
 	// A misspelt evict must not pass for a wish to have the template changed.
-	if value, set := state.Workload.Annotations[checks.RestartByAnnotation]; set && state.Workload.RestartBy != checks.ByEviction {
-		return malformed(annotated{Object: state.Workload.Object}, checks.RestartByAnnotation, fmt.Errorf("%.60q is not %q", value, checks.ByEviction))
+	if value, set := state.Workload.Annotations[apps.RestartByAnnotation]; set && state.Workload.RestartBy != apps.ByEviction {
+		return malformed(annotated{Object: state.Workload.Object}, apps.RestartByAnnotation, fmt.Errorf("%.60q is not %q", value, apps.ByEviction))
 	}
 	return Decision{}
 }
@@ -100,12 +99,12 @@ func (t *teams) objection(state WorkloadState) Decision {
 func malformed(a annotated, key string, err error) Decision {
 	return Decision{
 		Status: checks.Failed, Reason: checks.ReasonInvalidAnnotation, Hint: "correct the annotation, or remove it",
-		Message: fmt.Sprintf("the annotation %s on %s cannot be read, and so holds restarts back: %s", key, a.Object, quote(err.Error())),
+		Message: fmt.Sprintf("the annotation %s on %s cannot be read, and so holds restarts back: %s", key, a.Object, prose.Quote(err.Error())),
 	}
 }
 
 func (t *teams) windowsOf(a annotated) ([]Window, error) {
-	text, set := a.annotations[checks.WindowsAnnotation]
+	text, set := a.annotations[apps.WindowsAnnotation]
 	if !set {
 		return nil, nil
 	}
@@ -137,10 +136,10 @@ func (t *teams) outsideWindows(state WorkloadState) Decision {
 	for i, a := range state.annotated() {
 		windows, err := t.windowsOf(a)
 		if err != nil {
-			return malformed(a, checks.WindowsAnnotation, err)
+			return malformed(a, apps.WindowsAnnotation, err)
 		}
 		if len(windows) > 0 {
-			lists, owners, texts[i] = append(lists, windows), append(owners, checks.WindowsAnnotation+" on "+a.String()), a.annotations[checks.WindowsAnnotation]
+			lists, owners, texts[i] = append(lists, windows), append(owners, apps.WindowsAnnotation+" on "+a.String()), a.annotations[apps.WindowsAnnotation]
 		}
 	}
 	next, known := t.overlaps[texts]
@@ -172,8 +171,5 @@ func (t *teams) outsideWindows(state WorkloadState) Decision {
 
 // annotateCommand is a clause of a hint.
 func annotateCommand(object checks.Object, arguments string) string {
-	if object.Kind == checks.Namespace {
-		return fmt.Sprintf("run kubectl annotate namespace %s %s", object.Name, arguments)
-	}
-	return fmt.Sprintf("run kubectl -n %s annotate %s %s %s", object.Namespace, object.Kind.Lower(), object.Name, arguments)
+	return "run " + kubectl.Command("annotate", object, arguments)
 }

@@ -13,9 +13,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/apps"
 )
 
-const ignore, paused, windows, resume = checks.IgnoreAnnotation, checks.PausedAnnotation, checks.WindowsAnnotation, checks.ResumeAnnotation
+const ignore, paused, windows, resume = checks.IgnoreAnnotation, apps.PausedAnnotation, apps.WindowsAnnotation, apps.ResumeAnnotation
 
 type annotations = map[string]string
 
@@ -32,8 +33,8 @@ func mustParse(t *testing.T, text string) []Window {
 }
 
 func heldBack(policy Policy, namespace, workload annotations, now time.Time) Decision {
-	web := &checks.Workload{Object: checks.Object{Kind: checks.Deployment, Namespace: "shop", Name: "web"}, Annotations: workload}
-	return HeldBack(policy, web, checks.NamespaceMeta{Object: checks.NamespaceObject("shop"), Annotations: namespace}, now)
+	web := &apps.Workload{Object: checks.Object{Kind: checks.Deployment, Namespace: "shop", Name: "web"}, Annotations: workload}
+	return HeldBack(policy, web, apps.Namespace{Object: checks.NamespaceObject("shop"), Annotations: namespace}, now)
 }
 
 func TestHeldBack(t *testing.T) {
@@ -51,7 +52,7 @@ func TestHeldBack(t *testing.T) {
 		"nor an ignore":                     {namespace: annotations{ignore: "true"}, workload: annotations{ignore: "false"}, reason: checks.ReasonIgnored},
 		"paused: yes":                       {workload: annotations{paused: "yes"}, reason: checks.ReasonPaused},
 		"ignore: True":                      {namespace: annotations{ignore: "True"}, reason: checks.ReasonIgnored},
-		"canary: first":                     {workload: annotations{checks.CanaryAnnotation: "first"}, reason: checks.ReasonInvalidAnnotation, says: checks.CanaryAnnotation},
+		"canary: first":                     {workload: annotations{apps.CanaryAnnotation: "first"}, reason: checks.ReasonInvalidAnnotation, says: apps.CanaryAnnotation},
 		"paused: maybe":                     {workload: annotations{paused: "maybe"}, reason: checks.ReasonInvalidAnnotation, says: `"maybe" is neither "true" nor "false"`},
 		"ignore: ture":                      {namespace: annotations{ignore: "ture"}, reason: checks.ReasonInvalidAnnotation, says: "driftmend.io/ignore on Namespace shop"},
 		"an open window":                    {workload: annotations{windows: daily(11, 2)}},
@@ -208,8 +209,8 @@ func TestAForecastIsWhatTheNextRunDecides(t *testing.T) {
 			f.histories, f.adjust = stored, nil
 			plan := f.plan()
 			for _, start := range plan.Begin {
-				require.Zero(t, foretold.Decisions[start.Workload.Object], "seed %d, step %d", seed, step)
-				delete(plan.Decisions, start.Workload.Object)
+				require.Zero(t, foretold.Decisions[start.Workload], "seed %d, step %d", seed, step)
+				delete(plan.Decisions, start.Workload)
 				f.write(start)
 			}
 			for workload, decision := range plan.Decisions {

@@ -20,25 +20,26 @@ type queue struct {
 // inTurn yields requests as the namespaces take turns: first the one with the fewest
 // rollouts under way, then the one that has waited longest for a turn, then the one with
 // the oldest change. It sees what the caller has reserved in between.
-func (p *planner) inTurn(requests []Request) iter.Seq[Request] {
+func (s *slots) inTurn(requests []Request, isAwaited func(Request) bool) iter.Seq[Request] {
 	compare := func(a, b *queue) int {
 		return cmp.Or(
-			trueFirst(p.repeats(a.requests[0]), p.repeats(b.requests[0])),
-			cmp.Compare(p.movingIn[a.namespace], p.movingIn[b.namespace]), a.lastTurn.Compare(b.lastTurn), cmp.Compare(a.turns, b.turns),
+			trueFirst(s.repeats(a.requests[0]), s.repeats(b.requests[0])),
+			cmp.Compare(s.movingIn[a.namespace], s.movingIn[b.namespace]), a.lastTurn.Compare(b.lastTurn), cmp.Compare(a.turns, b.turns),
 			oldestChange(a.requests[0]).Compare(oldestChange(b.requests[0])), cmp.Compare(a.namespace, b.namespace))
 	}
 	return func(yield func(Request) bool) {
-		queues := p.queues(requests)
+		queues := s.queues(requests, isAwaited)
 		slices.SortFunc(queues, compare)
 		for len(queues) > 0 {
-			q, before := queues[0], p.begun
+			q, before := queues[0], s.begun
 			if !yield(q.requests[0]) {
 				return
 			}
-			if p.begun > before {
-				q.lastTurn, q.turns = stamp(p.Now), q.turns+1
+			if s.begun > before {
+				q.lastTurn, q.turns = stamp(s.Now), q.turns+1
 			}
-			if q.requests, queues = q.requests[1:], queues[1:]; len(q.requests) > 0 {
+			q.requests, queues = q.requests[1:], queues[1:]
+			if len(q.requests) > 0 {
 				i, _ := slices.BinarySearchFunc(queues, q, compare)
 				queues = slices.Insert(queues, i, q)
 			}
@@ -46,11 +47,11 @@ func (p *planner) inTurn(requests []Request) iter.Seq[Request] {
 	}
 }
 
-func (p *planner) queues(requests []Request) (all []*queue) {
+func (s *slots) queues(requests []Request, isAwaited func(Request) bool) (all []*queue) {
 	slices.SortStableFunc(requests, func(a, b Request) int {
-		return cmp.Or(trueFirst(p.repeats(a), p.repeats(b)), trueFirst(p.isAwaited(a), p.isAwaited(b)), oldestChange(a).Compare(oldestChange(b)))
+		return cmp.Or(trueFirst(s.repeats(a), s.repeats(b)), trueFirst(isAwaited(a), isAwaited(b)), oldestChange(a).Compare(oldestChange(b)))
 	})
-	byNamespace, oldest := map[string]*queue{}, p.Now
+	byNamespace, oldest := map[string]*queue{}, s.Now
 	for _, request := range requests {
 		namespace := request.Workload.Namespace
 		if byNamespace[namespace] == nil {
@@ -61,27 +62,15 @@ func (p *planner) queues(requests []Request) (all []*queue) {
 		oldest = earliest(oldest, oldestChange(request))
 	}
 	// Only a turn that was taken while someone in this queue was waiting counts as one.
-	for workload := range p.Histories {
+	for workload := range s.Histories {
 		q := byNamespace[workload.Namespace]
-		for _, attempt := range p.history(workload).Attempts {
+		for _, attempt := range s.history(workload).Attempts {
 			if q != nil && !attempt.At.Before(stamp(oldest)) {
 				q.lastTurn, q.turns = latest(q.lastTurn, attempt.At), q.turns+1
 			}
 		}
 	}
 	return all
-}
-
-// repeats reports whether an earlier write for the request may yet land, so that it must keep its slot.
-func (p *planner) repeats(request Request) bool {
-	return p.missing[request.Workload.Object].State == ledger.Intended
-}
-
-// isAwaited reports whether a halt, or other namespaces, wait for the request.
-func (p *planner) isAwaited(request Request) bool {
-	return p.retrying.Has(request.Workload.Object) || slices.ContainsFunc(request.Causes, func(cause ledger.Cause) bool {
-		return p.Reach(cause.Source) != cause.Source && p.canaries[p.trialOf(cause)] == request.Workload.Object
-	})
 }
 
 func oldestChange(request Request) time.Time {

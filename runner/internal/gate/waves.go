@@ -8,7 +8,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/apps"
 	"github.com/driftmend/driftmend/runner/internal/ledger"
+	"github.com/driftmend/driftmend/runner/internal/method"
 )
 
 // waves is how far each change has spread. Its maps go by trialOf.
@@ -31,22 +33,22 @@ func newWaves() waves {
 // stake is what a workload's own settings say about its trying a change first.
 type stake struct {
 	volunteers checks.Answer
-	loss       checks.Loss
+	loss       apps.Loss
 }
 
 func stakeOf(request Request) stake {
 	// An annotation that cannot be read holds the restart back, by another rule.
-	volunteers, _ := checks.AnswerOf(request.Workload.Annotations, checks.CanaryAnnotation)
-	return stake{volunteers, request.Workload.Loss(request.Readers, request.Evict != nil)}
+	volunteers, _ := checks.AnswerOf(request.AsRead.Annotations, apps.CanaryAnnotation)
+	return stake{volunteers, request.AsRead.Loss(request.Readers, request.Evict != nil)}
 }
 
 func (s stake) goesBefore(other stake) bool {
 	return cmp.Or(cmp.Compare(other.volunteers, s.volunteers), cmp.Compare(s.loss, other.loss)) < 0
 }
 
-func (p *planner) addTo(all map[version]sets.Set[checks.Object], workload checks.Object, causes []ledger.Cause) {
+func (t *trials) addTo(all map[version]sets.Set[checks.Object], workload checks.Object, causes []ledger.Cause) {
 	for _, cause := range causes {
-		if trial := p.trialOf(cause); all[trial] == nil {
+		if trial := t.trialOf(cause); all[trial] == nil {
 			all[trial] = sets.New(workload)
 		} else {
 			all[trial].Insert(workload)
@@ -54,36 +56,38 @@ func (p *planner) addTo(all map[version]sets.Set[checks.Object], workload checks
 	}
 }
 
-func (p *planner) joinWave(workload checks.Object, causes []ledger.Cause) {
-	p.addTo(p.taking, workload, causes)
+func (t *trials) joinWave(workload checks.Object, causes []ledger.Cause) {
+	t.addTo(t.taking, workload, causes)
 }
 
 // countDemand notes who waits for each change.
-func (p *planner) countDemand() {
-	for workload, state := range p.Workloads {
+func (t *trials) countDemand() {
+	for workload, state := range t.Workloads {
 		if state.Request != nil {
-			p.addTo(p.wanting, workload, state.Request.Causes)
+			t.addTo(t.wanting, workload, state.Request.Causes)
 		}
 	}
-	for _, request := range p.Outdated {
-		p.addTo(p.wanting, request.Workload.Object, request.Causes)
-		if last := p.history(request.Workload.Object).Last(); last.State.Open() || last.State == ledger.Halting {
+	for _, request := range t.Outdated {
+		t.addTo(t.wanting, request.Workload, request.Causes)
+		if last := t.last(request.Workload); last.State.Open() || last.State == ledger.Halting {
 			continue
 		}
 		for _, cause := range request.Causes {
-			if best, found := p.bestOutdated[p.trialOf(cause)]; !found || stakeOf(request).goesBefore(best) {
-				p.bestOutdated[p.trialOf(cause)] = stakeOf(request)
+			if best, found := t.bestOutdated[t.trialOf(cause)]; !found || stakeOf(request).goesBefore(best) {
+				t.bestOutdated[t.trialOf(cause)] = stakeOf(request)
 			}
 		}
 	}
 }
 
-// isWaitedFor reports whether another restart is to follow an attempt with one of its causes.
+// isWaitedFor reports whether another restart is to follow a workload's last attempt with one of its causes.
 // After the eviction of one pod, that may be the eviction of the next.
-func (p *planner) isWaitedFor(workload checks.Object, attempt ledger.Attempt) bool {
+func (t *trials) isWaitedFor(workload checks.Object) bool {
+	attempt := t.last(workload)
+	onePod := method.Of(workload, attempt).Extent() == method.OnePod
 	return slices.ContainsFunc(attempt.Causes, func(cause ledger.Cause) bool {
-		wanting := p.wanting[p.trialOf(cause)]
-		return countOthers(wanting, workload) > 0 || attempt.Eviction != nil && wanting.Has(workload)
+		wanting := t.wanting[t.trialOf(cause)]
+		return countOthers(wanting, workload) > 0 || onePod && wanting.Has(workload)
 	})
 }
 
@@ -96,36 +100,35 @@ func countOthers(workloads sets.Set[checks.Object], workload checks.Object) int 
 
 // passedWith counts the restarts that have ended well with a cause. For a shared source, those
 // are the ones since its latest canary.
-func (p *planner) passedWith(cause ledger.Cause) int {
-	trial := p.trialOf(cause)
-	if since := p.passed[p.Reach(cause.Source)].attempt.At; !since.IsZero() {
-		p.done[trial] = slices.DeleteFunc(p.done[trial], since.After)
+func (t *trials) passedWith(cause ledger.Cause) int {
+	trial := t.trialOf(cause)
+	if since := t.passed[t.Reach(cause.Source)].attempt.At; !since.IsZero() {
+		t.done[trial] = slices.DeleteFunc(t.done[trial], since.After)
 	}
-	return len(p.done[trial])
+	return len(t.done[trial])
 }
 
 // inWave lets no more workloads take a change at once than have passed with it, and at least one: the canary.
 // A request that it lets through takes its place in the wave.
-func (p *planner) inWave(request Request) Decision {
-	workload := request.Workload.Object
+func (t *trials) inWave(request Request) Decision {
+	workload := request.Workload
 	for _, cause := range request.Causes {
-		trial, proven := p.trialOf(cause), p.isProven(request, cause)
-		canary, trying := p.canaries[trial]
-		better, outdated := p.bestOutdated[trial]
+		trial, proven := t.trialOf(cause), t.isProven(request, cause)
+		canary, trying := t.canaries[trial]
+		better, outdated := t.bestOutdated[trial]
 		switch {
 		case !proven && trying && canary != workload:
 			return pending(ReasonAwaitingCanary, "it waits for the canary, "+canary.String())
-		case !p.Canary || p.retrying.Has(workload) || p.repeats(request):
-		case proven && countOthers(p.taking[trial], workload) >= max(p.passedWith(cause), 1):
+		case !t.Canary || t.retrying.Has(workload) || t.repeats(request):
+		case proven && countOthers(t.taking[trial], workload) >= max(t.passedWith(cause), 1):
 			return pending(ReasonAwaitingCanary, "it waits for a later wave: no more workloads take a change at once than have passed with it")
 		case outdated && better.goesBefore(stakeOf(request)):
-			decision := pending(ReasonAwaitingCanary, "it waits for a workload that is to go first, and is being looked at")
-			decision.Wait = Briefly
-			return decision
+			return briefly(ReasonAwaitingCanary, "it waits for a workload that is to go first, and is being looked at")
 		}
 	}
-	if p.joinWave(workload, request.Causes); p.isCanary(request) {
-		p.appoint(workload, request.Causes)
+	t.joinWave(workload, request.Causes)
+	if t.isCanary(request) {
+		t.appoint(workload, request.Causes)
 	}
 	return Decision{}
 }

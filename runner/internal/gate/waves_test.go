@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/apps"
 	"github.com/driftmend/driftmend/runner/internal/ledger"
 )
 
@@ -50,8 +51,8 @@ func TestAChangeSpreadsInWaves(t *testing.T) {
 
 func TestTeamsChooseTheCanary(t *testing.T) {
 	f := newFleet(3, DefaultPolicy())
-	f.members[0].Annotations, f.members[0].Desired = map[string]string{checks.CanaryAnnotation: "false"}, 2
-	f.members[2].Annotations = map[string]string{checks.CanaryAnnotation: "Yes"}
+	f.members[0].Annotations, f.members[0].Desired = map[string]string{apps.CanaryAnnotation: "false"}, 2
+	f.members[2].Annotations = map[string]string{apps.CanaryAnnotation: "Yes"}
 
 	for _, want := range []string{"app-2", "app-1", "app-0"} {
 		assert.Equal(t, []string{want}, f.rollingNow())

@@ -58,10 +58,7 @@ type Client struct {
 	crds           *crds
 }
 
-var (
-	_ API                  = (*Client)(nil)
-	_ checks.WebhookProber = (*Client)(nil)
-)
+var _ API = (*Client)(nil)
 
 // New returns a client. It sends no request.
 func New(config *rest.Config, options Options) (*Client, error) {

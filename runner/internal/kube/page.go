@@ -6,16 +6,15 @@ import (
 	"fmt"
 
 	"google.golang.org/protobuf/encoding/protowire"
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/rest"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/apps"
 )
 
 // page is one answer to a list request.
@@ -62,7 +61,7 @@ func (c *Client) newPage(query checks.Query, answer rest.Result) (page, error) {
 	}
 	kind := query.Kind.Resource().GroupVersion().WithKind(string(query.Kind))
 	return page{next: metadata.Continue, itemBytes: len(body) / max(len(items), 1), each: func(each func(runtime.Object)) error {
-		sampled := sets.New[podKind]()
+		sampled := sets.New[apps.Variant]()
 		for _, encoded := range items {
 			item, err := c.scheme.New(kind)
 			if err == nil {
@@ -123,7 +122,7 @@ func splitList(envelope []byte) (metadata metav1.ListMeta, items [][]byte, err e
 // decodeItem skips a pod's managedFields, and its spec but for the node, if the query
 // allows it. They are most of a pod. Unmarshal adds to what it has decoded before, so the other
 // fields can be passed to it one by one.
-func decodeItem(query checks.Query, encoded []byte, into runtime.Object, sampled sets.Set[podKind]) error {
+func decodeItem(query checks.Query, encoded []byte, into runtime.Object, sampled sets.Set[apps.Variant]) error {
 	pod, isPod := into.(*corev1.Pod)
 	if !isPod || !query.StatusOnly {
 		return into.(interface{ Unmarshal([]byte) error }).Unmarshal(encoded)
@@ -149,26 +148,11 @@ func decodeItem(query checks.Query, encoded []byte, into runtime.Object, sampled
 		}
 		return pod.Unmarshal(f.encoded)
 	})
-	if kind := kindOf(pod); err == nil && query.SampleSpecs && !sampled.Has(kind) {
-		sampled.Insert(kind)
+	if variant := apps.VariantOf(pod); err == nil && query.SampleSpecs && !sampled.Has(variant) {
+		sampled.Insert(variant)
 		return pod.Spec.Unmarshal(spec)
 	}
 	return err
-}
-
-// podKind is what pods with the same spec have in common. A pod that missed an injection has fewer containers.
-type podKind struct {
-	owner      types.UID
-	revision   string
-	containers int
-}
-
-func kindOf(pod *corev1.Pod) podKind {
-	kind := podKind{revision: pod.Labels[appsv1.ControllerRevisionHashLabelKey], containers: len(pod.Status.InitContainerStatuses) + len(pod.Status.ContainerStatuses)}
-	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
-		kind.owner = owner.UID
-	}
-	return kind
 }
 
 // field is one field of a protobuf message.

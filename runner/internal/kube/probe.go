@@ -32,7 +32,7 @@ func (c *Client) Request(ctx context.Context, path string) (checks.Reply, error)
 	return reply, err
 }
 
-// Proxy implements checks.WebhookProber.
+// Proxy implements checks.Cluster.
 func (c *Client) Proxy(ctx context.Context, service checks.Object, port int32) (checks.Reply, error) {
 	access := checks.Access{Verb: "get", Object: service, Subresource: "proxy"}
 	target := c.request(http.MethodGet, service.Sibling(checks.Service, fmt.Sprintf("https:%s:%d", service.Name, port))).SubResource("proxy").URL()
@@ -46,7 +46,7 @@ func (c *Client) Proxy(ctx context.Context, service checks.Object, port int32) (
 	return reply, deniedOr(access, reply, err)
 }
 
-// DryRunCreate implements checks.WebhookProber.
+// DryRunCreate implements checks.Cluster.
 func (c *Client) DryRunCreate(ctx context.Context, resource schema.GroupVersionResource, namespace string, object []byte) (checks.Reply, error) {
 	access := checks.Access{Verb: "create", Object: checks.Object{Namespace: namespace}, Custom: resource.GroupResource()}
 	target := c.collection(http.MethodPost, resource, namespace).Param("dryRun", metav1.DryRunAll).Param("fieldManager", checks.FieldManager).URL()

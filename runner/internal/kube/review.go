@@ -17,7 +17,7 @@ import (
 	"github.com/driftmend/driftmend/checks"
 )
 
-// Review implements checks.WebhookProber. It goes straight to the pod, since the right
+// Review implements checks.Cluster. It goes straight to the pod, since the right
 // to post through the service proxy would be the right to post to every Service.
 func (c *Client) Review(ctx context.Context, review checks.Review) (code int, err error) {
 	target := url.URL{Scheme: "https", Host: net.JoinHostPort(review.Host, strconv.Itoa(int(review.Port))), Path: review.Path}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -16,105 +15,63 @@ import (
 
 // Change is a batch of updates.
 type Change struct {
-	Sources   []checks.SourceRecord
-	Histories []History
-	// Forget names sources.
-	Forget []checks.Object
+	// Sources holds nil for a record that is to be forgotten.
+	Sources   checks.Records
+	Histories map[checks.Object]History
 }
 
-// Commit stores a change, unless it is empty. Each shard is written only if it
-// is as it was read. After an error the Ledger must be loaded again.
+// Commit stores a change, unless it is empty. Each shard is written only if it is as it was read. After an
+// error, Sources and Histories are as before, and the ledger must be refreshed before the next commit.
 func (l *Ledger) Commit(ctx context.Context, change Change, now time.Time) error {
-	if len(change.Sources)+len(change.Histories)+len(change.Forget) == 0 {
+	if len(change.Sources)+len(change.Histories) == 0 {
 		return nil
 	}
-	if err := l.apply(change, now); err != nil {
+	records, err := l.encode(change, now)
+	if err != nil {
 		return err
 	}
-	for _, index := range l.toWrite() {
+	for _, r := range records {
+		l.shards.put(r)
+	}
+	for _, index := range l.shards.changed() {
 		if err := l.write(ctx, index); err != nil {
+			l.inSync = false
 			return Explain(err, l.namespace)
 		}
+	}
+	for _, r := range records {
+		l.index(r)
 	}
 	return nil
 }
 
-// toWrite returns the shards that have changed, the highest first.
-func (l *Ledger) toWrite() []int {
-	indexes := slices.Sorted(maps.Keys(l.shards))
-	slices.Reverse(indexes)
-	return slices.DeleteFunc(indexes, func(index int) bool { return !l.shards[index].dirty })
-}
-
-func (l *Ledger) apply(change Change, now time.Time) (err error) {
-	for _, subject := range change.Forget {
-		l.remove(subject)
+// encode returns the records that a change replaces. Old attempts go with a write that is due anyway,
+// and never cause one.
+func (l *Ledger) encode(change Change, now time.Time) (records []record, err error) {
+	for source, encoded := range change.Sources {
+		if encoded != nil {
+			err = errors.Join(err, CheckSource(source, encoded))
+		}
+		records = append(records, record{subject: source, encoded: encoded})
 	}
-	for _, source := range change.Sources {
-		err = errors.Join(err, l.put(record{Source: &source}))
-	}
-	for _, history := range change.Histories {
-		err = errors.Join(err, l.put(record{History: &history}))
-	}
-	// Old attempts go with a write that is due anyway, and never cause one.
-	for subject, history := range l.Histories {
+	histories := maps.Clone(l.Histories)
+	maps.Copy(histories, change.Histories)
+	for workload, history := range histories {
+		_, changed := change.Histories[workload]
 		switch pruned := history.pruned(now); {
 		case len(pruned.Attempts) == 0:
-			l.remove(subject)
-		case len(pruned.Attempts) < len(history.Attempts):
-			err = errors.Join(err, l.put(record{History: &pruned}))
+			records = append(records, record{subject: workload})
+		case changed || len(pruned.Attempts) < len(history.Attempts):
+			r, invalid := historyRecord(pruned)
+			records, err = append(records, r), errors.Join(err, invalid)
 		}
 	}
-	return err
-}
-
-func (l *Ledger) put(r record) error {
-	line, err := encodeRecord(r)
-	// A workload with hundreds of sources that is restarted all day would outgrow any shard.
-	for err == nil && len(line) > shardBudget && r.History != nil && len(r.History.Attempts) > 1 {
-		r.History = &History{Workload: r.History.Workload, Attempts: r.History.Attempts[1:]}
-		line, err = encodeRecord(r)
-	}
-	if err != nil {
-		return err
-	}
-	for index := l.remove(r.subject()); ; index++ {
-		if l.shards[index] == nil {
-			l.shards[index] = &shard{lines: map[checks.Object][]byte{}}
-		}
-		if s := l.shards[index]; s.size == 0 || s.size+len(line) <= shardTarget {
-			s.put(r.subject(), line)
-			l.index(r, line)
-			return nil
-		}
-	}
-}
-
-func (l *Ledger) index(r record, line []byte) {
-	if r.Source != nil {
-		l.Sources[r.subject()] = sourceLine(line)
-	} else {
-		l.Histories[r.subject()] = *r.History
-	}
-}
-
-// remove returns the index of the shard that held the record, or 0.
-func (l *Ledger) remove(subject checks.Object) int {
-	delete(l.Sources, subject)
-	delete(l.Histories, subject)
-	for index, s := range l.shards {
-		if line, held := s.lines[subject]; held {
-			delete(s.lines, subject)
-			s.size, s.dirty = s.size-len(line), true
-			return index
-		}
-	}
-	return 0
+	return records, err
 }
 
 func (l *Ledger) write(ctx context.Context, index int) error {
 	s, writer := l.shards[index], l.client.Writer(false)
-	data, err := encodeShard(s.lines)
+	data, err := encodeShard(s.records)
 	if err != nil {
 		return err
 	}
@@ -124,9 +81,9 @@ func (l *Ledger) write(ctx context.Context, index int) error {
 		secret.Data = data
 		err = writer.Create(ctx, checks.Secret, secret)
 	} else {
-		at := kube.Version{Object: checks.Object{Kind: checks.Secret, Namespace: l.namespace, Name: shardName(index)}, ResourceVersion: s.resourceVersion}
+		at := kube.Version{Object: l.object(index), ResourceVersion: s.resourceVersion}
 		err = kube.Set(ctx, writer, at, secret, kube.Field[map[string][]byte]{Path: "/data", Value: data})
 	}
-	s.resourceVersion, s.dirty = secret.ResourceVersion, err != nil
+	s.resourceVersion, s.dirty = secret.ResourceVersion, false
 	return err
 }

@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"bytes"
+	"cmp"
 	"compress/gzip"
 	"encoding/json"
 	"errors"
@@ -36,32 +37,83 @@ var (
 	ErrNewer   = errors.New("a newer driftmend wrote it")
 )
 
-// record is what one line of a shard holds. Exactly one field is set.
+// record is what the ledger holds about one source or one workload.
 type record struct {
-	Source  *checks.SourceRecord
-	History *History
+	subject checks.Object
+	encoded json.RawMessage
+	// history is nil for a source, whose record only its check understands.
+	history *History
 }
 
-// subject is unique to a record, since no source is a workload.
-func (r record) subject() checks.Object {
-	if r.Source != nil {
-		return r.Source.Source
-	}
-	return r.History.Workload
+// line is a record as a shard stores it. Exactly one field is set.
+type line struct {
+	Source  json.RawMessage `json:"source"`
+	History json.RawMessage `json:"history"`
 }
 
-func (r record) validate() error {
+func isSource(object checks.Object) bool {
+	return object.Kind == checks.Secret || object.Kind == checks.ConfigMap
+}
+
+// errSyntax quotes nothing, since a record holds digests.
+var errSyntax = errors.New("it does not parse")
+
+func parseSource(encoded json.RawMessage) (record, error) {
+	var named struct{ Source checks.Object }
 	switch {
-	case (r.Source == nil) == (r.History == nil):
-		return errors.New("it is neither a source nor a history")
-	case r.subject().Name == "" || r.subject().Namespace == "":
-		return errors.New("it names no object")
-	case r.Source != nil && (len(r.Source.Salt) == 0 || !slices.Contains([]checks.Kind{checks.Secret, checks.ConfigMap}, r.subject().Kind)):
-		return errors.New("it is not a whole source")
-	case r.History != nil && (!slices.Contains(checks.WorkloadKinds(), r.subject().Kind) || slices.ContainsFunc(r.History.Attempts, incomplete)):
+	case json.Unmarshal(encoded, &named) != nil || bytes.ContainsRune(encoded, '\n'):
+		return record{}, errSyntax
+	case !isSource(named.Source) || named.Source.Namespace == "" || named.Source.Name == "":
+		return record{}, errors.New("it names no source")
+	}
+	return record{subject: named.Source, encoded: encoded}, nil
+}
+
+func parseHistory(encoded json.RawMessage) (record, error) {
+	var history History
+	if json.Unmarshal(encoded, &history) != nil {
+		return record{}, errSyntax
+	}
+	return record{history.Workload, encoded, &history}, history.validate()
+}
+
+func (h History) validate() error {
+	switch workload := h.Workload; {
+	case !slices.Contains(checks.WorkloadKinds(), workload.Kind) || workload.Namespace == "" || workload.Name == "":
+		return errors.New("it names no workload")
+	case slices.ContainsFunc(h.Attempts, incomplete):
 		return errors.New("it is not a whole history")
 	}
 	return nil
+}
+
+// historyRecord refuses what parseHistory would, since one such line makes the whole ledger unusable.
+func historyRecord(history History) (record, error) {
+	encoded, err := json.Marshal(history)
+	// A workload with hundreds of sources that is restarted all day would outgrow any shard.
+	for err == nil && len(encoded) > shardBudget && len(history.Attempts) > 1 {
+		history.Attempts = history.Attempts[1:]
+		encoded, err = json.Marshal(history)
+	}
+	if err = cmp.Or(err, history.validate()); err != nil {
+		return record{}, fmt.Errorf("the record of %s cannot be stored: %w", history.Workload, err)
+	}
+	return record{history.Workload, encoded, &history}, nil
+}
+
+// CheckSource returns why a source's record cannot be stored, or nil.
+func CheckSource(source checks.Object, encoded json.RawMessage) error {
+	parsed, err := parseSource(encoded)
+	switch {
+	case err != nil:
+	case parsed.subject != source:
+		err = errors.New("it names another source")
+	case len(encoded) > shardBudget:
+		err = fmt.Errorf("it has %d bytes, and may have %d", len(encoded), shardBudget)
+	default:
+		return nil
+	}
+	return fmt.Errorf("the record of %s cannot be stored: %w", source, err)
 }
 
 func incomplete(a Attempt) bool {
@@ -75,14 +127,18 @@ var compressors = sync.Pool{New: func() any {
 	return zip
 }}
 
-// encodeShard returns the data of a Secret that holds lines.
-func encodeShard(lines map[checks.Object][]byte) (map[string][]byte, error) {
+// encodeShard returns the data of a Secret that holds records.
+func encodeShard(records checks.Records) (map[string][]byte, error) {
 	var packed bytes.Buffer
 	zip := compressors.Get().(*gzip.Writer)
 	defer compressors.Put(zip)
 	zip.Reset(&packed)
-	for _, subject := range slices.SortedFunc(maps.Keys(lines), checks.Object.Compare) {
-		if _, err := zip.Write(lines[subject]); err != nil {
+	for _, subject := range slices.SortedFunc(maps.Keys(records), checks.Object.Compare) {
+		field := "history"
+		if isSource(subject) {
+			field = "source"
+		}
+		if _, err := fmt.Fprintf(zip, "{%q:%s}\n", field, []byte(records[subject])); err != nil {
 			return nil, err
 		}
 	}
@@ -92,52 +148,8 @@ func encodeShard(lines map[checks.Object][]byte) (map[string][]byte, error) {
 	return map[string][]byte{formatKey: []byte(strconv.Itoa(Format)), recordsKey: packed.Bytes()}, nil
 }
 
-// encodeRecord refuses a record that decodeShard would, since one such line makes the whole ledger unusable.
-func encodeRecord(r record) ([]byte, error) {
-	if err := r.validate(); err != nil {
-		return nil, fmt.Errorf("the record of %s cannot be stored: %w", r.subject(), err)
-	}
-	line, err := json.Marshal(storeRecord(r))
-	if err != nil {
-		return nil, fmt.Errorf("the record of %s cannot be stored: %w", r.subject(), err)
-	}
-	return append(line, '\n'), nil
-}
-
-// CheckSource returns why a source's record cannot be stored, or nil.
-func CheckSource(source checks.SourceRecord) error {
-	line, err := encodeRecord(record{Source: &source})
-	if len(line) > shardBudget {
-		return fmt.Errorf("the record of %s cannot be stored: it has %d bytes, and may have %d", source.Source, len(line), shardBudget)
-	}
-	return err
-}
-
-// sourceLine is one source's record as a shard stores it. It always parses, since
-// decodeShard has validated it or encodeRecord has made it.
-type sourceLine []byte
-
-// Load implements checks.LazyRecord.
-func (line sourceLine) Load() checks.SourceRecord {
-	var stored storedRecord
-	if json.Unmarshal(line, &stored) != nil {
-		panic("a record that the ledger holds does not parse")
-	}
-	return stored.Source.load()
-}
-
-// LoadAll decodes every record.
-func LoadAll(lazy map[checks.Object]checks.LazyRecord) map[checks.Object]checks.SourceRecord {
-	records := make(map[checks.Object]checks.SourceRecord, len(lazy))
-	for source, record := range lazy {
-		records[source] = record.Load()
-	}
-	return records
-}
-
-// decodeShard calls each for every record, with its line. Its errors quote none
-// of the data, which holds digests.
-func decodeShard(data map[string][]byte, each func(record, []byte)) error {
+// decodeShard calls each for every record. Its errors quote none of the data.
+func decodeShard(data map[string][]byte, each func(record)) error {
 	switch format, err := strconv.Atoi(string(bytes.TrimSpace(data[formatKey]))); {
 	case err != nil || format < 1:
 		return fmt.Errorf("%w: it has no format version", ErrDamaged)
@@ -153,18 +165,26 @@ func decodeShard(data map[string][]byte, each func(record, []byte)) error {
 		return fmt.Errorf("%w: %s does not unpack", ErrDamaged, recordsKey)
 	}
 	n := 0
-	for line := range bytes.Lines(text) {
+	for text := range bytes.Lines(text) {
 		n++
-		var stored storedRecord
-		if json.Unmarshal(line, &stored) != nil || !bytes.HasSuffix(line, []byte("\n")) {
-			return fmt.Errorf("%w: record %d does not parse", ErrDamaged, n)
-		}
-		r := stored.load()
-		if err := r.validate(); err != nil {
+		r, err := parseLine(text)
+		if err != nil {
 			return fmt.Errorf("%w: record %d: %w", ErrDamaged, n, err)
 		}
-		// Without the copy, one record that never changes would keep the whole text in memory.
-		each(r, bytes.Clone(line))
+		each(r)
 	}
 	return nil
+}
+
+func parseLine(text []byte) (record, error) {
+	var l line
+	switch {
+	case json.Unmarshal(text, &l) != nil || !bytes.HasSuffix(text, []byte("\n")):
+		return record{}, errSyntax
+	case (l.Source == nil) == (l.History == nil):
+		return record{}, errors.New("it is neither a source nor a history")
+	case l.Source != nil:
+		return parseSource(l.Source)
+	}
+	return parseHistory(l.History)
 }

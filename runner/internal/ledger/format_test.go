@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"compress/gzip"
 	"errors"
+	"io"
 	"os"
 	"strings"
 	"testing"
@@ -11,6 +12,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/driftmend/driftmend/checks"
 )
 
 func golden(t testing.TB) []byte { return frozen(t, "1") }
@@ -31,9 +34,19 @@ func shardOf(t testing.TB, format string, text []byte) map[string][]byte {
 	return map[string][]byte{"format": []byte(format), "records.jsonl.gz": packed.Bytes()}
 }
 
+// reencode opens a shard, and returns its lines as this release would store them.
 func reencode(t testing.TB, data map[string][]byte) (text []byte, err error) {
-	err = decodeShard(data, func(r record, _ []byte) {
-		line, err := encodeRecord(r)
+	err = decodeShard(data, func(r record) {
+		if r.history != nil {
+			var err error
+			r, err = historyRecord(*r.history)
+			require.NoError(t, err)
+		}
+		data, err := encodeShard(checks.Records{r.subject: r.encoded})
+		require.NoError(t, err)
+		zip, err := gzip.NewReader(bytes.NewReader(data[recordsKey]))
+		require.NoError(t, err)
+		line, err := io.ReadAll(zip)
 		require.NoError(t, err)
 		text = append(text, line...)
 	})
@@ -51,7 +64,7 @@ func TestEveryFormatOpensWhole(t *testing.T) {
 func TestAShardOfFormat1IsWrittenAsFormat2WithAllItsRecords(t *testing.T) {
 	l := reopen(t, map[int]*corev1.Secret{0: {Data: shardOf(t, "1", golden(t))}})
 
-	data, err := encodeShard(l.shards[0].lines)
+	data, err := encodeShard(l.shards[0].records)
 
 	require.NoError(t, err)
 	assert.Equal(t, "2", string(data[formatKey]))
@@ -76,7 +89,7 @@ func TestUnusableShards(t *testing.T) {
 		"cut short":             shardOf(t, "1", golden(t)[:500]),
 		"a bomb":                shardOf(t, "1", make([]byte, maxInflated+1)),
 		"an unknown record":     edited(`{"source":{"source"`, `{"other":{"source"`),
-		"no salt":               edited(`"salt"`, `"pepper"`),
+		"no source":             edited(`{"source":{"source"`, `{"source":{"sauce"`),
 		"an unknown state":      edited(`"closed"`, `"ajar"`),
 		"a halt with no reason": edited(`"failure"`, `"other"`),
 	} {

@@ -7,85 +7,92 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/apps"
 )
+
+// The types of this file are stored in users' clusters, so the names of their JSON fields must stay. Format 2
+// added optional fields to format 1. A field that is called a hint needs no new format: a release that does
+// not know it may drop it, and every rule works without it.
 
 // History is the recent restarts of one workload, the oldest first.
 type History struct {
-	Workload checks.Object
-	Attempts []Attempt
+	Workload checks.Object `json:"workload"`
+	Attempts []Attempt     `json:"attempts"`
 }
 
-// Attempt is one rollout or eviction.
+// Attempt is one restart of a workload. Labels, Eviction and ByAge are how it is made, which package method reads.
 type Attempt struct {
-	At    time.Time
-	State State
+	At    time.Time `json:"at"`
+	State State     `json:"state"`
 	// UID is the workload's.
-	UID types.UID
+	UID types.UID `json:"uid"`
 	// Summary says why it was made.
-	Summary string
-	Causes  []Cause
-	// Labels are put on the pod template, unless Eviction is set. With ByAge they only say which content it is for.
-	Labels   map[string]string
-	Eviction *Eviction
+	Summary string  `json:"summary"`
+	Causes  []Cause `json:"causes"`
+	// Labels say which content it is for. They are put on the pod template, unless ByAge is set.
+	Labels map[string]string `json:"labels,omitempty"`
+	// Eviction is set, in place of Labels, if it evicts one pod.
+	Eviction *Eviction `json:"eviction,omitempty"`
 	// Pods is the number of pods that must be ready afterwards.
-	Pods int
+	Pods int `json:"pods"`
 	// Canary is set if it must soak, and others with its causes wait for it.
-	Canary bool
+	Canary bool `json:"canary,omitempty"`
 	// WasCrashing is set if its pods were down before it, so that a failure halts nothing.
-	WasCrashing bool
+	WasCrashing bool `json:"wasCrashing,omitempty"`
 	// Recheck names the checks that must find the new pods healthy.
-	Recheck []string
+	Recheck []string `json:"recheck,omitempty"`
 	// Failure is set if it ever failed.
-	Failure *Failure
-	// ByAge is set if it replaces pods without changing their template.
-	ByAge *ByAge
+	Failure *Failure `json:"failure,omitempty"`
 	// Readers names the containers that read its causes. Empty means any.
-	Readers  []string
-	Progress Progress
+	Readers  []string `json:"readers,omitempty"`
+	Progress Progress `json:"progress,omitzero"`
 	// Standstill is set while it is blocked, or has not moved for minutes.
-	Standstill *Standstill
-	Steady     Steady
+	Standstill *Standstill `json:"standstill,omitempty"`
+	Steady     Steady      `json:"steady,omitzero"`
 	// Ended is when it was seen to be done. Its probation counts from then.
-	Ended   time.Time
-	Breaker BreakerRole
+	Ended   time.Time   `json:"ended,omitzero"`
+	Breaker BreakerRole `json:"breaker,omitempty"`
+	// ByAge is set if it replaces pods without changing their template.
+	ByAge *ByAge `json:"byAge,omitempty"`
 	// Resume is a digest of the workload's annotation driftmend.io/resume, from when
 	// it began or failed. Any other value asks for its halt to be lifted.
-	Resume string
-	// CappedUntil is set while the hourly cap holds back the restart that is to follow it.
-	CappedUntil time.Time
+	Resume string `json:"resume,omitempty"`
+	// CappedUntil is a hint. It is set while the hourly cap holds back the restart that is to follow.
+	CappedUntil time.Time `json:"cappedUntil,omitzero"`
 }
 
 // ByAge is a restart of the pods that were created before a time.
 type ByAge struct {
-	Method checks.RestartMethod
-	Cutoff time.Time
+	Method apps.RestartMethod `json:"method"`
+	Cutoff time.Time          `json:"cutoff"`
 	// Template is the hash of the pod template, by which someone else's deploy is noticed.
-	Template string
+	Template string `json:"template"`
 }
 
 // Progress is the furthest that an attempt was seen to have come. It is noted now
 // and then, so that a pod which turns ready again and again cannot pass for progress.
 type Progress struct {
-	At time.Time
+	At time.Time `json:"at"`
 	// Ready is the number of new pods that were ready.
-	Ready int
+	Ready int `json:"ready"`
 }
 
 // Standstill is a rollout that does not move.
 type Standstill struct {
 	// Since is when it last did.
-	Since time.Time
+	Since time.Time `json:"since"`
 	// Obstacle is what blocks it, and Cure what would free it. Both are empty
 	// if it waits for new pods that have started.
-	Obstacle, Cure string
+	Obstacle string `json:"obstacle,omitempty"`
+	Cure     string `json:"cure,omitempty"`
 }
 
 // Steady says since when all of an attempt's pods have been ready.
 type Steady struct {
 	// Seen is when driftmend first saw that, by its own clock.
-	Seen time.Time
+	Seen time.Time `json:"seen"`
 	// ReadySince is the same by their nodes' clocks. It serves only to notice an interruption.
-	ReadySince time.Time
+	ReadySince time.Time `json:"readySince"`
 }
 
 // BreakerRole is an attempt's part in stopping a namespace or the cluster.
@@ -131,27 +138,27 @@ func (s State) Open() bool { return s == Intended || s == Rolling }
 
 // Cause is a version of a source, as one check counts versions.
 type Cause struct {
-	Check string
+	Check string `json:"check"`
 	checks.Input
 	// Fingerprint is set for a source that has copies in other namespaces. It is a salt
 	// and a salted digest of the content, by which a copy is known to be alike.
-	Fingerprint []byte
+	Fingerprint []byte `json:"fingerprint,omitempty"`
 }
 
 // Eviction is the pod that an attempt evicts.
 type Eviction struct {
-	Pod string
-	UID types.UID
+	Pod string    `json:"pod"`
+	UID types.UID `json:"uid"`
 	// Youngest is when the workload's youngest pod was created. Later ones are
 	// replacements.
-	Youngest time.Time
+	Youngest time.Time `json:"youngest"`
 }
 
 // Failure is why an attempt failed.
 type Failure struct {
-	At      time.Time
-	Reason  checks.Reason
-	Message string
+	At      time.Time     `json:"at"`
+	Reason  checks.Reason `json:"reason"`
+	Message string        `json:"message"`
 }
 
 // Last returns the latest attempt, or the zero one.

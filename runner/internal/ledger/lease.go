@@ -12,7 +12,6 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/utils/clock"
 	"k8s.io/utils/ptr"
 
 	"github.com/driftmend/driftmend/checks"
@@ -46,24 +45,25 @@ func (e *HeldError) Error() string { return "another run (" + e.Holder + ") hold
 // of the binary), needs the update verb, and waits for ever where we must report.
 type Lease struct {
 	client   kube.API
-	clock    clock.Clock
 	object   checks.Object
 	identity string
 	// stored is the Lease as last read or written. It is nil if there is none.
 	stored *coordinationv1.Lease
+	// givenUp is set if that was our own write to release it.
+	givenUp bool
 	// renewed is when the last successful write was sent.
 	renewed atomic.Pointer[time.Time]
 	stop    func()
 }
 
 // NewLease returns a Lease that is not held. It sends no request.
-func NewLease(client kube.API, clock clock.Clock, namespace string) *Lease {
+func NewLease(client kube.API, namespace string) *Lease {
 	host, err := os.Hostname()
 	if err != nil {
 		host = "unnamed" // It only helps a person to find the holder.
 	}
 	return &Lease{
-		client: client, clock: clock, identity: host + "-" + rand.Text()[:8], stop: func() {},
+		client: client, identity: host + "-" + rand.Text()[:8], stop: func() {},
 		object: checks.Object{Kind: checks.Lease, Namespace: namespace, Name: LeaseName},
 	}
 }
@@ -71,16 +71,18 @@ func NewLease(client kube.API, clock clock.Clock, namespace string) *Lease {
 // Held reports whether the Lease is surely ours.
 func (l *Lease) Held() bool {
 	renewed := l.renewed.Load()
-	return renewed != nil && l.clock.Since(*renewed) < leaseReliance
+	return renewed != nil && time.Since(*renewed) < leaseReliance
 }
 
 // Acquire takes the Lease, and renews it until Release. It waits out a holder
 // that has died, and returns a *HeldError once the holder shows itself alive.
-func (l *Lease) Acquire(ctx context.Context) (err error) {
+// undisturbed is set if nobody has held it since we gave it up.
+func (l *Lease) Acquire(ctx context.Context) (undisturbed bool, err error) {
 	l.stop()
 	for try := range leaseTries {
 		// A Lease that we gave up is most likely still free, and the write is refused if it is not.
-		if givenUp := try == 0 && l.stored != nil && l.holder() == ""; !givenUp {
+		undisturbed, l.givenUp = try == 0 && l.givenUp, false
+		if !undisturbed {
 			if err = l.awaitFree(ctx); err != nil {
 				break
 			}
@@ -90,10 +92,10 @@ func (l *Lease) Acquire(ctx context.Context) (err error) {
 		}
 	}
 	if errors.As(err, new(*HeldError)) {
-		return err
+		return false, err
 	}
 	if err != nil {
-		return Explain(err, l.object.Namespace)
+		return false, Explain(err, l.object.Namespace)
 	}
 	renewing, cancel := context.WithCancel(kube.Urgent(context.WithoutCancel(ctx)))
 	stopped := make(chan struct{})
@@ -102,7 +104,7 @@ func (l *Lease) Acquire(ctx context.Context) (err error) {
 		defer close(stopped)
 		l.renew(renewing)
 	}()
-	return nil
+	return undisturbed, nil
 }
 
 // awaitFree times another's Lease by our own clock, unless it is long expired.
@@ -121,22 +123,22 @@ func (l *Lease) awaitFree(ctx context.Context) error {
 			return nil
 		}
 		if rival == nil {
-			rival, since = l.stored, l.clock.Now()
+			rival, since = l.stored, time.Now()
 		}
 		duration := time.Duration(ptr.Deref(l.stored.Spec.LeaseDurationSeconds, 0)) * time.Second
 		held := &HeldError{Holder: l.holder()}
 		switch {
-		case l.clock.Since(ptr.Deref(l.stored.Spec.RenewTime, metav1.MicroTime{}).Time) > duration+worstSkew:
+		case time.Since(ptr.Deref(l.stored.Spec.RenewTime, metav1.MicroTime{}).Time) > duration+worstSkew:
 			return nil
 		case duration > leaseDuration || l.stored.ResourceVersion != rival.ResourceVersion:
 			return held
-		case l.clock.Since(since) > duration:
+		case time.Since(since) > duration:
 			return nil
 		}
 		select {
 		case <-ctx.Done():
 			return held
-		case <-l.clock.After(watchPeriod):
+		case <-time.After(watchPeriod):
 		}
 	}
 }
@@ -147,7 +149,7 @@ func (l *Lease) renew(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 			return
-		case <-l.clock.After(renewPeriod):
+		case <-time.After(renewPeriod):
 		}
 		if err := l.rewrite(ctx, l.identity); errors.As(err, new(*HeldError)) {
 			l.renewed.Store(nil)
@@ -168,6 +170,7 @@ func (l *Lease) Release(ctx context.Context) error {
 	if err := l.rewrite(ctx, ""); err != nil {
 		return fmt.Errorf("release the Lease: %w", err)
 	}
+	l.givenUp = true
 	return nil
 }
 
@@ -205,7 +208,7 @@ func (l *Lease) read(ctx context.Context) error {
 }
 
 func (l *Lease) write(ctx context.Context, holder string) (err error) {
-	now := l.clock.Now()
+	now := time.Now()
 	lease := &coordinationv1.Lease{
 		ObjectMeta: metav1.ObjectMeta{Namespace: l.object.Namespace, Name: l.object.Name},
 		Spec: coordinationv1.LeaseSpec{

@@ -1,6 +1,9 @@
 package ledger
 
 import (
+	"bytes"
+	"encoding/json"
+	"io"
 	"maps"
 	"math/rand/v2"
 	"slices"
@@ -12,66 +15,103 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/runner/internal/kube"
+	"github.com/driftmend/driftmend/tests/inmemory"
 )
 
 func reopen(t *testing.T, stored map[int]*corev1.Secret) *Ledger {
-	l := newLedger(nil, "driftmend")
-	for _, index := range slices.Sorted(maps.Keys(stored)) {
-		require.NoError(t, l.open(index, stored[index]))
-	}
+	l := New(nil, "driftmend")
+	require.NoError(t, l.open(stored))
+	return l
+}
+
+type testRecord struct {
+	Source  checks.Object `json:"source"`
+	Serial  int
+	Padding []byte
+}
+
+func (r testRecord) encode(t *testing.T) json.RawMessage {
+	encoded, err := json.Marshal(r)
+	require.NoError(t, err)
+	return encoded
+}
+
+func secret(n int) checks.Object {
+	return checks.Object{Kind: checks.Secret, Namespace: "shop", Name: strconv.Itoa(n)}
+}
+
+func newCluster() *inmemory.Cluster {
+	cluster := &inmemory.Cluster{}
+	cluster.Put(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "driftmend"}})
+	return cluster
+}
+
+func load(t *testing.T, cluster *inmemory.Cluster) *Ledger {
+	l, err := Load(t.Context(), cluster, "driftmend")
+	require.NoError(t, err)
 	return l
 }
 
 // Records of random bytes do not compress, and are large enough to move between shards.
 func TestACrashBetweenShardsLeavesEachRecordOldOrNew(t *testing.T) {
 	source := rand.NewChaCha8([32]byte{})
-	random, stored := rand.New(source), map[int]*corev1.Secret{}
+	random, cluster := rand.New(source), newCluster()
 	for round := 1; round <= 15; round++ {
-		before, l := reopen(t, stored), reopen(t, stored)
-		var change Change
+		l, change := load(t, cluster), Change{Sources: checks.Records{}}
+		before := maps.Clone(l.Sources)
 		for _, n := range random.Perm(10)[:4] {
-			object := checks.Object{Kind: checks.Secret, Namespace: "shop", Name: strconv.Itoa(n)}
-			if random.IntN(5) == 0 {
-				change.Forget = append(change.Forget, object)
-				continue
+			change.Sources[secret(n)] = nil
+			if random.IntN(5) > 0 {
+				record := testRecord{Source: secret(n), Serial: round, Padding: make([]byte, random.IntN(400<<10))}
+				_, err := source.Read(record.Padding)
+				require.NoError(t, err)
+				change.Sources[secret(n)] = record.encode(t)
 			}
-			record := checks.SourceRecord{Source: object, Salt: make([]byte, 1+random.IntN(400<<10)), Latest: checks.Mark{Serial: round}}
-			_, err := source.Read(record.Salt)
-			require.NoError(t, err)
-			change.Sources = append(change.Sources, record)
 		}
-		require.NoError(t, l.apply(change, time.Now()))
+		writesLeft := random.IntN(6)
+		cluster.Before(func(string) error {
+			if writesLeft--; writesLeft < 0 {
+				return io.EOF
+			}
+			return nil
+		})
 
-		dirty := l.toWrite()
-		written := dirty[:random.IntN(len(dirty)+1)]
-		for _, index := range written {
-			data, err := encodeShard(l.shards[index].lines)
-			require.NoError(t, err)
-			require.Less(t, len(data[recordsKey]), corev1.MaxSecretSize)
-			stored[index] = &corev1.Secret{Data: data}
-		}
+		err := l.Commit(t.Context(), change, time.Now())
 
-		after := reopen(t, stored)
+		cluster.Intercept = nil
+		after := load(t, cluster)
 		for n := range 10 {
-			object := checks.Object{Kind: checks.Secret, Namespace: "shop", Name: strconv.Itoa(n)}
-			allowed := []int{serialIn(l, object)}
-			if len(written) < len(dirty) {
-				allowed = append(allowed, serialIn(before, object))
-			}
-			require.Contains(t, allowed, serialIn(after, object), "round %d, record %d", round, n)
+			want, changed := change.Sources[secret(n)]
+			isOld := bytes.Equal(before[secret(n)], after.Sources[secret(n)])
+			isNew := changed && bytes.Equal(want, after.Sources[secret(n)])
+			require.True(t, isNew || isOld && (!changed || err != nil), "round %d, record %d", round, n)
 		}
 	}
-	assert.Greater(t, len(stored), 2)
+	assert.Greater(t, len(load(t, cluster).shards), 2)
 }
 
-// serialIn returns 0 for a source that has no record.
-func serialIn(l *Ledger, source checks.Object) int {
-	if record, found := l.Sources[source]; found {
-		return record.Load().Latest.Serial
+func TestRefreshNamesWhatAnotherRunHasChanged(t *testing.T) {
+	cluster := newCluster()
+	commit := func(l *Ledger, n, serial int) error {
+		record := testRecord{Source: secret(n), Serial: serial}.encode(t)
+		return l.Commit(t.Context(), Change{Sources: checks.Records{secret(n): record}}, time.Now())
 	}
-	return 0
+	ours := load(t, cluster)
+	require.NoError(t, commit(ours, 1, 1))
+	require.NoError(t, commit(load(t, cluster), 2, 1))
+
+	require.True(t, kube.Outdated(commit(ours, 3, 1)))
+	assert.NotContains(t, ours.Sources, secret(3), "what was not stored must not count")
+
+	changed, err := ours.Refresh(t.Context())
+	require.NoError(t, err)
+	assert.Equal(t, []checks.Object{secret(2)}, changed)
+	require.NoError(t, commit(ours, 3, 1))
+	assert.Len(t, load(t, cluster).Sources, 3)
 }
 
 func TestPruned(t *testing.T) {
@@ -103,24 +143,26 @@ func TestAHistoryNeverOutgrowsAShard(t *testing.T) {
 	for pods := range 40 {
 		history = history.With(Attempt{At: now, State: Done, Labels: map[string]string{"a": "b"}, Pods: pods, Causes: slices.Repeat([]Cause{cause}, 256)})
 	}
-	l := newLedger(nil, "driftmend")
-
-	require.NoError(t, l.apply(Change{Histories: []History{history}}, now))
+	l := load(t, newCluster())
+	require.NoError(t, l.Commit(t.Context(), Change{Histories: map[checks.Object]History{workload: history}}, now))
 
 	assert.LessOrEqual(t, l.shards[0].size, shardBudget)
 	assert.Equal(t, history.Last(), l.Histories[workload].Last())
 }
 
 func TestWhatCouldNotBeReadBackIsNotStored(t *testing.T) {
-	db := checks.Object{Kind: checks.Secret, Namespace: "shop", Name: "db"}
+	db := secret(1)
+	service, web := db.Sibling(checks.Service, "db"), db.Sibling(checks.Deployment, "web")
+	half := History{Workload: web, Attempts: []Attempt{{At: time.Now(), State: Done}}}
 	for name, change := range map[string]Change{
-		"no salt":       {Sources: []checks.SourceRecord{{Source: db}}},
-		"no source":     {Sources: []checks.SourceRecord{{Source: db.Sibling(checks.Service, "db"), Salt: []byte("salt")}}},
-		"no such year":  {Sources: []checks.SourceRecord{{Source: db, Salt: []byte("salt"), DataTime: time.Now().AddDate(9000, 0, 0)}}},
-		"half a change": {Histories: []History{{Workload: db.Sibling(checks.Deployment, "web"), Attempts: []Attempt{{At: time.Now(), State: Done}}}}},
+		"not JSON":       {Sources: checks.Records{db: []byte("{")}},
+		"two lines":      {Sources: checks.Records{db: append(testRecord{Source: db}.encode(t), '\n')}},
+		"another source": {Sources: checks.Records{db: testRecord{Source: secret(2)}.encode(t)}},
+		"no source":      {Sources: checks.Records{service: testRecord{Source: service}.encode(t)}},
+		"half a change":  {Histories: map[checks.Object]History{web: half}},
 	} {
 		// With no client, a write would panic.
-		assert.ErrorContains(t, newLedger(nil, "driftmend").Commit(t.Context(), change, time.Now()), "cannot be stored", name)
+		assert.ErrorContains(t, New(nil, "driftmend").Commit(t.Context(), change, time.Now()), "cannot be stored", name)
 	}
 }
 

@@ -1,6 +1,8 @@
 package ledger
 
 import (
+	"maps"
+	"slices"
 	"strconv"
 
 	"github.com/driftmend/driftmend/checks"
@@ -11,13 +13,48 @@ import (
 // between, the higher copy is the right one.
 type shard struct {
 	resourceVersion string
-	lines           map[checks.Object][]byte
+	records         checks.Records
 	size            int
 	dirty           bool
 }
 
 func shardName(index int) string { return Name + "-" + strconv.Itoa(index) }
 
-func (s *shard) put(subject checks.Object, line []byte) {
-	s.lines[subject], s.size, s.dirty = line, s.size+len(line), true
+func (s *shard) put(r record) {
+	s.records[r.subject], s.size, s.dirty = r.encoded, s.size+len(r.encoded), true
+}
+
+// shards holds a ledger's shards by their number.
+type shards map[int]*shard
+
+// remove returns the number of the shard that held a record, or 0.
+func (all shards) remove(subject checks.Object) int {
+	for index, s := range all {
+		if encoded, held := s.records[subject]; held {
+			delete(s.records, subject)
+			s.size, s.dirty = s.size-len(encoded), true
+			return index
+		}
+	}
+	return 0
+}
+
+// put replaces a record. One with no content is only removed.
+func (all shards) put(r record) {
+	for index := all.remove(r.subject); r.encoded != nil; index++ {
+		if all[index] == nil {
+			all[index] = &shard{records: checks.Records{}}
+		}
+		if s := all[index]; s.size == 0 || s.size+len(r.encoded) <= shardTarget {
+			s.put(r)
+			return
+		}
+	}
+}
+
+// changed returns the shards that must be written, the highest first.
+func (all shards) changed() []int {
+	indexes := slices.Sorted(maps.Keys(all))
+	slices.Reverse(indexes)
+	return slices.DeleteFunc(indexes, func(index int) bool { return !all[index].dirty })
 }

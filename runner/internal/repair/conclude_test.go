@@ -9,6 +9,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/apps"
 	"github.com/driftmend/driftmend/runner/internal/gate"
 )
 
@@ -17,7 +18,7 @@ func TestConclude(t *testing.T) {
 	var (
 		patch   = checks.Repair{Name: "patch", Action: checks.Patch{Value: "right"}}
 		touch   = checks.Repair{Name: "touch", Action: checks.Touch{}}
-		roll    = checks.Repair{Name: "roll", Action: checks.Restart{Workload: &checks.Workload{}}}
+		roll    = checks.Repair{Name: "roll", Action: gate.Request{AsRead: &apps.Workload{}}}
 		refused = &checks.RequestError{Err: apierrors.NewBadRequest("no")}
 
 		healthy  = checks.Finding{Status: checks.OK, Reason: checks.ReasonHealthy}
@@ -39,14 +40,14 @@ func TestConclude(t *testing.T) {
 		// elapsed is the time from the last try to the last observation.
 		elapsed time.Duration
 		dryRun  *dryRun
-		circumstances
+		Circumstances
 		want string
 	}{
 		"healthy":                       {found: healthy, want: "ok/Healthy"},
-		"healthy before our own roll":   {found: healthy, circumstances: circumstances{outdated: true}, want: "unknown/NotVerified"},
+		"healthy before our own roll":   {found: healthy, Circumstances: Circumstances{Overtaken: true}, want: "unknown/NotVerified"},
 		"not tried":                     {found: wrong(patch), want: "drifted/Wrong"},
 		"an outage":                     {found: outage, want: "warning/NoEndpoints"},
-		"an outage at a deploy gate":    {found: outage, circumstances: circumstances{outagesAreDrift: true}, want: "drifted/NoEndpoints"},
+		"an outage at a deploy gate":    {found: outage, Circumstances: Circumstances{OutagesAreDrift: true}, want: "drifted/NoEndpoints"},
 		"a dry run":                     {found: wrong(patch), dryRun: &dryRun{}, want: "drifted/Wrong"},
 		"a dry run that is refused":     {found: wrong(patch), dryRun: &dryRun{err: refused}, want: "failed/RepairRejected"},
 		"written, and not seen again":   {found: wrong(patch), tries: []error{nil}, want: "unknown/NotVerified"},
@@ -61,22 +62,22 @@ func TestConclude(t *testing.T) {
 		"yet to take effect":            {found: wrong(touch), tries: []error{nil}, then: new(wrong(touch)), want: "pending/Verifying"},
 		"without effect":                {found: wrong(touch), tries: []error{nil}, then: new(wrong(touch)), elapsed: time.Minute, want: "failed/RepairFailed"},
 		"with a step left":              {found: wrong(touch, roll), tries: []error{nil}, then: new(wrong(touch, roll)), elapsed: time.Minute, want: "drifted/Wrong"},
-		"rolling":                       {found: wrong(roll), tries: []error{nil}, then: &healthy, circumstances: circumstances{decision: rolling}, want: "pending/RollingOut"},
-		"rolling, and out of sight":     {found: wrong(roll), tries: []error{nil}, then: &unseen, circumstances: circumstances{decision: rolling}, want: "unknown/Timeout"},
-		"halted, and out of sight":      {found: unseen, circumstances: circumstances{decision: halted}, want: "failed/Halted"},
-		"with no ledger":                {found: wrong(roll), circumstances: circumstances{ledgerErr: io.EOF, decision: rolling}, want: "unknown/LedgerUnavailable"},
-		"halted, with no ledger either": {found: wrong(roll), circumstances: circumstances{ledgerErr: io.EOF, decision: halted}, want: "failed/Halted"},
+		"rolling":                       {found: wrong(roll), tries: []error{nil}, then: &healthy, Circumstances: Circumstances{Decision: rolling}, want: "pending/RollingOut"},
+		"rolling, and out of sight":     {found: wrong(roll), tries: []error{nil}, then: &unseen, Circumstances: Circumstances{Decision: rolling}, want: "unknown/Timeout"},
+		"halted, and out of sight":      {found: unseen, Circumstances: Circumstances{Decision: halted}, want: "failed/Halted"},
+		"with no ledger":                {found: wrong(roll), Circumstances: Circumstances{LedgerErr: io.EOF, Decision: rolling}, want: "unknown/LedgerUnavailable"},
+		"halted, with no ledger either": {found: wrong(roll), Circumstances: Circumstances{LedgerErr: io.EOF, Decision: halted}, want: "failed/Halted"},
 	} {
-		c := test.circumstances
-		c.limits, c.observed = Limits{Timeout: time.Hour, Deadline: start.Add(time.Hour)}, start.Add(test.elapsed)
-		f := &trackedFinding{dryRun: test.dryRun}
-		f.update(test.found, start)
+		p := New(&Limits{Timeout: time.Hour, Deadline: start.Add(time.Hour)})
+		p.dryRun = test.dryRun
+		p.Observe(test.found, start)
 		for _, err := range test.tries {
-			if f.record(test.found.Repairs[0], err, start); test.then != nil {
-				f.update(*test.then, c.observed)
+			p.Record(test.found.Repairs[0], err, start)
+			if test.then != nil {
+				p.Observe(*test.then, start.Add(test.elapsed))
 			}
 		}
-		final := f.conclude(c)
+		final := p.Conclude(test.Circumstances)
 		assert.Equal(t, test.want, string(final.Status)+"/"+string(final.Reason), name)
 	}
 }

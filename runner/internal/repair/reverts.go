@@ -1,100 +1,105 @@
 package repair
 
 import (
+	"cmp"
+	"math"
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/wait"
+
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/prose"
 	"github.com/driftmend/driftmend/runner/internal/gate"
 )
 
 const (
-	// standsFor is how long a patch must last for earlier reverts to be forgiven.
+	// maxReverts is how often the same value is written before we take it that someone undoes it.
+	maxReverts = 3
+	// standsFor is how long a write must last for earlier reverts to be forgiven.
 	standsFor = 10 * time.Minute
-	// After maxReverts, the pause between two patches doubles from the first of these to the second.
-	shortestRevertPause, longestRevertPause = 10 * time.Second, 30 * time.Minute
 )
 
-// patchHistory outlasts a repair. A writer that undoes it every minute lets each
-// patch be verified, and would be fought for ever.
-type patchHistory struct {
-	// value is what the last patch wrote, at that time.
+// revertBackoff gives the pauses between two writes after that.
+var revertBackoff = wait.Backoff{Duration: 10 * time.Second, Factor: 2, Cap: 30 * time.Minute, Steps: math.MaxInt}
+
+// reverts keeps a run from fighting another writer. It outlasts a repair, since a
+// writer that undoes it every minute lets each write be verified.
+type reverts struct {
+	// value is what was last written, at that time.
 	value string
 	at    time.Time
-	// reverts counts the patches in a row that were undone, and undone is set once the last is among them.
-	reverts int
-	undone  bool
+	// count is the number of writes in a row that were undone, and undone is set once the last is among them.
+	count  int
+	undone bool
+	// nextAt is when the value may be written again.
+	nextAt  time.Time
+	backoff wait.Backoff
 }
 
-// nextAt returns when the same value may be written again.
-func (h *patchHistory) nextAt() time.Time {
-	if h.reverts < maxReverts {
-		return h.at
-	}
-	return h.at.Add(doubled(shortestRevertPause, h.reverts-maxReverts, longestRevertPause))
-}
-
-func doubled(pause time.Duration, times int, longest time.Duration) time.Duration {
-	for ; times > 0 && pause < longest; times-- {
-		pause *= 2
-	}
-	return min(pause, longest)
-}
-
-// revertible returns what a finding's repair writes, if another writer can undo that. No two
+// revertible returns what a repair writes, if another writer can undo that. No two
 // certificates are the same, so an issued one goes by its names.
-func revertible(finding checks.Finding) (value string, is bool) {
-	if issue, issues := firstAction[checks.Issue](finding); issues {
-		return strings.Join(issue.DNSNames, ","), true
+func revertible(repair checks.Repair) (value string, is bool) {
+	switch action := repair.Action.(type) {
+	case checks.Patch:
+		return action.Value, true
+	case checks.Issue:
+		return strings.Join(action.DNSNames, ","), true
 	}
-	patch, patches := firstAction[checks.Patch](finding)
-	return patch.Value, patches
+	return "", false
 }
 
-// asReverted returns the verdict on a finding whose repair keeps being undone.
-func asReverted(finding checks.Finding) checks.Finding {
-	if _, issues := firstAction[checks.Issue](finding); issues {
-		return finding.With(checks.Failed, gate.ReasonReverted, Clauses(finding.Message, "another writer keeps removing the certificate that driftmend issues")).
-			WithHint("have its deployer neither render nor prune this Secret")
+// wrote returns the history after a write that has succeeded. r may be nil.
+func (r *reverts) wrote(repair checks.Repair, now time.Time) *reverts {
+	value, is := revertible(repair)
+	if !is {
+		return r
 	}
-	return (&trackedFinding{finding: finding}).failed()
+	if r == nil || r.value != value {
+		r = &reverts{value: value, backoff: revertBackoff}
+	}
+	r.at, r.undone = now, false
+	return r
 }
 
-// notePatch records the write that has just been made for a finding, if it can be undone.
-func (r *resident) notePatch(f *trackedFinding) {
-	value, canBeUndone := revertible(f.finding)
-	if !canBeUndone || f.errorOf(f.finding.Repairs[0]) != nil {
-		return
+// undid reports whether a finding asks for the same write again, and must wait for it. r may be nil.
+func (r *reverts) undid(finding checks.Finding, observed time.Time) bool {
+	if r == nil || len(finding.Repairs) == 0 {
+		return false
 	}
-	key := keyOfFinding(f.finding)
-	h := r.patches[key]
-	if h == nil || h.value != value {
-		h = &patchHistory{value: value}
+	switch value, is := revertible(finding.Repairs[0]); {
+	case !is || value != r.value:
+		return false
+	case !r.undone && observed.Sub(r.at) >= standsFor:
+		*r = reverts{}
+	case !r.undone:
+		r.count, r.undone = r.count+1, true
+		if r.count >= maxReverts {
+			r.nextAt = r.at.Add(r.backoff.Step())
+		}
 	}
-	h.at, h.undone, r.patches[key] = f.lastWrite(), false, h
+	return observed.Before(r.nextAt)
 }
 
-// pauseIfReverted takes the repair off a finding while it has to wait.
-func (r *resident) pauseIfReverted(s *subject, f *trackedFinding, finding checks.Finding, now time.Time) checks.Finding {
-	value, canBeUndone := revertible(finding)
-	key := keyOfFinding(finding)
-	h := r.patches[key]
-	switch {
-	case !canBeUndone || h == nil || h.value != value:
-		return finding
-	case !h.undone && now.Sub(h.at) >= standsFor:
-		delete(r.patches, key)
-		return finding
-	case !h.undone:
-		h.reverts, h.undone = h.reverts+1, true
+// verdict takes the repair off a finding that has to wait.
+func (r *reverts) verdict(finding checks.Finding, willRetry bool) checks.Finding {
+	finding = reverted(finding)
+	if willRetry {
+		finding.Message = prose.Clauses(finding.Message, "it is tried again at "+prose.Time(r.nextAt))
 	}
-	next := h.nextAt()
-	if !now.Before(next) {
-		return finding
-	}
-	f.repairState = nil
-	s.retry.noLaterThan(next)
-	finding = asReverted(finding)
-	finding.Message = Clauses(finding.Message, "it is tried again at "+next.UTC().Format(time.RFC3339))
 	return finding
+}
+
+// reverted returns the verdict on a finding whose repair keeps being undone.
+func reverted(finding checks.Finding) checks.Finding {
+	what, hint := "another writer keeps removing the certificate that driftmend issues",
+		"have its deployer neither render nor prune this Secret"
+	if patch, isPatch := firstAction[checks.Patch](finding); isPatch {
+		by := cmp.Or(patch.Owner.Manager, "a writer that removes the field")
+		if by == checks.FieldManager {
+			by = "something that leaves no trace in managedFields, such as an admission webhook"
+		}
+		what, hint = "the repair was reverted by "+by, patch.Owner.Cure
+	}
+	return finding.With(checks.Failed, gate.ReasonReverted, prose.Clauses(finding.Message, what)).WithHint(hint)
 }

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/apps"
 	"github.com/driftmend/driftmend/runner/internal/gate"
 	"github.com/driftmend/driftmend/runner/internal/ledger"
 )
@@ -37,12 +38,14 @@ type datedClues struct {
 	at time.Time
 }
 
-// cluesAbout reads why a rollout stands still, unless it has just moved or kept is recent.
-func (c *Coordinator) cluesAbout(ctx context.Context, rollout checks.Rollout, attempt ledger.Attempt, kept *datedClues) gate.Clues {
-	now := c.Clock.Now()
+// update reads why a rollout stands still, unless it has just moved or what was last read is recent.
+func (kept *datedClues) update(
+	ctx context.Context, cluster checks.Cluster, policy gate.Policy, rollout apps.Rollout, attempt ledger.Attempt,
+) gate.Clues {
+	now := time.Now()
 	still := min(now.Sub(attempt.At), now.Sub(rollout.LastReplacement(now)))
 	finished := rollout.Remaining(min(attempt.Pods, rollout.Workload.Desired), 0, now) == ""
-	if finished || still < min(cluesAfter, c.Policy.Deadline/2) || now.Sub(kept.at) < min(cluesLife, c.Policy.Deadline/4) {
+	if finished || still < min(cluesAfter, policy.Deadline/2) || now.Sub(kept.at) < min(cluesLife, policy.Deadline/4) {
 		return kept.Clues
 	}
 	ctx, cancel := context.WithTimeout(ctx, cluesPatience)
@@ -62,8 +65,8 @@ func (c *Coordinator) cluesAbout(ctx context.Context, rollout checks.Rollout, at
 		eventsErr, nodesErr error
 	)
 	checks.Concurrently(
-		func() { clues.Warnings, eventsErr = readWarnings(ctx, c.API, rollout.Workload.Namespace, subjects) },
-		func() { clues.Nodes, nodesErr = readNodes(ctx, c.API, sets.List(nodes)) },
+		func() { clues.Warnings, eventsErr = readWarnings(ctx, cluster, rollout.Workload.Namespace, subjects) },
+		func() { clues.Nodes, nodesErr = readNodes(ctx, cluster, sets.List(nodes)) },
 	)
 	if err := cmp.Or(eventsErr, nodesErr); err != nil {
 		clues.Unread = "Kubernetes may know more, but that could not be read: " + err.Error()

@@ -1,22 +1,23 @@
 // Package restart coordinates restarts: it holds the Lease and the ledger, has
-// the gate decide, and stores each attempt before its write is made. Requests go
-// in, and decisions come out.
+// the gate decide, and stores each attempt before it makes the write.
 //
 // An attempt is marked as landed by a later step, which may be another run's. So
 // a kill at any point loses no restart and doubles none.
 package restart
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
 	"slices"
+	"sync/atomic"
 	"time"
 
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/utils/clock"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/runner/internal/findings"
 	"github.com/driftmend/driftmend/runner/internal/gate"
 	"github.com/driftmend/driftmend/runner/internal/kube"
 	"github.com/driftmend/driftmend/runner/internal/ledger"
@@ -31,14 +32,13 @@ const (
 const (
 	// planLife is how long a plan stays good while the Lease is waited for.
 	planLife = 3 * time.Second
-	// evictionPause is the time between two tries to evict one pod.
-	evictionPause = 5 * time.Second
+	// leaseRetry is how long a run that stays leaves restarts to another run that held the Lease.
+	leaseRetry = 3 * time.Second
 )
 
 // Mode is what a coordinator may do.
 type Mode int
 
-// The modes.
 const (
 	// ReadOnly judges earlier attempts and foretells what would wait. It stores and begins nothing.
 	ReadOnly Mode = iota
@@ -51,242 +51,232 @@ const (
 // Options configures a Coordinator.
 type Options struct {
 	API    kube.API
-	Clock  clock.Clock
+	Store  *findings.Store
 	Mode   Mode
 	Policy gate.Policy
 	// Namespace holds the ledger and the Lease.
 	Namespace string
-	Scope     checks.Scope
-	// Checks names the checks of this run, and Until is when it must end.
+	// Checks names the checks of this run.
 	Checks []string
-	Until  time.Time
 	// AnyTime and Only are as in gate.Input.
 	AnyTime bool
 	Only    gate.Target
 	// FindLimits may be nil.
 	FindLimits FindLimits
+	// Go runs a write beside the steps, so that one which hangs holds up no other workload.
+	Go func(func())
 }
 
-// Coordinator serves one run. Its steps must not overlap.
+// Passes says how far the checks that can restart pods have come.
+type Passes struct {
+	// Scope is the run's, with its selector applied.
+	Scope checks.Scope
+	// Unheard names those that have yet to end their first pass.
+	Unheard []string
+	// UnderWay is set while any is making a later one, so that more records are coming.
+	UnderWay bool
+}
+
+// Coordinator serves one run. Calls of Open, Step, Schedule and Close must not overlap.
 type Coordinator struct {
 	Options
-	lease *ledger.Lease
-	// hold is set once this run may begin no restart.
-	hold      *gate.Decision
-	workloads map[checks.Object]*progress
-	// begun is the number of restarts that have landed, may have, or are being written.
-	begun int
-	// firstSeen holds when this run first met each cause.
-	firstSeen map[sourceVersion]time.Time
-	// probationView reads, once in a run, the workloads on probation that no check looks at.
-	probationView *checks.Workloads
-	installed     installedLimits
-}
-
-// progress is what a run remembers of a workload from one step to the next.
-type progress struct {
-	// seen is set once a step has looked at it, and serial is the observation that the last one decided on.
-	seen        bool
-	serial      int
-	write       gate.WriteState
-	wasComplete bool
-	// repeats is set if an earlier write of the restart in flight may yet land.
-	repeats  bool
-	clues    datedClues
-	eviction eviction
-}
-
-// eviction is the last try at a pod in Outcome.Evict.
-type eviction struct {
-	pod types.UID
-	at  time.Time
-	err error
+	keeper   *keeper
+	gatherer gatherer
+	poller   poller
+	inbox    inbox
+	// hold is the decision on every request while this run may begin no restart. If that is because another
+	// run has the Lease, a run that stays asks for it again at holdEnds.
+	hold     *gate.Decision
+	holdEnds time.Time
+	// begun counts the restarts that have landed, or may have.
+	begun  int
+	status atomic.Pointer[Status]
 }
 
 // New returns a coordinator. It sends no request.
 func New(options Options) *Coordinator {
 	c := &Coordinator{
-		Options: options, lease: ledger.NewLease(options.API, options.Clock, options.Namespace),
-		workloads: map[checks.Object]*progress{}, firstSeen: map[sourceVersion]time.Time{}, probationView: checks.NewWorkloads(options.API),
+		Options: options, keeper: newKeeper(options.API, options.Namespace, options.Store),
+		gatherer: newGatherer(options), poller: poller{store: options.Store, began: time.Now()},
 	}
 	switch options.Mode {
 	case ReadOnly:
 		c.hold = &gate.Decision{}
 	case RecordOnly:
-		c.hold = &gate.Decision{Status: checks.Pending, Reason: ReasonRestartsDisabled, Message: "this run restarts nothing (--no-restarts)"}
+		c.hold = &gate.Decision{
+			Status: checks.Pending, Reason: ReasonRestartsDisabled, Message: "this run restarts nothing (--no-restarts)",
+		}
 	}
+	c.status.Store(&Status{})
 	return c
 }
 
-// NewSession returns one that reads the ledger when it is first needed, and gives up after patience.
-func (c *Coordinator) NewSession(ctx context.Context, patience time.Duration) *Session {
-	return newSession(func() (*ledger.Ledger, error) {
-		ctx, cancel := context.WithTimeout(ctx, patience)
-		defer cancel()
-		return ledger.Load(ctx, c.API, c.Namespace)
-	})
+// Memory returns the records for one observation. keeps is set if what it adds is to count.
+func (c *Coordinator) Memory(check string, keeps bool) *Memory {
+	return &Memory{records: c.keeper.records, check: check, keeps: keeps, lent: checks.Records{}, asked: sets.New[string]()}
 }
 
-// Outcome is the result of a step.
-type Outcome struct {
-	// Decisions replace all earlier ones, but for the workloads in Unchanged.
-	Decisions map[checks.Object]gate.Decision
-	Unchanged map[checks.Object]bool
-	// Stored is set if the run may act on the decisions, and take credit for them.
-	Stored bool
-	// Begin has been stored. Each must be written, and then reported in Input.Written.
-	Begin []gate.Start
-	// Evict holds, by workload, pods to evict. Each answer must be reported in Input.Evicted.
-	Evict map[checks.Object]*checks.Replica
-	// Watch holds workloads to poll along with the rollouts, although no run waits for them.
-	Watch []checks.Object
-	// Done holds the workloads whose attempt has just ended well, and Ended all whose attempt has ended.
-	Done, Ended []checks.Object
-	// LookAgain holds the workloads whose plan grew old while the Lease was waited for.
-	LookAgain []checks.Object
-	// Ledger is its state afterwards.
-	Ledger ledger.Summary
-	// NamespacesForbidden is set if the annotations of a Namespace were not heeded, since it may not be read.
-	NamespacesForbidden error
-	// LimitsUnheeded is set if those of an installation could not be had.
-	LimitsUnheeded error
-	// Err is the ledger's or the Lease's. The session is of no more use then.
-	// HadAttempts is set if there were attempts to store.
-	Err         error
-	HadAttempts bool
+// Opened is closed once the ledger has first been read, or that has failed.
+func (c *Coordinator) Opened() <-chan struct{} { return c.keeper.records.opened }
+
+// Reread has the ledger read again after a delay, since another run may have written it.
+func (c *Coordinator) Reread(delay time.Duration) {
+	c.inbox.put(func(n *news) { n.readAt = cmp.Or(n.readAt, time.Now().Add(delay)) })
+	c.Store.Enqueue(findings.Restarts, delay)
 }
 
-// Step has the gate decide on what the checks have found, and stores the result.
-func (c *Coordinator) Step(ctx context.Context, session *Session, in Input) Outcome {
-	book, err := session.load()
-	if err != nil {
-		return Outcome{Err: err}
+// BeginPeriod gives restarts.maxPerRun a new count.
+func (c *Coordinator) BeginPeriod() { c.inbox.put(func(n *news) { n.newPeriod = true }) }
+
+// Open reads the ledger if that is due, and reports whether a step can use it.
+func (c *Coordinator) Open(ctx context.Context) bool {
+	k := c.keeper
+	asked, _ := c.inbox.takeRead()
+	recovering := k.mustRead && k.err != nil
+	if !asked && (!k.mustRead || recovering && !(k.willRetry() && isDue(k.retryAt))) {
+		return !k.mustRead
 	}
-	c.noteWrites(in.Written)
-	for workload, err := range in.Evicted {
-		c.progressOf(workload).eviction.err = err
+	switch _, err := k.read(ctx); {
+	case errors.Is(ctx.Err(), context.Canceled):
+		return false
+	case err != nil:
+		k.fail(err, false)
+	case recovering:
+		// Some findings could not be made without the ledger, and the others have waited for it.
+		c.Store.RecheckUnhealthy(0)
+		c.Store.Recheck(slices.Collect(maps.Keys(c.gatherer.workloads))...)
 	}
-	input, unchanged, forbidden := c.gateInput(ctx, book, in)
+	return !k.mustRead
+}
+
+// Step has the gate decide on what the checks have found, stores the result, and begins the writes.
+func (c *Coordinator) Step(ctx context.Context, passes Passes) {
+	if isDue(c.holdEnds) {
+		c.hold, c.holdEnds = nil, time.Time{}
+		c.Store.Recheck(c.poller.rollouts()...)
+	}
+	c.poller.recheckWhatIsDue()
+	view := c.Store.View(c.gatherer.followed(c.keeper.ledger))
+	// A write is in the inbox before its workload can be observed again, so this has all that the view shows.
+	news := c.inbox.take()
+	if news.newPeriod {
+		c.begun = 0
+	}
+	input := c.gatherer.gather(ctx, c.keeper.ledger, view, news, passes)
+	input.Begun, input.Hold = c.begun, c.hold
+
 	plan := gate.Decide(c.Policy, input)
-	for _, workload := range in.LeftRolling {
-		if history := book.Histories[workload]; history.Last().State == ledger.Intended {
-			plan.Histories[workload] = history.WithLastIn(ledger.Rolling)
-		}
-	}
-	maps.DeleteFunc(plan.Evict, func(workload checks.Object, pod *checks.Replica) bool {
-		last := c.progressOf(workload).eviction
-		return last.pod == pod.UID && input.Now.Sub(last.at) < evictionPause
-	})
-	outcome := Outcome{Decisions: plan.Decisions, Unchanged: unchanged, HadAttempts: len(plan.Histories) > 0, Ledger: book.Summary(), NamespacesForbidden: forbidden}
-	if outcome.LimitsUnheeded = c.installed.unheeded; c.Mode == ReadOnly {
-		return outcome
-	}
-
-	if len(plan.Histories)+len(plan.Evict) > 0 && c.hold == nil {
-		var held *ledger.HeldError
-		switch err = c.lock(ctx, book); {
-		case errors.As(err, &held):
-			c.hold, err = &gate.Decision{Status: checks.Pending, Reason: ReasonLeaseHeld, Message: held.Error() + ", and restarts are left to it"}, nil
+	c.gatherer.paceEvictions(plan)
+	done, ended := endedAttempts(input.Histories, plan.Histories)
+	err := c.store(ctx, input, plan, passes.UnderWay)
+	switch {
+	case ctx.Err() != nil && (err != nil || len(plan.Begin) == 0):
+		// The end of the run must not blot out what was known.
+	case errors.Is(err, errPlanOutdated):
+		c.Store.Recheck(slices.Collect(maps.Keys(input.Workloads))...)
+		c.Store.Enqueue(findings.Restarts, 0)
+	case err != nil:
+		c.keeper.fail(err, len(plan.Histories) > 0 || c.poller.stored && len(c.poller.rollouts()) > 0)
+		// Halts and failures are still reported, but nothing as begun.
+		input.Hold = &gate.Decision{}
+		c.poller.adopt(gate.Decide(c.Policy, input), input.Undecided, false, nil)
+	case c.hold != nil:
+		if input.Hold == nil {
 			input.Hold = c.hold
-			outcome.Decisions = gate.Decide(c.Policy, input).Decisions
-		case err == nil && c.Clock.Since(input.Now) > planLife:
-			return Outcome{LookAgain: slices.Collect(maps.Keys(input.Workloads))}
+			plan = gate.Decide(c.Policy, input)
+		}
+		c.keeper.err = nil
+		c.poller.adopt(plan, input.Undecided, false, nil)
+	default:
+		c.keeper.err, c.begun = nil, plan.Begun
+		c.gatherer.remember(input, plan)
+		for _, workload := range ended {
+			c.Store.PodsReplaced(workload)
+		}
+		c.write(ctx, plan)
+		c.poller.adopt(plan, input.Undecided, true, done)
+	}
+}
+
+var errPlanOutdated = errors.New("the plan grew old while the Lease was waited for")
+
+// store commits a plan under the Lease. If another run holds that, it sets hold, and commits only sources' records.
+func (c *Coordinator) store(ctx context.Context, input gate.Input, plan gate.Plan, moreRecordsComing bool) error {
+	if c.hold == nil && len(plan.Histories)+len(plan.Evict) > 0 {
+		ledgerChanged, err := c.keeper.lock(ctx)
+		if held, is := errors.AsType[*ledger.HeldError](err); is {
+			c.leaveTo(held)
+		} else if err != nil {
+			return err
+		} else if ledgerChanged || time.Since(input.Now) > planLife {
+			return errPlanOutdated
 		}
 	}
-	var histories []ledger.History
-	if c.hold == nil {
-		histories = slices.Collect(maps.Values(plan.Histories))
-		outcome.Done, outcome.Ended = endedAttempts(book.Histories, plan.Histories)
+	histories := plan.Histories
+	if c.hold != nil {
+		histories = nil
 	}
-	if err == nil && (len(histories) > 0 || !in.MoreRecordsComing) {
-		err = session.store(ctx, book, histories, c.Clock.Now())
-	}
-	if err != nil {
-		return c.unstored(input, outcome, err)
-	}
-	outcome.Ledger = book.Summary()
-	if outcome.Stored = c.hold == nil; outcome.Stored {
-		outcome.Begin, outcome.Evict, outcome.Watch = plan.Begin, plan.Evict, plan.Watch
-		c.adopt(input, plan)
-	}
-	return outcome
-}
-
-// unstored still reports halts and failures, but nothing as begun.
-func (c *Coordinator) unstored(input gate.Input, planned Outcome, err error) Outcome {
-	input.Hold = &gate.Decision{}
-	return Outcome{Decisions: gate.Decide(c.Policy, input).Decisions, Unchanged: planned.Unchanged, Err: err, HadAttempts: planned.HadAttempts}
-}
-
-// lock takes the Lease, and makes sure that book is still current under it.
-func (c *Coordinator) lock(ctx context.Context, book *ledger.Ledger) error {
-	if c.lease.Held() {
+	if c.Mode == ReadOnly || len(histories) == 0 && moreRecordsComing {
 		return nil
 	}
-	if err := c.lease.Acquire(ctx); err != nil {
-		return err
-	}
-	return book.Confirm(ctx)
+	return c.keeper.commit(ctx, histories)
 }
 
-// Release gives up the Lease, if it was taken.
-func (c *Coordinator) Release(ctx context.Context) error { return c.lease.Release(ctx) }
+func (c *Coordinator) leaveTo(another *ledger.HeldError) {
+	message := another.Error() + ", and restarts are left to it"
+	c.hold = &gate.Decision{Status: checks.Pending, Reason: ReasonLeaseHeld, Message: message}
+	if c.Store.Limits.Stays() {
+		c.holdEnds = time.Now().Add(leaseRetry)
+	}
+}
 
+// endedAttempts returns the workloads whose open attempt a plan ends, and those among them whose attempt ends well.
 func endedAttempts(before, after map[checks.Object]ledger.History) (done, ended []checks.Object) {
 	for workload, history := range after {
 		last := len(before[workload].Attempts) - 1
 		if !before[workload].Last().State.Open() || last >= len(history.Attempts) || history.Attempts[last].State.Open() {
 			continue
 		}
-		if ended = append(ended, workload); history.Attempts[last].State == ledger.Done {
+		ended = append(ended, workload)
+		if history.Attempts[last].State == ledger.Done {
 			done = append(done, workload)
 		}
 	}
 	return done, ended
 }
 
-// adopt remembers what the next step needs of a plan that has been stored.
-func (c *Coordinator) adopt(input gate.Input, plan gate.Plan) {
-	for _, start := range plan.Begin {
-		p := c.progressOf(start.Workload.Object)
-		_, missed := plan.Writes[start.Workload.Object]
-		p.repeats = missed && p.write.InDoubt()
-	}
-	for workload := range input.Workloads {
-		p := c.progressOf(workload)
-		p.wasComplete = plan.Decisions[workload].Next == gate.PollComplete
-		if write, changed := plan.Writes[workload]; changed {
-			if p.write.InDoubt() && write == gate.NotLanded {
-				c.begun--
-			}
-			p.write = write
+// Schedule follows each Open or Step. It publishes the Status, and asks for the next step that the clock makes due.
+func (c *Coordinator) Schedule(ctx context.Context) {
+	k := c.keeper
+	if isDue(k.releaseAt) {
+		k.releaseAt = time.Now().Add(leaseLinger)
+		if c.inbox.writes.Load() == 0 {
+			c.Close(ctx)
 		}
 	}
-	for workload, pod := range plan.Evict {
-		last := &c.progressOf(workload).eviction
-		last.pod, last.at = pod.UID, input.Now
+	readNow, readAt := c.inbox.takeRead()
+	if readNow {
+		c.Reread(0)
 	}
-	c.begun += len(plan.Begin)
-}
-
-// noteWrites is the only place where a write's answer becomes its state.
-func (c *Coordinator) noteWrites(written map[checks.Object]error) {
-	for workload, err := range written {
-		switch p := c.progressOf(workload); {
-		case err == nil:
-			p.write = gate.Landed
-		case kube.MayHaveLanded(err), p.repeats:
-			p.write = gate.ReplyLost
-		default:
-			p.write = gate.NotLanded
-			c.begun--
+	times := []time.Time{k.releaseAt, readAt}
+	if k.willRetry() {
+		times = append(times, k.retryAt)
+	}
+	if !k.mustRead {
+		times = append(times, c.holdEnds, c.poller.pollAt, c.poller.dueAt)
+	}
+	for _, at := range times {
+		if !at.IsZero() {
+			c.Store.Enqueue(findings.Restarts, time.Until(at))
 		}
 	}
+	c.publish()
 }
 
-func (c *Coordinator) progressOf(workload checks.Object) *progress {
-	if c.workloads[workload] == nil {
-		c.workloads[workload] = &progress{}
+// Close gives up the Lease, if it is held.
+func (c *Coordinator) Close(ctx context.Context) {
+	c.keeper.releaseAt = time.Time{}
+	if err := c.keeper.lease.Release(ctx); err != nil {
+		c.Store.Log.Warn().Err(err).Msg("the next run may wait some seconds for the Lease")
 	}
-	return c.workloads[workload]
 }

@@ -27,14 +27,14 @@ type installedLimits struct {
 }
 
 // readLimits is called only when a restart is asked for, so that a healthy pass makes no request for them.
-func (c *Coordinator) readLimits(ctx context.Context) ([]gate.Limits, error) {
-	if c.FindLimits == nil || c.AnyTime || c.Mode == RecordOnly || c.Clock.Since(c.installed.at) < limitsLife {
-		return c.installed.limits, nil
+func (g *gatherer) readLimits(ctx context.Context) ([]gate.Limits, error) {
+	if g.FindLimits == nil || g.AnyTime || g.Mode == RecordOnly || time.Since(g.installed.at) < limitsLife {
+		return g.installed.limits, nil
 	}
-	limits, err := c.FindLimits(ctx, c.API)
+	limits, err := g.FindLimits(ctx, g.API)
 	if err != nil && !errors.Is(err, ErrUnheeded) {
 		return nil, err
 	}
-	c.installed = installedLimits{limits, err, c.Clock.Now()}
+	g.installed = installedLimits{limits, err, time.Now()}
 	return limits, nil
 }

@@ -54,7 +54,7 @@ type workload struct {
 
 // Look only reads.
 func Look(ctx context.Context, cluster checks.Cluster, scope checks.Scope) Survey {
-	env := checks.Env{Cluster: cluster, Workloads: checks.NewWorkloads(cluster), Scope: scope, Cache: &sync.Map{}}
+	env := checks.Env{Cluster: cluster, Scope: scope, Cache: &sync.Map{}}
 	s := Survey{Namespaces: scope.Only}
 	workloads := s.findWorkloads(ctx, env)
 	suggestions := s.findBundles(ctx, env)

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/apps"
 	"github.com/driftmend/driftmend/checks/revision"
 )
 
@@ -18,7 +19,7 @@ func (s *Survey) findWorkloads(ctx context.Context, env checks.Env) (all []workl
 	for _, namespace := range env.Scope.Searched() {
 		for _, kind := range checks.WorkloadKinds() {
 			err := env.Cluster.List(ctx, checks.Query{Kind: kind, Namespace: namespace}, func(item runtime.Object) {
-				w, err := env.Workloads.Summarise(ctx, item)
+				w, err := apps.In(env).Summarise(ctx, item)
 				if meta := item.(metav1.Object); err != nil {
 					s.note(fmt.Errorf("%s: %w", checks.Object{Kind: kind, Namespace: meta.GetNamespace(), Name: meta.GetName()}, err))
 				} else if !checks.Ignored(w.Annotations) {
@@ -52,7 +53,7 @@ func (s *Survey) skip(why string) {
 	}
 }
 
-func (s *Survey) noteOptIns(w *checks.Workload) {
+func (s *Survey) noteOptIns(w *apps.Workload) {
 	if revision.OptedIn(w) {
 		s.OptedIn = append(s.OptedIn, w.Object)
 	}

@@ -3,15 +3,14 @@ package watch
 import (
 	"hash/maphash"
 	"slices"
-	"strings"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/apps"
 )
 
 // Change says that an object may have changed.
@@ -49,7 +48,7 @@ func (t *translator) translate(meta metav1.Object, deleted bool) (change Change,
 	object := checks.Object{Kind: t.kind, Namespace: meta.GetNamespace(), Name: meta.GetName()}
 	switch {
 	case t.kind == checks.Pod:
-		if workload, found := workloadOf(meta); found {
+		if workload, found := apps.LikelyWorkload(meta); found {
 			object = workload
 		}
 		relabelled := t.differs(meta, deleted)
@@ -87,23 +86,4 @@ func (t *translator) hash(meta metav1.Object) (sum uint64) {
 		sum += maphash.Comparable(t.seed, [...]string{"annotation", key, value})
 	}
 	return sum
-}
-
-// hashLabels holds, for each kind that owns ReplicaSets, the label that ends their names.
-var hashLabels = map[checks.Kind]string{checks.Deployment: appsv1.DefaultDeploymentUniqueLabelKey, checks.ArgoRollout: "rollouts-pod-template-hash"}
-
-// workloadOf finds a pod's Deployment or Rollout by the name of its ReplicaSet, which spares
-// a read. A wrong guess costs one needless look.
-func workloadOf(pod metav1.Object) (workload checks.Object, found bool) {
-	owner := metav1.GetControllerOfNoCopy(pod)
-	if owner == nil {
-		return workload, false
-	}
-	workload = checks.Object{Kind: checks.Kind(owner.Kind), Namespace: pod.GetNamespace(), Name: owner.Name}
-	for kind, label := range hashLabels {
-		if name, named := strings.CutSuffix(owner.Name, "-"+pod.GetLabels()[label]); named && workload.Kind == checks.ReplicaSet {
-			workload = workload.Sibling(kind, name)
-		}
-	}
-	return workload, slices.Contains(checks.WorkloadKinds(), workload.Kind)
 }

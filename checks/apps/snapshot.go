@@ -1,0 +1,212 @@
+// Package apps reads workloads, and the pods and revisions that they own, into small summaries.
+package apps
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"sync/atomic"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/internal/memo"
+	"github.com/driftmend/driftmend/checks/internal/workloadkind"
+)
+
+// A Snapshot holds the workloads that one observation has read. It keeps errors too, so that the checks
+// and the engine all judge the same pods. It is safe for concurrent use.
+type Snapshot struct {
+	// Namespaces holds the Namespaces, whose annotations apply to their workloads.
+	Namespaces *Namespaces
+
+	cluster   checks.Cluster
+	workloads memo.Cache[checks.Object, *Workload]
+	rollouts  memo.Cache[workloadID, reader[rolloutParts]]
+	// listings goes by the query for the revisions of a namespace.
+	listings memo.Cache[checks.Query, *listing]
+}
+
+// NewSnapshot returns one that has read nothing yet.
+func NewSnapshot(cluster checks.Cluster) *Snapshot {
+	return &Snapshot{cluster: cluster, Namespaces: &Namespaces{cluster: cluster}}
+}
+
+// In returns the snapshot that the checks of an observation share.
+func In(env checks.Env) *Snapshot {
+	return checks.Shared(env, func() *Snapshot { return NewSnapshot(env.Cluster) })
+}
+
+// workloadID tells a workload from an earlier one of the same name.
+type workloadID struct {
+	checks.Object
+	uid types.UID
+}
+
+func (w *Workload) id() workloadID { return workloadID{w.Object, w.UID} }
+
+// rolloutParts is what the rollouts of one or more workloads are made from.
+type rolloutParts struct {
+	pods    podIndex
+	history historyIndex
+}
+
+// maxSingleReads is how many rollouts in one namespace are read one by one. The
+// API server scans the namespace for each, so thousands would take minutes.
+const maxSingleReads = 32
+
+// listing reads all the pods and revisions of a namespace, once single reads have become too many.
+type listing struct {
+	singleReads atomic.Int64
+	read        reader[rolloutParts]
+}
+
+type reader[T any] func(context.Context) (T, error)
+
+// once returns a reader that reads when it is first called, with the context of that call.
+func once[T any](read reader[T]) reader[T] {
+	var result memo.Cache[struct{}, T]
+	return func(ctx context.Context) (T, error) {
+		return result.Get(struct{}{}, func() (T, error) { return read(ctx) })
+	}
+}
+
+// Get reads one workload.
+func (s *Snapshot) Get(ctx context.Context, object checks.Object) (*Workload, error) {
+	return s.workloads.Get(object, func() (*Workload, error) {
+		row, found := workloadkind.Find(object.Kind)
+		if !found {
+			return nil, fmt.Errorf("%s is not a workload", object)
+		}
+		into := row.New()
+		if err := s.cluster.Get(ctx, object, into); err != nil {
+			return nil, err
+		}
+		return s.Summarise(ctx, into)
+	})
+}
+
+// Summarise is NewWorkload for any workload. For one with a workloadRef it reads that Deployment too.
+func (s *Snapshot) Summarise(ctx context.Context, object runtime.Object) (*Workload, error) {
+	row, fields := workloadkind.Read(object)
+	if fields.Err != nil {
+		return nil, fields.Err
+	}
+	if fields.TemplateFrom == "" {
+		return newWorkload(row, fields), nil
+	}
+	from := checks.Object{Kind: checks.Deployment, Namespace: fields.Meta.Namespace, Name: fields.TemplateFrom}
+	deployment, err := checks.Get[appsv1.Deployment](ctx, s.cluster, from)
+	if apierrors.IsNotFound(err) {
+		// This must not pass for the workload itself being gone.
+		return nil, fmt.Errorf("%s, which its workloadRef names, does not exist", from)
+	}
+	if err != nil {
+		return nil, err
+	}
+	// Charts put the opt-in on the Deployment, which is all that they know of.
+	meta := *fields.Meta
+	meta.Labels, meta.Annotations = labels.Merge(deployment.Labels, meta.Labels), labels.Merge(deployment.Annotations, meta.Annotations)
+	fields.Meta, fields.Template, fields.Selector = &meta, &deployment.Spec.Template, cmp.Or(fields.Selector, deployment.Spec.Selector)
+	workload := newWorkload(row, fields)
+	workload.TemplateFrom = from
+	return workload, nil
+}
+
+// RolloutOf reads one workload and its rollout. That takes three requests: for
+// the workload, and for the pods and the revisions that its selector matches.
+// After dozens of calls about one namespace, it lists that namespace once instead.
+func (s *Snapshot) RolloutOf(ctx context.Context, object checks.Object) (Rollout, error) {
+	workload, err := s.Get(ctx, object)
+	if err != nil {
+		return Rollout{}, err
+	}
+	return s.Rollout(ctx, workload)
+}
+
+// Rollout sorts the workload's pods by the template that they run.
+func (s *Snapshot) Rollout(ctx context.Context, workload *Workload) (Rollout, error) {
+	read := s.rollouts.Value(workload.id(), func() reader[rolloutParts] {
+		return once(func(ctx context.Context) (rolloutParts, error) { return s.readRollout(ctx, workload) })
+	})
+	parts, err := read(ctx)
+	if err != nil {
+		return Rollout{}, err
+	}
+	return newRollout(workload, parts.history[workload.UID], parts.pods), nil
+}
+
+// readRollout reads the pods first, so that each pod's ReplicaSet is in the later list.
+func (s *Snapshot) readRollout(ctx context.Context, workload *Workload) (rolloutParts, error) {
+	query := historyQuery(workload)
+	namespace := s.listings.Value(query, func() *listing {
+		return &listing{read: once(func(ctx context.Context) (rolloutParts, error) { return s.readNamespace(ctx, query) })}
+	})
+	if namespace.singleReads.Add(1) > maxSingleReads {
+		return namespace.read(ctx)
+	}
+	selections, err := Select(ctx, s.cluster, []*Workload{workload})
+	if err != nil {
+		return rolloutParts{}, err
+	}
+	history, err := listHistory(ctx, s.cluster, []*Workload{workload})
+	return rolloutParts{indexPods(selections[0].Pods), history}, err
+}
+
+func (s *Snapshot) readNamespace(ctx context.Context, query checks.Query) (rolloutParts, error) {
+	pods, err := listAllPods(ctx, s.cluster, query.Namespace)
+	if err != nil {
+		return rolloutParts{}, err
+	}
+	history, err := listAllHistory(ctx, s.cluster, query)
+	return rolloutParts{indexPods(pods), history}, err
+}
+
+// Keep adds workloads whose pods have been read. Their revisions are listed together, when the first of their
+// rollouts is asked for.
+func (s *Snapshot) Keep(selections []Selection) {
+	alike := map[checks.Query][]*Workload{}
+	for _, selection := range selections {
+		query := historyQuery(selection.Workload)
+		alike[query] = append(alike[query], selection.Workload)
+	}
+	histories := map[checks.Query]reader[historyIndex]{}
+	for query, workloads := range alike {
+		histories[query] = once(func(ctx context.Context) (historyIndex, error) {
+			return listHistory(ctx, s.cluster, workloads)
+		})
+	}
+	for _, selection := range selections {
+		workload := selection.Workload
+		s.workloads.Offer(workload.Object, workload)
+		s.rollouts.Offer(workload.id(), func(ctx context.Context) (rolloutParts, error) {
+			history, err := histories[historyQuery(workload)](ctx)
+			return rolloutParts{indexPods(selection.Pods), history}, err
+		})
+	}
+}
+
+// Owner returns the workload that controls a pod, if one does.
+func (s *Snapshot) Owner(ctx context.Context, pod *corev1.Pod) (workload *Workload, found bool, err error) {
+	at := checks.Object{Namespace: pod.Namespace}
+	owner := metav1.GetControllerOfNoCopy(pod)
+	if owner != nil && checks.Kind(owner.Kind) == checks.ReplicaSet {
+		set, err := checks.Get[appsv1.ReplicaSet](ctx, s.cluster, at.Sibling(checks.ReplicaSet, owner.Name))
+		if err != nil || set.UID != owner.UID {
+			return nil, false, err
+		}
+		owner = metav1.GetControllerOfNoCopy(set)
+	}
+	if owner == nil || !slices.Contains(checks.WorkloadKinds(), checks.Kind(owner.Kind)) {
+		return nil, false, nil
+	}
+	workload, err = s.Get(ctx, at.Sibling(checks.Kind(owner.Kind), owner.Name))
+	return workload, err == nil && workload.UID == owner.UID, err
+}

@@ -1,0 +1,50 @@
+package apps_test
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/apps"
+	"github.com/driftmend/driftmend/tests/inmemory"
+)
+
+func TestOneRolloutCostsThreeRequestsHoweverManyAsk(t *testing.T) {
+	cluster := &inmemory.Cluster{}
+	web := cluster.AddApp("shop", "web")
+	cluster.AddApp("shop", "other")
+	workloads := apps.NewSnapshot(cluster)
+
+	for _, rollout := range checks.InParallel(make([]int, 100), func(int) apps.Rollout {
+		rollout, err := workloads.RolloutOf(t.Context(), web.Object)
+		assert.NoError(t, err)
+		return rollout
+	}) {
+		require.Len(t, rollout.Current, 1)
+		assert.Equal(t, web.Pod.Name, rollout.Current[0].Name)
+	}
+
+	assert.Equal(t, []string{"get checks.Deployment shop/web", "list pods in shop app=web", "list replicasets in shop app=web"}, cluster.Requests())
+}
+
+func TestManyRolloutsInOneNamespaceShareItsLists(t *testing.T) {
+	const count, readSingly = 200, 32
+	cluster := &inmemory.Cluster{}
+	var deployed []inmemory.App
+	for i := range count {
+		deployed = append(deployed, cluster.AddApp("shop", fmt.Sprint("app-", i)))
+	}
+	workloads := apps.NewSnapshot(cluster)
+
+	for _, app := range deployed {
+		rollout, err := workloads.RolloutOf(t.Context(), app.Object)
+		require.NoError(t, err)
+		require.Len(t, rollout.Current, 1)
+		assert.Equal(t, app.Pod.Name, rollout.Current[0].Name)
+	}
+
+	assert.Len(t, cluster.Requests(), count+2*readSingly+2)
+}

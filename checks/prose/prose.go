@@ -1,0 +1,44 @@
+// Package prose formats the counts, lists, times and quotations in findings' sentences.
+package prose
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+)
+
+// Count returns "1 pod" or "2 pods".
+func Count(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+// List joins the first few items, and counts the rest.
+func List(items []string) string {
+	const shown = 5
+	if len(items) <= shown {
+		return strings.Join(items, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(items[:shown], ", "), len(items)-shown)
+}
+
+// Clauses joins those of clauses that are not empty.
+func Clauses(clauses ...string) string {
+	return strings.Join(slices.DeleteFunc(slices.Clone(clauses), func(clause string) bool { return clause == "" }), "; ")
+}
+
+// Time formats a moment as Kubernetes does.
+func Time(t time.Time) string { return t.UTC().Format(time.RFC3339) }
+
+// Quote puts someone else's text on one line, and cuts it if it is long.
+func Quote(text string) string {
+	const longest = 500
+	text = strings.Join(strings.Fields(text), " ")
+	if len(text) > longest {
+		return strings.ToValidUTF8(text[:longest], "") + "..."
+	}
+	return text
+}

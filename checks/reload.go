@@ -1,8 +1,0 @@
-package checks
-
-// Reload says that a container is made to load a changed source while it runs.
-type Reload struct {
-	Container string
-	// Keys are those whose change sets off a reload. WholeSource stands for all.
-	Keys []string
-}

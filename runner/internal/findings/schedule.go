@@ -1,0 +1,124 @@
+package findings
+
+import (
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/runner/internal/gate"
+	"github.com/driftmend/driftmend/runner/internal/repair"
+)
+
+// schedule has a subject's key worked on when there is next something to do about it.
+func (st *Store) schedule(s *subject) {
+	st.active.Insert(s)
+	s.pollAt = time.Time{}
+	switch {
+	case s.writes > 0 || s.state == abandoned:
+	case s.state != current, st.Repairs && len(st.harmless(s, repair.Due)) > 0:
+		st.enqueue(s.key, s.object, 0)
+	default:
+		s.pollAt = st.nextPoll(s)
+		st.enqueueWhenDue(s)
+	}
+}
+
+func (st *Store) enqueue(key Key, object checks.Object, delay time.Duration) {
+	if st.todo[key] == nil {
+		st.todo[key] = sets.New[checks.Object]()
+	}
+	st.todo[key].Insert(object)
+	st.Enqueue(key, delay)
+}
+
+func (st *Store) enqueueWhenDue(s *subject) {
+	if at := earliest(s.pollAt, s.retryAt); !at.IsZero() {
+		st.enqueue(s.key, s.object, time.Until(at))
+	}
+}
+
+// earliest takes the zero time for never.
+func earliest(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
+	}
+	return a
+}
+
+func isDue(at time.Time) bool { return !at.IsZero() && !time.Now().Before(at) }
+
+// nextPoll returns when a subject is observed again because the run waits for it to change, or zero.
+func (st *Store) nextPoll(s *subject) (at time.Time) {
+	const longestPause = 2 * time.Second
+	for _, p := range s.findings {
+		if wait, since := p.Wait(); wait != gate.NoWait && attends(st.Only, st.index, p) {
+			at = earliest(at, st.Poll(wait, since, longestPause, s.posted.Sub(s.began)))
+		}
+	}
+	return at
+}
+
+// Poll returns when to observe again what the run waits for, or zero if it does not wait, or has no time left
+// for an observation that takes so long. The pause grows with the time since that last had cause to change.
+func (o Options) Poll(wait gate.Wait, since time.Time, longestPause, takes time.Duration) time.Time {
+	const shortestPause = 100 * time.Millisecond
+	// Pausing for as long as an observation takes leaves the API server half its time.
+	at := time.Now().Add(min(max(time.Since(since)/2, takes, shortestPause), longestPause))
+	if !o.Repairs || wait == gate.NoWait || wait == gate.ForRollout && o.NoWait || !o.Limits.LastsUntil(at.Add(2*takes)) {
+		return time.Time{}
+	}
+	return at
+}
+
+// Outdated returns the objects of a key that are to be observed now.
+func (st *Store) Outdated(key Key) map[checks.Object]bool {
+	st.mu.Lock()
+	defer st.mu.Unlock()
+	focus := map[checks.Object]bool{}
+	for object := range st.todo[key] {
+		s := st.subjects[subjectKey{key.Check, object}]
+		if s != nil && s.writes == 0 && isDue(earliest(s.pollAt, s.retryAt)) {
+			s.wake()
+			st.active.Insert(s)
+			st.rounds.latest = nil
+		}
+		if s == nil || s.writes == 0 && (s.state == aged || s.state == overtaken) {
+			focus[object] = true
+			st.todo[key].Delete(object)
+		}
+	}
+	return focus
+}
+
+// wake ages a subject whose time has come. A retry starts its repairs anew, as a later run would.
+func (s *subject) wake() {
+	if isDue(s.retryAt) {
+		s.retryAt, s.evictionBlocked = time.Time{}, false
+		for _, p := range s.findings {
+			p.StartOver(time.Now())
+		}
+	}
+	s.state, s.pollAt = max(s.state, aged), time.Time{}
+}
+
+// Awaiting reports whether the run waits for any finding to change.
+func (st *Store) Awaiting() bool {
+	return st.anyActive(func(s *subject) bool { return !s.pollAt.IsZero() })
+}
+
+// AnyOutdated reports whether any finding is about to be observed again.
+func (st *Store) AnyOutdated() bool {
+	return st.anyActive(func(s *subject) bool { return s.writes == 0 && (s.state == aged || s.state == overtaken) })
+}
+
+func (st *Store) anyActive(is func(*subject) bool) bool {
+	st.mu.Lock()
+	defer st.mu.Unlock()
+	for s := range st.active {
+		if is(s) {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,221 @@
+package restart
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/apps"
+	"github.com/driftmend/driftmend/runner/internal/findings"
+	"github.com/driftmend/driftmend/runner/internal/gate"
+	"github.com/driftmend/driftmend/runner/internal/ledger"
+	"github.com/driftmend/driftmend/runner/internal/method"
+)
+
+// evictionPause is the time between two tries to evict one pod.
+const evictionPause = 5 * time.Second
+
+// gatherer makes the gate's input, and remembers from one step to the next what the ledger does not hold.
+type gatherer struct {
+	Options
+	workloads map[checks.Object]*remembered
+	// firstSeen holds when this run first met each cause.
+	firstSeen           map[sourceVersion]time.Time
+	installed           installedLimits
+	namespacesForbidden error
+}
+
+// remembered is what a run knows of one workload from its earlier steps.
+type remembered struct {
+	// generation is that of the last observation that was decided on, or 0.
+	generation int
+	// begun dates the attempt that this run has begun, and landed the one whose write is known to have landed.
+	begun, landed time.Time
+	wasComplete   bool
+	clues         datedClues
+	// evicting is the last pod that the gate named for an attempt under way, at that time. evictionErr is the answer.
+	evicting    types.UID
+	evictedAt   time.Time
+	evictionErr error
+}
+
+// sourceVersion is a version of a source, as one check counts versions.
+type sourceVersion struct {
+	gate.SourceKey
+	version string
+}
+
+func newGatherer(options Options) gatherer {
+	return gatherer{Options: options, workloads: map[checks.Object]*remembered{}, firstSeen: map[sourceVersion]time.Time{}}
+}
+
+func (g *gatherer) of(workload checks.Object) *remembered {
+	if g.workloads[workload] == nil {
+		g.workloads[workload] = &remembered{}
+	}
+	return g.workloads[workload]
+}
+
+// followed returns the last attempt of each workload that the gate may have something to say about.
+func (g *gatherer) followed(book *ledger.Ledger) map[checks.Object]ledger.Attempt {
+	followed := map[checks.Object]ledger.Attempt{}
+	for workload, history := range book.Histories {
+		if last := history.Last(); g.isLive(last) || !last.CappedUntil.IsZero() {
+			followed[workload] = last
+		}
+	}
+	return followed
+}
+
+// isLive reports whether an attempt is open, halts or is on probation.
+func (g *gatherer) isLive(attempt ledger.Attempt) bool {
+	return attempt.State.Open() || attempt.State == ledger.Halting || g.Policy.OnProbation(attempt, time.Now())
+}
+
+func (g *gatherer) gather(ctx context.Context, book *ledger.Ledger, view findings.View, n news, passes Passes) gate.Input {
+	g.takeNews(n, view)
+	chosen, undecided := g.choose(book, view, passes)
+	input := gate.Input{
+		Until: g.Store.Limits.Deadline, Checks: g.Checks, Foretell: g.Mode == ReadOnly, AnyTime: g.AnyTime, Only: g.Only,
+		Histories: book.Histories, Recorded: book.Sources, Versions: view.Versions, TrustSettling: view.TrustSettling,
+		Workloads: map[checks.Object]gate.WorkloadState{}, Undecided: undecided, Landed: sets.New[checks.Object](),
+		Behind: map[checks.Object][]gate.SourceKey{},
+	}
+
+	if slices.ContainsFunc(chosen, func(workload checks.Object) bool { return view.Workloads[workload].Request != nil }) {
+		input.Installed, input.InstalledErr = g.readLimits(ctx)
+	}
+	for i, state := range checks.InParallel(chosen, func(workload checks.Object) *gate.WorkloadState {
+		return g.read(ctx, workload, view.Workloads[workload], book.Histories[workload].Last())
+	}) {
+		workload := chosen[i]
+		if state == nil {
+			undecided.Insert(workload)
+			continue
+		}
+		if state.Request != nil {
+			g.dateCauses(state.Request)
+			addPredecessors(input.Behind, *state.Request, view, passes)
+		}
+		input.Workloads[workload] = *state
+		g.namespacesForbidden = cmp.Or(view.Workloads[workload].Snapshot.Namespaces.Forbidden(), g.namespacesForbidden)
+	}
+	for workload := range undecided {
+		if request := view.Workloads[workload].Request; request != nil {
+			input.Outdated = append(input.Outdated, *request)
+		}
+	}
+	for workload, m := range g.workloads {
+		if last := book.Histories[workload].Last(); last.State == ledger.Intended && last.At.Equal(m.landed) {
+			input.Landed.Insert(workload)
+		}
+	}
+	input.Whole = len(passes.Unheard)+len(undecided)+len(passes.Scope.Only) == 0
+	input.Now = time.Now()
+	return input
+}
+
+func (g *gatherer) takeNews(n news, view findings.View) {
+	for _, workload := range n.landed {
+		g.of(workload).landed = g.of(workload).begun
+	}
+	for workload, err := range n.evicted {
+		g.of(workload).evictionErr = err
+	}
+	if !n.newPeriod {
+		return
+	}
+	// The roles may have been mended. If not, this period finds that again.
+	g.namespacesForbidden = nil
+	maps.DeleteFunc(g.firstSeen, func(_ sourceVersion, at time.Time) bool { return time.Since(at) > g.Policy.Settle })
+	maps.DeleteFunc(g.workloads, func(workload checks.Object, _ *remembered) bool {
+		_, inUse := view.Workloads[workload]
+		return !inUse
+	})
+}
+
+// read returns a workload's state. It returns nil if an attempt's write has landed since the workload was observed.
+func (g *gatherer) read(ctx context.Context, workload checks.Object, w findings.Workload, last ledger.Attempt) *gate.WorkloadState {
+	m := g.workloads[workload]
+	state := &gate.WorkloadState{
+		RestartFindings: w.RestartFindings, WasComplete: m.wasComplete, EvictionErr: m.evictionErr,
+		OwnAttempt: !m.begun.IsZero() && last.At.Equal(m.begun),
+	}
+	state.Rollout, state.Err = w.Snapshot.RolloutOf(ctx, workload)
+	shows := func() bool {
+		effect := method.Of(workload, last).Effect(state.Rollout)
+		return effect != method.NotSeen && effect != method.TakenBack
+	}
+	// A write whose reply was lost, or a dead run's, may have landed between two of the reads. Its attempt must not
+	// be dropped or called reverted on such evidence.
+	if state.Err == nil && last.State == ledger.Intended && !last.At.Equal(m.landed) && !shows() {
+		state.Rollout, state.Err = apps.NewSnapshot(g.API).RolloutOf(ctx, workload)
+		if state.Err == nil && shows() {
+			m.landed = last.At
+			g.Store.Changed(workload, time.Time{})
+			return nil
+		}
+	}
+	if state.Err == nil && last.State.Open() {
+		state.Clues = m.clues.update(ctx, g.API, g.Policy, method.Of(workload, last).Sort(state.Rollout), last)
+	}
+	if state.Err == nil && (w.Request != nil || last.State.Open() || last.State == ledger.Halting) {
+		state.Namespace, state.NamespaceErr = w.Snapshot.Namespaces.Get(ctx, workload.Namespace)
+	}
+	return state
+}
+
+// dateCauses gives each cause the time from which it settles. Where its check does not
+// remember when it saw the change, that is the change's own date. Neither may be later
+// than this run's first sight of it.
+func (g *gatherer) dateCauses(request *gate.Request) {
+	request.Causes = slices.Clone(request.Causes)
+	for i, cause := range request.Causes {
+		key := sourceVersion{gate.KeyOf(cause), cause.Version}
+		if g.firstSeen[key].IsZero() {
+			g.firstSeen[key] = time.Now().UTC()
+		}
+		// The change may have come at the very end of the second that dates it.
+		seen := cmp.Or(cause.Seen, cause.Changed.Add(time.Second))
+		request.Causes[i].Seen = slices.MinFunc([]time.Time{seen, g.firstSeen[key]}, time.Time.Compare)
+	}
+}
+
+// addPredecessors notes which sources those that a request must follow have yet to take.
+func addPredecessors(behind map[checks.Object][]gate.SourceKey, request gate.Request, view findings.View, passes Passes) {
+	for _, predecessor := range request.After {
+		w := view.Workloads[predecessor]
+		behind[predecessor] = slices.Clone(w.Behind)
+		for _, cause := range request.Causes {
+			if len(w.Checks) > 0 && isIncomplete(w, passes) {
+				behind[predecessor] = append(behind[predecessor], gate.SourceKey{Check: cause.Check})
+			}
+		}
+	}
+}
+
+// paceEvictions takes the pods out of a plan that were tried a moment ago.
+func (g *gatherer) paceEvictions(plan gate.Plan) {
+	maps.DeleteFunc(plan.Evict, func(workload checks.Object, pod *apps.Pod) bool {
+		return g.of(workload).evicting == pod.UID && time.Since(g.of(workload).evictedAt) < evictionPause
+	})
+}
+
+// remember keeps what the next step needs of a plan that has been stored.
+func (g *gatherer) remember(input gate.Input, plan gate.Plan) {
+	for workload := range input.Workloads {
+		g.of(workload).wasComplete = plan.Decisions[workload].Next == gate.PollComplete
+	}
+	for _, start := range plan.Begin {
+		g.of(start.Workload).begun, g.of(start.Workload).landed = start.Attempt.At, time.Time{}
+	}
+	for workload, pod := range plan.Evict {
+		g.of(workload).evicting, g.of(workload).evictedAt = pod.UID, input.Now
+	}
+}

@@ -1,0 +1,132 @@
+package restart
+
+import (
+	"context"
+	"errors"
+	"math"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/runner/internal/findings"
+	"github.com/driftmend/driftmend/runner/internal/kube"
+	"github.com/driftmend/driftmend/runner/internal/ledger"
+	"github.com/driftmend/driftmend/runner/internal/repair"
+)
+
+// A keeper has a run's hold on the ledger and the Lease. Only the coordinator's steps use it.
+type keeper struct {
+	ledger  *ledger.Ledger
+	lease   *ledger.Lease
+	records *records
+	store   *findings.Store
+	// wasRead is set once the ledger has been, and wasNew if it held nothing then. mustRead is set while our
+	// reading of it is of no use.
+	wasRead, wasNew, mustRead bool
+	// releaseAt is when a run that stays gives up the Lease, so that other runs can work beside it.
+	releaseAt time.Time
+
+	// err is the last failure, until a step succeeds. hadWork is set if it has kept anything from being stored.
+	err     error
+	hadWork bool
+	// failures counts those since anything was last stored, and retryAt is when the next try may begin.
+	failures int
+	retryAt  time.Time
+	backoff  wait.Backoff
+}
+
+// leaseLinger is how long a run that stays keeps the Lease for the steps that follow one another.
+// Another run waits for it unless it sees it renewed, which takes two seconds.
+const leaseLinger = 750 * time.Millisecond
+
+var ledgerBackoff = wait.Backoff{Duration: 100 * time.Millisecond, Factor: 2, Cap: 2 * time.Minute, Steps: math.MaxInt}
+
+func newKeeper(api kube.API, namespace string, store *findings.Store) *keeper {
+	return &keeper{
+		ledger: ledger.New(api, namespace), lease: ledger.NewLease(api, namespace), store: store, mustRead: true,
+		records: &records{opened: make(chan struct{}), unstored: map[checks.Object]string{}}, backoff: ledgerBackoff,
+	}
+}
+
+// read brings the ledger up to date, and reports whether another run had changed it. What that run has changed is
+// observed again: against an older reading of a workload, its restart would look reverted.
+func (k *keeper) read(ctx context.Context) (wasChanged bool, err error) {
+	// Half of the time is left for the repairs that need no ledger.
+	ctx, cancel := context.WithTimeout(ctx, k.store.Limits.Timeout/2)
+	defer cancel()
+	changed, err := k.ledger.Refresh(ctx)
+	defer k.records.open(err)
+	if err != nil {
+		return false, err
+	}
+	k.records.take(k.ledger.Sources, changed)
+	for _, object := range changed {
+		// No check has had the record of a source before the first reading.
+		if _, isSource := k.ledger.Sources[object]; k.wasRead || !isSource {
+			k.store.Changed(object, time.Time{})
+		}
+	}
+	if !k.wasRead {
+		k.wasNew = k.ledger.Summary().New
+	}
+	k.wasRead, k.mustRead = true, false
+	return len(changed) > 0, nil
+}
+
+// lock takes the Lease, and reports whether the ledger had changed before that.
+func (k *keeper) lock(ctx context.Context) (wasChanged bool, err error) {
+	if k.lease.Held() {
+		return false, nil
+	}
+	undisturbed, err := k.lease.Acquire(ctx)
+	if err == nil && k.store.Limits.Stays() {
+		k.releaseAt = time.Now().Add(leaseLinger)
+	}
+	if err != nil || undisturbed {
+		return false, err
+	}
+	return k.read(ctx)
+}
+
+// commit stores histories, and with them every record that has changed.
+func (k *keeper) commit(ctx context.Context, histories map[checks.Object]ledger.History) error {
+	sources, _ := k.records.changes()
+	if err := k.ledger.Commit(ctx, ledger.Change{Sources: sources, Histories: histories}, time.Now()); err != nil {
+		return err
+	}
+	k.records.stored(sources)
+	if len(sources)+len(histories) > 0 {
+		k.failures, k.backoff = 0, ledgerBackoff
+	}
+	return nil
+}
+
+func (k *keeper) fail(err error, hadWork bool) {
+	sources, _ := k.records.changes()
+	k.hadWork = hadWork || len(sources) > 0 || k.err != nil && k.hadWork
+	k.err, k.mustRead, k.failures, k.retryAt = err, true, k.failures+1, time.Now().Add(k.backoff.Step())
+	if k.isMissed() {
+		k.store.Log.Warn().Err(err).Msg("ledger")
+	}
+}
+
+// isMissed reports whether a failure has kept a repairing run from anything.
+func (k *keeper) isMissed() bool {
+	return k.err != nil && k.store.Repairs && (k.hadWork || k.store.NeedsLedger())
+}
+
+// willRetry reports whether the ledger is to be read again after its failure. No later run follows one that stays.
+func (k *keeper) willRetry() bool {
+	// A shard that is not found may have been deleted under us. Twice means the namespace.
+	lasting := kube.Refused(k.err) || apierrors.IsNotFound(k.err) && k.failures > 1 ||
+		isUnusable(k.err) || errors.Is(k.err, checks.ErrCredentials)
+	return k.mustRead && k.err != nil && (k.store.Limits.Stays() ||
+		!lasting && k.failures < repair.MaxFailures && k.store.Limits.LastsUntil(k.retryAt) && k.isMissed())
+}
+
+// isUnusable reports whether the ledger was read, and needs a person.
+func isUnusable(err error) bool {
+	return errors.Is(err, ledger.ErrDamaged) || errors.Is(err, ledger.ErrNewer)
+}
