@@ -43,15 +43,3 @@ type Result struct {
 	// Remember holds the records that differ from those in Memory. One that is nil is forgotten.
 	Remember Records
 }
-
-// A Problem is a fault in one section of the config.
-type Problem struct {
-	// Key is the offending key within the section, or empty for the whole.
-	Key     string
-	Message string
-}
-
-// A Validator is a config section with rules that its types cannot express.
-type Validator interface {
-	Validate() []Problem
-}

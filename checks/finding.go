@@ -58,15 +58,6 @@ const (
 	ReasonInvalidAnnotation Reason = "InvalidAnnotation"
 )
 
-// FailureMode is what becomes of a request for which a backend cannot be called.
-type FailureMode string
-
-// The failure modes.
-const (
-	FailsClosed FailureMode = "closed" // it is refused
-	FailsOpen   FailureMode = "open"   // it passes unchecked
-)
-
 // A Finding is a verdict on one object, or on one part of it. Its text must
 // hold no Secret value, no digest of one, and no output of a pod.
 type Finding struct {
@@ -92,42 +83,13 @@ type Finding struct {
 
 	// UID is the UID of Object, where it was read.
 	UID types.UID `json:"-"`
-	// Entry tells apart config entries that judge the same object and part.
-	Entry string `json:"-"`
 	// Repairs are tried in order, each verified before the next.
 	Repairs []Repair `json:"-"`
-	// Inputs are the sources that the verdict rests on. A halt on one of them
-	// ends when its version changes.
-	Inputs []Input `json:"-"`
-	// Behind names the sources of which pods of Object have old values.
-	Behind []Object `json:"-"`
-	// UnwellWith names the sources with whose last change a pod of Object has started, and is not well.
-	UnwellWith []Object `json:"-"`
-	// DependsOn names other objects whose change can change the verdict, so that
-	// the engine looks again after a write of its own. A Service stands for the
-	// pods of its namespace.
+	// DependsOn names other objects whose change can change the verdict, so that the
+	// engine observes Object again. A Service stands for the pods of its namespace.
 	DependsOn []Object `json:"-"`
-	// Await is how long a repairing run should keep looking before it takes
-	// this verdict as final.
-	Await time.Duration `json:"-"`
-	// RecheckAt, if set, is when the verdict may change with no event to show it. A run that stays observes it then.
-	RecheckAt time.Time `json:"-"`
-	// NoCrash is set if the check has read the pods of Object, and none is crash-looping. The engine then need
-	// not read them while the workload is on probation.
-	NoCrash bool `json:"-"`
-	// Advisory marks a warning that is unrelated to a repair just made, so that
-	// the repair still counts as fixed.
-	Advisory bool `json:"-"`
-	// Outage marks a warning about a backend that does not answer. The checked
-	// object is not at fault, but a deploy that waits for it must not go ahead.
-	Outage bool `json:"-"`
-	// CallsFail is set if the API server cannot call this webhook or aggregated API, and says what becomes of requests.
-	CallsFail FailureMode `json:"-"`
-	// Expiring is set if a certificate that is in use is near its end.
-	Expiring bool `json:"-"`
-	// Unstartable, if set, is why new pods of Object could not start, or would be worse than the old.
-	// No check may then restart it.
-	Unstartable Reason `json:"-"`
+
+	Advice `json:"-"`
 }
 
 // A Hold is why the restart of a workload does not begin, or does not go on.

@@ -5,8 +5,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-
-	"github.com/driftmend/driftmend/checks/internal/certs"
 )
 
 // IssueTimeout bounds an Issue that creates its Secret, from the making of its key to that write.
@@ -43,12 +41,6 @@ type IssueBundle struct {
 	First bool
 	// Read returns what the bundle holds now.
 	Read func(context.Context, Cluster) ([]byte, error)
-}
-
-// Generate makes the CA and the leaf, and returns them by the Secret's keys.
-func (i Issue) Generate(now time.Time) (map[string][]byte, error) {
-	ca, leaf, key, err := certs.Issue(i.DNSNames, now, i.Validity)
-	return map[string][]byte{i.Keys.CA: ca, i.Keys.Cert: leaf, i.Keys.Key: key}, err
 }
 
 // Promote moves a certificate from some keys of a Secret to others.

@@ -124,14 +124,3 @@ func (Touch) isAction()   {}
 func (Call) isAction()    {}
 func (Exec) isAction()    {}
 func (Restart) isAction() {}
-
-// An Input is one version of a source's content.
-type Input struct {
-	Source Object `json:"source"`
-	// Version changes when the content does, and reveals nothing of it.
-	Version string `json:"version"`
-	// Changed is when the content last changed, if that is known.
-	Changed time.Time `json:"changed,omitzero"`
-	// Seen is when driftmend first saw that change, by its own clock, if the check remembers it.
-	Seen time.Time `json:"seen,omitzero"`
-}

@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/parallel"
 	"github.com/driftmend/driftmend/checks/prose"
 )
 
@@ -55,7 +56,7 @@ func isFailure(finding checks.Finding) bool {
 
 // createEvents logs warning if any Event cannot be created. One that exists already is no failure.
 func (r *Runner) createEvents(ctx context.Context, events []*corev1.Event, warning string) {
-	failures := slices.DeleteFunc(checks.InParallel(events, func(event *corev1.Event) error {
+	failures := slices.DeleteFunc(parallel.Map(events, func(event *corev1.Event) error {
 		return r.client.Writer(false).Create(ctx, checks.Event, event)
 	}), func(err error) bool { return err == nil || apierrors.IsAlreadyExists(err) })
 	if len(failures) > 0 {

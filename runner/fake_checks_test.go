@@ -11,6 +11,7 @@ import (
 
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/checks/apps"
+	"github.com/driftmend/driftmend/checks/parallel"
 )
 
 func (c *fakeCluster) runner(options Options, all ...checks.Check) *Runner {
@@ -35,7 +36,7 @@ func (c fakeCheck) Observe(ctx context.Context, env checks.Env) checks.Result {
 
 func (c fakeCheck) Stream(ctx context.Context, env checks.Env, deliver func(checks.Result)) {
 	wanted := slices.DeleteFunc(slices.Clone(c.objects), func(object checks.Object) bool { return !env.Scope.Wants(object) })
-	checks.Each(wanted, func(object checks.Object) {
+	parallel.Each(wanted, func(object checks.Object) {
 		deliver(checks.Result{Findings: []checks.Finding{c.judge(ctx, env, checks.Finding{Object: object})}})
 	})
 }

@@ -12,6 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/parallel"
+	"github.com/driftmend/driftmend/runner/internal/turns"
 )
 
 const (
@@ -69,18 +71,11 @@ func (r *Runner) recordHolds(ctx context.Context, events map[string]*corev1.Even
 	for _, name := range slices.Sorted(maps.Keys(events)) {
 		byNamespace[events[name].Namespace] = append(byNamespace[events[name].Namespace], events[name])
 	}
-	queues := checks.InParallel(slices.Sorted(maps.Keys(byNamespace)), func(namespace string) []*corev1.Event {
+	queues := parallel.Map(slices.Sorted(maps.Keys(byNamespace)), func(namespace string) []*corev1.Event {
 		return r.unrecorded(ctx, namespace, byNamespace[namespace])
 	})
-	var due []*corev1.Event
-	for turn := range maxEvents {
-		for _, queue := range queues {
-			if turn < len(queue) && len(due) < maxEvents {
-				due = append(due, queue[turn])
-			}
-		}
-	}
-	r.createEvents(ctx, due, "Events about waiting restarts were not recorded")
+	due := turns.Interleave(slices.Concat(queues...), func(event *corev1.Event) string { return event.Namespace })
+	r.createEvents(ctx, due[:min(len(due), maxEvents)], "Events about waiting restarts were not recorded")
 }
 
 // unrecorded leaves out the Events that a namespace has. If those cannot be listed, as

@@ -14,6 +14,7 @@ import (
 
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/checks/apps"
+	"github.com/driftmend/driftmend/checks/conf"
 	"github.com/driftmend/driftmend/runner/internal/engine"
 	"github.com/driftmend/driftmend/runner/internal/gate"
 	"github.com/driftmend/driftmend/runner/internal/kube"
@@ -106,7 +107,7 @@ type FixOptions struct {
 	// Workload, unless zero, narrows the run to that one: nothing else is repaired or reported.
 	Workload checks.Object
 	// Source, unless zero, narrows the run to its users, in each namespace that has a source of that name.
-	Source checks.SourceRef
+	Source conf.SourceRef
 	// Now passes over windows, settle, the hourly cap and the limits of installations. Halts, pauses and every other limit still hold.
 	Now bool
 	// NextPass, if set, returns when everything is next observed, should the run still be waiting for something then.

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/conf"
 	"github.com/driftmend/driftmend/runner/internal/gate"
 	"github.com/driftmend/driftmend/tests/inmemory"
 )
@@ -57,7 +58,7 @@ func newWorld(seed uint64) *world {
 		random: rand.New(rand.NewPCG(seed, 0)), policy: gate.DefaultPolicy(), troubled: map[string]bool{}, involved: sets.New[checks.Object](),
 	}
 	w.policy.MaxConcurrent, w.policy.Breaker.Namespaces = 1+w.random.IntN(5), w.random.IntN(2)*3
-	w.policy.SharedSources = []checks.SourceRef{{Kind: checks.Secret, Name: "shared"}}
+	w.policy.SharedSources = []conf.SourceRef{{Kind: checks.Secret, Name: "shared"}}
 	w.skew = time.Duration(w.random.IntN(3)-1) * time.Minute
 
 	// In one world of twenty, every namespace has a copy of the shared Secret.

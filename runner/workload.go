@@ -8,6 +8,7 @@ import (
 
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/checks/apps"
+	"github.com/driftmend/driftmend/checks/conf"
 	"github.com/driftmend/driftmend/runner/internal/engine"
 	"github.com/driftmend/driftmend/runner/internal/findings"
 	"github.com/driftmend/driftmend/runner/internal/gate"
@@ -56,5 +57,5 @@ func (r *Runner) notTracked(ctx context.Context, workload checks.Object) checks.
 		return finding.Unobserved(err)
 	}
 	return finding.With(checks.Warning, ReasonNotTracked, "no check of this run has anything to say about it").
-		WithHint("driftmend explain --workload " + checks.WorkloadRef(workload).String() + " says why")
+		WithHint("driftmend explain --workload " + conf.WorkloadRef(workload).String() + " says why")
 }

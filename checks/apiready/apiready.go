@@ -14,8 +14,10 @@ import (
 
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/checks/apps"
+	"github.com/driftmend/driftmend/checks/conf"
 	"github.com/driftmend/driftmend/checks/internal/apiprobe"
 	"github.com/driftmend/driftmend/checks/internal/backend"
+	"github.com/driftmend/driftmend/checks/parallel"
 	"github.com/driftmend/driftmend/checks/prose"
 )
 
@@ -40,20 +42,20 @@ type API struct {
 	// APIService is the name of the APIService.
 	APIService string `json:"apiService"`
 	// Workload serves the API. Its rollout must be complete and its old pods gone.
-	Workload *checks.WorkloadRef `json:"workload,omitempty"`
+	Workload *conf.WorkloadRef `json:"workload,omitempty"`
 	// VersionAnnotation must have the same value on the APIService and the workload.
 	VersionAnnotation string `json:"versionAnnotation,omitempty"`
 	// Optional skips an absent APIService or workload, as on a first install.
 	Optional bool `json:"optional,omitempty"`
 }
 
-// Validate implements checks.Validator.
-func (a API) Validate() (problems []checks.Problem) {
+// Validate implements conf.Validator.
+func (a API) Validate() (problems []conf.Problem) {
 	if len(validation.IsDNS1123Subdomain(a.APIService)) > 0 {
-		problems = append(problems, checks.Problem{Key: "apiService", Message: fmt.Sprintf("%q is not an APIService name such as v1beta1.metrics.k8s.io", a.APIService)})
+		problems = append(problems, conf.Problem{Key: "apiService", Message: fmt.Sprintf("%q is not an APIService name such as v1beta1.metrics.k8s.io", a.APIService)})
 	}
 	if a.VersionAnnotation != "" && a.Workload == nil {
-		problems = append(problems, checks.Problem{Key: "versionAnnotation", Message: "needs a workload to compare with"})
+		problems = append(problems, conf.Problem{Key: "versionAnnotation", Message: "needs a workload to compare with"})
 	}
 	return problems
 }
@@ -103,8 +105,8 @@ func (c check) Stream(ctx context.Context, env checks.Env, deliver func(checks.R
 		target := checks.Object(w.Target)
 		entries[target] = append(entries[target], func() []checks.Finding { return observeWebhook(ctx, env, backends, w) })
 	}
-	checks.Each(slices.Collect(maps.Values(entries)), func(ofOneObject []func() []checks.Finding) {
-		findings := checks.InParallel(ofOneObject, func(observe func() []checks.Finding) []checks.Finding { return observe() })
+	parallel.Each(slices.Collect(maps.Values(entries)), func(ofOneObject []func() []checks.Finding) {
+		findings := parallel.Map(ofOneObject, func(observe func() []checks.Finding) []checks.Finding { return observe() })
 		deliver(checks.Result{Findings: slices.Concat(findings...)})
 	})
 }

@@ -9,12 +9,13 @@ import (
 	"github.com/driftmend/driftmend/checks/apps"
 	"github.com/driftmend/driftmend/checks/internal/backend"
 	"github.com/driftmend/driftmend/checks/internal/holder"
+	"github.com/driftmend/driftmend/checks/parallel"
 	"github.com/driftmend/driftmend/checks/prose"
 )
 
 // observeWebhook returns a finding for each webhook of the target, and one for the probe.
 func observeWebhook(ctx context.Context, env checks.Env, backends *backend.Observer, w Webhook) []checks.Finding {
-	whole := checks.Finding{Object: checks.Object(w.Target), Entry: w.identity()}
+	whole := checks.Finding{Object: checks.Object(w.Target), Advice: checks.Advice{Entry: w.identity()}}
 	h, err := holder.Read(ctx, env.Cluster, whole.Object)
 	switch {
 	case err != nil:
@@ -48,7 +49,7 @@ func observeWebhook(ctx context.Context, env checks.Env, backends *backend.Obser
 		probed, called = w.Probe.send(ctx, env.Cluster, whole, h)
 		findings = append(findings, probed)
 	}
-	findings = append(findings, checks.InParallel(h.Entries, func(e holder.Entry) checks.Finding {
+	findings = append(findings, parallel.Map(h.Entries, func(e holder.Entry) checks.Finding {
 		finding := whole
 		finding.Part = e.Part
 		proven := slices.ContainsFunc(called, e.SameConnection)

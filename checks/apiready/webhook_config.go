@@ -12,14 +12,15 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/conf"
 )
 
 // Webhook is a webhook configuration, or a CRD's conversion webhook, that must answer.
 type Webhook struct {
 	// Target is mutatingwebhookconfiguration/NAME, validatingwebhookconfiguration/NAME or crd/NAME.
-	Target checks.HolderRef `json:"target"`
+	Target conf.HolderRef `json:"target"`
 	// Workload serves the webhook. Its rollout must be complete and its old pods gone.
-	Workload *checks.WorkloadRef `json:"workload,omitempty"`
+	Workload *conf.WorkloadRef `json:"workload,omitempty"`
 	// Probe is sent through admission as a dry run, and so is never stored.
 	Probe *Probe `json:"probe,omitempty"`
 	// Optional skips an absent target or workload, as on a first install.
@@ -77,41 +78,41 @@ func (m *Manifest) UnmarshalJSON(encoded []byte) error {
 	case header.Name == "" && header.GenerateName == "":
 		return errors.New("it needs metadata.name or metadata.generateName")
 	case header.Namespace != "":
-		err = checks.ValidateNamespace(header.Namespace)
+		err = conf.ValidateNamespace(header.Namespace)
 	}
 	*m = Manifest{header, append([]byte(nil), encoded...)}
 	return err
 }
 
-// Validate implements checks.Validator.
-func (w Webhook) Validate() (problems []checks.Problem) {
+// Validate implements conf.Validator.
+func (w Webhook) Validate() (problems []conf.Problem) {
 	if w.Target.Kind == checks.APIService {
-		problems = append(problems, checks.Problem{Key: "target", Message: "an APIService is no webhook: list it under apis"})
+		problems = append(problems, conf.Problem{Key: "target", Message: "an APIService is no webhook: list it under apis"})
 	}
 	switch p := w.Probe; {
 	case p == nil:
 	case p.Expect == Mutated && w.Target.Kind != checks.MutatingWebhooks:
-		problems = append(problems, checks.Problem{Key: "probe", Message: "expect: mutated needs a mutatingwebhookconfiguration"})
+		problems = append(problems, conf.Problem{Key: "probe", Message: "expect: mutated needs a mutatingwebhookconfiguration"})
 	case p.Expect == Denied && w.Target.Kind == checks.CRD:
-		problems = append(problems, checks.Problem{Key: "probe", Message: "a conversion webhook denies nothing: use expect: allowed"})
+		problems = append(problems, conf.Problem{Key: "probe", Message: "a conversion webhook denies nothing: use expect: allowed"})
 	}
 	return problems
 }
 
-// Validate implements checks.Validator.
-func (p Probe) Validate() (problems []checks.Problem) {
+// Validate implements conf.Validator.
+func (p Probe) Validate() (problems []conf.Problem) {
 	if len(validation.IsDNS1035Label(p.Resource)) > 0 {
-		problems = append(problems, checks.Problem{Key: "resource", Message: fmt.Sprintf("%.80q is not a plural name such as configmaps; the group comes from the object's apiVersion", p.Resource)})
+		problems = append(problems, conf.Problem{Key: "resource", Message: fmt.Sprintf("%.80q is not a plural name such as configmaps; the group comes from the object's apiVersion", p.Resource)})
 	}
 	// Without one, the printed role would allow creating such objects in every namespace.
 	if resource := p.resource(); p.Object.header.Kind != "" && p.Object.header.Namespace == "" && isNamespaced(resource.GroupResource()) {
-		problems = append(problems, checks.Problem{Key: "object", Message: "needs metadata.namespace, since " + resource.Resource + " live in one"})
+		problems = append(problems, conf.Problem{Key: "object", Message: "needs metadata.namespace, since " + resource.Resource + " live in one"})
 	}
 	if p.Changes != "" && p.Expect != Mutated {
-		problems = append(problems, checks.Problem{Key: "changes", Message: "needs expect: mutated"})
+		problems = append(problems, conf.Problem{Key: "changes", Message: "needs expect: mutated"})
 	}
 	if strings.ContainsAny(p.Changes, "[] ") || strings.HasPrefix(p.Changes, ".") {
-		problems = append(problems, checks.Problem{Key: "changes", Message: fmt.Sprintf("%.80q is not a field such as spec.containers: join names with dots, and leave out indexes", p.Changes)})
+		problems = append(problems, conf.Problem{Key: "changes", Message: fmt.Sprintf("%.80q is not a field such as spec.containers: join names with dots, and leave out indexes", p.Changes)})
 	}
 	return problems
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/checks/internal/memo"
+	"github.com/driftmend/driftmend/checks/parallel"
 )
 
 // Namespace is what driftmend uses of a Namespace.
@@ -68,7 +69,7 @@ func (ns *Namespaces) getAll(ctx context.Context, names []string) (all []Namespa
 		meta Namespace
 		err  error
 	}
-	for _, r := range checks.InParallel(names, func(name string) (r result) {
+	for _, r := range parallel.Map(names, func(name string) (r result) {
 		r.meta, r.err = ns.get(ctx, name)
 		return r
 	}) {

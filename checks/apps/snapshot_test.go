@@ -7,8 +7,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/checks/apps"
+	"github.com/driftmend/driftmend/checks/parallel"
 	"github.com/driftmend/driftmend/tests/inmemory"
 )
 
@@ -18,7 +18,7 @@ func TestOneRolloutCostsThreeRequestsHoweverManyAsk(t *testing.T) {
 	cluster.AddApp("shop", "other")
 	workloads := apps.NewSnapshot(cluster)
 
-	for _, rollout := range checks.InParallel(make([]int, 100), func(int) apps.Rollout {
+	for _, rollout := range parallel.Map(make([]int, 100), func(int) apps.Rollout {
 		rollout, err := workloads.RolloutOf(t.Context(), web.Object)
 		assert.NoError(t, err)
 		return rollout
@@ -27,7 +27,7 @@ func TestOneRolloutCostsThreeRequestsHoweverManyAsk(t *testing.T) {
 		assert.Equal(t, web.Pod.Name, rollout.Current[0].Name)
 	}
 
-	assert.Equal(t, []string{"get checks.Deployment shop/web", "list pods in shop app=web", "list replicasets in shop app=web"}, cluster.Requests())
+	assert.Equal(t, []string{"get Deployment shop/web", "list pods in shop app=web", "list replicasets in shop app=web"}, cluster.Requests())
 }
 
 func TestManyRolloutsInOneNamespaceShareItsLists(t *testing.T) {

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/conf"
 	"github.com/driftmend/driftmend/checks/internal/backend"
 	"github.com/driftmend/driftmend/checks/internal/holder"
 	"github.com/driftmend/driftmend/checks/prose"
@@ -66,7 +67,7 @@ func (o *observer) adviseOnExpiredSource(ctx context.Context, h holder.Holder, e
 	if !possible {
 		return hintReissue
 	}
-	renewed.Target = checks.HolderRef(h.Object)
+	renewed.Target = conf.HolderRef(h.Object)
 	return hintReissue + ". If nothing renews it, driftmend can: replace the entries of that Secret with " + o.issueEntries(ctx, renewed, e.Service)
 }
 
@@ -81,7 +82,7 @@ func (o *observer) issueEntries(ctx context.Context, b Bundle, s backend.Service
 		if d.Service.Namespace == b.namespace() && !slices.Contains(b.Issue.Services, d.Service.Name) {
 			b.Issue.Services = append(slices.Clip(b.Issue.Services), d.Service.Name)
 		}
-		if other := (Bundle{Target: checks.HolderRef(d.holder), Secret: b.Secret}).entry(); d.holder != checks.Object(b.Target) && !slices.Contains(others, other) {
+		if other := (Bundle{Target: conf.HolderRef(d.holder), Secret: b.Secret}).entry(); d.holder != checks.Object(b.Target) && !slices.Contains(others, other) {
 			others = append(others, other)
 		}
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/checks/apps"
+	"github.com/driftmend/driftmend/checks/conf"
 	"github.com/driftmend/driftmend/checks/internal/backend"
 	"github.com/driftmend/driftmend/checks/internal/diagnosis"
 	"github.com/driftmend/driftmend/checks/internal/holder"
@@ -168,7 +169,7 @@ func (o *observer) source(ctx context.Context, object checks.Object) (source.Sou
 	return o.sources.Get(object, func() (source.Source, error) { return source.Read(ctx, o.env.Cluster, object) })
 }
 
-func (o *observer) backendOf(ctx context.Context, s backend.Service, servedBy *checks.WorkloadRef) backend.Backend {
+func (o *observer) backendOf(ctx context.Context, s backend.Service, servedBy *conf.WorkloadRef) backend.Backend {
 	if servedBy == nil {
 		return o.backends.Backend(ctx, s)
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/driftmend/driftmend/checks/internal/holder"
 	"github.com/driftmend/driftmend/checks/internal/memo"
 	"github.com/driftmend/driftmend/checks/internal/source"
+	"github.com/driftmend/driftmend/checks/parallel"
 )
 
 // Name is the check's name.
@@ -96,7 +97,7 @@ func (c check) Stream(ctx context.Context, env checks.Env, deliver func(checks.R
 			}
 		})
 	}
-	checks.Concurrently(func() { o.findTargets(ctx, judge) }, func() { o.judgeIssuedSecrets(ctx, deliver) })
+	parallel.Do(func() { o.findTargets(ctx, judge) }, func() { o.judgeIssuedSecrets(ctx, deliver) })
 	if finding, found := o.sawNothing(); found {
 		deliver(checks.Result{Findings: []checks.Finding{finding}})
 	}
@@ -115,9 +116,9 @@ func eachBackend(targets []target, judge func(target)) {
 	}
 	var tasks []func()
 	for _, group := range byService {
-		tasks = append(tasks, func() { checks.Each(group, judge) })
+		tasks = append(tasks, func() { parallel.Each(group, judge) })
 	}
-	checks.Concurrently(tasks...)
+	parallel.Do(tasks...)
 }
 
 // observer gathers the facts of one observation, each of them once.

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/conf"
 	"github.com/driftmend/driftmend/checks/internal/backend"
 	"github.com/driftmend/driftmend/checks/internal/certs"
 	"github.com/driftmend/driftmend/checks/internal/holder"
@@ -31,7 +32,7 @@ func asksForInjection(annotations map[string]string) bool {
 func (o *observer) injection(ctx context.Context, whole checks.Finding, annotations map[string]string) (Bundle, *checks.Finding) {
 	refuse := func(refusal checks.Finding) (Bundle, *checks.Finding) { return Bundle{}, &refusal }
 	// With both annotations, cainjector takes the Secret.
-	var ref checks.SecretRef
+	var ref conf.SecretRef
 	if err := ref.UnmarshalText([]byte(cmp.Or(annotations[holder.InjectFromSecret], annotations[holder.InjectFromCertificate]))); err != nil {
 		return refuse(whole.With(checks.Failed, checks.ReasonSourceInvalid, "its cert-manager annotation cannot be read: "+err.Error()))
 	}

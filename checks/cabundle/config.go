@@ -1,6 +1,9 @@
 package cabundle
 
-import "github.com/driftmend/driftmend/checks"
+import (
+	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/conf"
+)
 
 // Options configures the check.
 type Options struct {
@@ -20,48 +23,48 @@ type Options struct {
 	OwnNamespace string
 	// Probed are the webhooks that api-ready calls for real. If one insists on a
 	// client certificate, that call shows whether the API server has one.
-	Probed []checks.HolderRef
+	Probed []conf.HolderRef
 }
 
 // Bundle is a caBundle that may be repaired, and the source of its trust.
 type Bundle struct {
 	// Target holds the caBundle: apiservice/NAME, mutatingwebhookconfiguration/NAME,
 	// validatingwebhookconfiguration/NAME or crd/NAME.
-	Target checks.HolderRef `json:"target"`
+	Target conf.HolderRef `json:"target"`
 	// Secret is the serving Secret, as NAMESPACE/NAME.
-	Secret *checks.SecretRef `json:"secret,omitempty"`
+	Secret *conf.SecretRef `json:"secret,omitempty"`
 	// Key holds the CA, in ca or else in the Secret. By default it is whichever key verifies the leaf.
 	Key string `json:"key,omitempty"`
 	// ServedBy trusts whatever the pods of NAMESPACE/KIND/NAME serve, in place of a Secret.
-	ServedBy *checks.WorkloadRef `json:"servedBy,omitempty"`
+	ServedBy *conf.WorkloadRef `json:"servedBy,omitempty"`
 	// RestartStale rolls pods that still serve an older certificate than the Secret's.
 	RestartStale bool `json:"restartStale,omitempty"`
 	// Optional skips an absent target or source, as on a first install.
 	Optional bool `json:"optional,omitempty"`
 	// CA holds the CA where the serving Secret does not: NAMESPACE/secret/NAME or NAMESPACE/configmap/NAME.
-	CA *checks.CARef `json:"ca,omitempty"`
+	CA *conf.CARef `json:"ca,omitempty"`
 	// Issue has driftmend make the Secret's certificate, and renew it.
 	Issue *Issue `json:"issue,omitempty"`
 }
 
-// Validate implements checks.Validator.
-func (b Bundle) Validate() (problems []checks.Problem) {
+// Validate implements conf.Validator.
+func (b Bundle) Validate() (problems []conf.Problem) {
 	switch {
 	case b.Secret == nil && b.ServedBy == nil && b.CA == nil:
-		return []checks.Problem{{Message: "needs a source of trust: secret or servedBy, or ca alone"}}
+		return []conf.Problem{{Message: "needs a source of trust: secret or servedBy, or ca alone"}}
 	case b.Secret != nil && b.ServedBy != nil:
-		return []checks.Problem{{Key: "servedBy", Message: "cannot stand beside secret: choose one source of trust"}}
+		return []conf.Problem{{Key: "servedBy", Message: "cannot stand beside secret: choose one source of trust"}}
 	case b.CA != nil && b.ServedBy != nil:
-		return []checks.Problem{{Key: "ca", Message: "cannot stand beside servedBy: choose one source of trust"}}
+		return []conf.Problem{{Key: "ca", Message: "cannot stand beside servedBy: choose one source of trust"}}
 	}
 	if b.ServedBy != nil && b.Key != "" {
-		problems = append(problems, checks.Problem{Key: "key", Message: "needs a secret"})
+		problems = append(problems, conf.Problem{Key: "key", Message: "needs a secret"})
 	}
 	if b.Secret == nil && b.Issue != nil {
-		problems = append(problems, checks.Problem{Key: "issue", Message: "needs a secret to write the certificate to"})
+		problems = append(problems, conf.Problem{Key: "issue", Message: "needs a secret to write the certificate to"})
 	}
 	if b.Secret == nil && b.RestartStale {
-		problems = append(problems, checks.Problem{Key: "restartStale", Message: "needs a secret: with no leaf to compare with, no pod is stale"})
+		problems = append(problems, conf.Problem{Key: "restartStale", Message: "needs a secret: with no leaf to compare with, no pod is stale"})
 	}
 	return problems
 }

@@ -5,10 +5,12 @@ import (
 	"slices"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/conf"
 	"github.com/driftmend/driftmend/checks/internal/apiprobe"
 	"github.com/driftmend/driftmend/checks/internal/backend"
 	"github.com/driftmend/driftmend/checks/internal/diagnosis"
 	"github.com/driftmend/driftmend/checks/internal/holder"
+	"github.com/driftmend/driftmend/checks/parallel"
 	"github.com/driftmend/driftmend/checks/prose"
 )
 
@@ -24,7 +26,7 @@ func (o *observer) confirm(ctx context.Context, finding checks.Finding, e holder
 		return o.confirmAPI(ctx, finding, e, b)
 	}
 	var view, path backend.View
-	checks.Concurrently(func() { view = o.backends.View(ctx, e.Service) }, func() {
+	parallel.Do(func() { view = o.backends.View(ctx, e.Service) }, func() {
 		if askPath {
 			path = e.AskPath(ctx, o.backends, b)
 		}
@@ -43,7 +45,7 @@ func (o *observer) confirm(ctx context.Context, finding checks.Finding, e holder
 	}
 	if demand := b.ClientCertificateDemand(view); demand != nil {
 		finding.Evidence = prose.Clauses(finding.Evidence, "the webhook insists on a client certificate")
-		if (finding.Status != checks.Warning || finding.Reason == ReasonNotSeenLive) && !slices.Contains(o.Probed, checks.HolderRef(finding.Object)) {
+		if (finding.Status != checks.Warning || finding.Reason == ReasonNotSeenLive) && !slices.Contains(o.Probed, conf.HolderRef(finding.Object)) {
 			finding = finding.With(checks.Warning, demand.Reason, demand.Message).WithHint(demand.Hint)
 			finding.Advisory = true
 		}

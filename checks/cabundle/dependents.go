@@ -10,6 +10,7 @@ import (
 	"github.com/driftmend/driftmend/checks/internal/backend"
 	"github.com/driftmend/driftmend/checks/internal/certs"
 	"github.com/driftmend/driftmend/checks/internal/holder"
+	"github.com/driftmend/driftmend/checks/parallel"
 )
 
 // secretUse is what is known of whether a Service's pods serve a Secret.
@@ -74,7 +75,7 @@ func (o *observer) dependents(ctx context.Context, secret checks.Object, stored 
 			}
 		}
 	}
-	return slices.Concat(checks.InParallel(all, func(e issuedEntry) []issuedEntry {
+	return slices.Concat(parallel.Map(all, func(e issuedEntry) []issuedEntry {
 		if e.URL != "" {
 			return []issuedEntry{e}
 		}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/checks/apps"
+	"github.com/driftmend/driftmend/checks/conf"
 	"github.com/driftmend/driftmend/checks/internal/backend"
 	"github.com/driftmend/driftmend/checks/internal/certs"
 	"github.com/driftmend/driftmend/checks/internal/diagnosis"
@@ -99,7 +100,7 @@ func (o *observer) issueEntry(ctx context.Context, object checks.Object, s backe
 	_, key := parseKeys(secret.Data).leafFor(s.Host())
 	for name, layout := range layouts {
 		if key == layout.Cert && strayPrivateKey(secret.Data, layout.CertificateKeys) == "" {
-			return Bundle{Secret: new(checks.SecretRef(object)), RestartStale: true, Issue: &Issue{Adopt: true, Keys: name, Services: []string{s.Name}}}, true
+			return Bundle{Secret: new(conf.SecretRef(object)), RestartStale: true, Issue: &Issue{Adopt: true, Keys: name, Services: []string{s.Name}}}, true
 		}
 	}
 	return b, false
@@ -110,7 +111,7 @@ func (o *observer) guessFromPod(ctx context.Context, pod *corev1.Pod, s backend.
 	mounts := "pod " + pod.Name + " mounts "
 	var onlyCA, doubt guess
 	for _, secret := range mounted(pod, checks.Secret) {
-		bundle := Bundle{Secret: new(checks.SecretRef(secret))}
+		bundle := Bundle{Secret: new(conf.SecretRef(secret))}
 		switch a := o.authority(ctx, bundle, s); {
 		case a.unread != nil:
 			doubt = cmp.Or(doubt, guess{basis: mounts + secret.String() + ", which could not be read: " + a.unread.Message})
@@ -127,7 +128,7 @@ func (o *observer) guessFromPod(ctx context.Context, pod *corev1.Pod, s backend.
 			return guess{bundle, mounts + "it, and its certificate names the Service"}
 		default:
 			for _, ca := range likelyCAs(pod, secret, s) {
-				bundle.CA = new(checks.CARef(ca))
+				bundle.CA = new(conf.CARef(ca))
 				if with := o.authority(ctx, bundle, s); with.unread == nil && with.fault == nil {
 					return guess{bundle, mounts + "the Secret, whose certificate names the Service and was signed by that CA"}
 				}
@@ -178,5 +179,5 @@ func guessServedBy(pod *corev1.Pod, b backend.Backend) guess {
 	case len(rootless) > 0:
 		return guess{basis: none + ", and does not send its CA " + certs.Issuer(rootless[0].Chain[0]) + "; find the Secret that holds that CA"}
 	}
-	return guess{Bundle{ServedBy: new(checks.WorkloadRef(workload))}, none + "; servedBy trusts whatever its workload serves"}
+	return guess{Bundle{ServedBy: new(conf.WorkloadRef(workload))}, none + "; servedBy trusts whatever its workload serves"}
 }

@@ -12,9 +12,11 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/conf"
 	"github.com/driftmend/driftmend/checks/internal/backend"
 	"github.com/driftmend/driftmend/checks/internal/certs"
 	"github.com/driftmend/driftmend/checks/internal/holder"
+	"github.com/driftmend/driftmend/checks/issuer"
 	"github.com/driftmend/driftmend/checks/prose"
 )
 
@@ -195,7 +197,7 @@ func (i *issuance) obstacle() (why, cure string) {
 			services = append(services, e.Service.Name)
 		}
 		if !e.holderListed {
-			entries = append(entries, Bundle{Target: checks.HolderRef(e.holder), Secret: new(checks.SecretRef(i.object))}.entry())
+			entries = append(entries, Bundle{Target: conf.HolderRef(e.holder), Secret: new(conf.SecretRef(i.object))}.entry())
 		}
 	}
 	if len(holders) == 0 {
@@ -271,7 +273,7 @@ func (i *issuance) beingCreated() bool {
 	return slices.ContainsFunc(i.entries, func(e issuedEntry) bool {
 		served := slices.Concat(i.evaluate(e).chains(nil)...)
 		return slices.ContainsFunc(certs.Parse(e.Bundle), func(ca *x509.Certificate) bool {
-			return certs.IssuedWithin(ca, creationTime, i.now) && !issuesAny(ca, served)
+			return issuer.IssuedWithin(ca, creationTime, i.now) && !issuesAny(ca, served)
 		})
 	})
 }

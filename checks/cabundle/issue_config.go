@@ -12,6 +12,7 @@ import (
 
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/checks/apps"
+	"github.com/driftmend/driftmend/checks/conf"
 )
 
 const (
@@ -65,15 +66,15 @@ func (i Issue) layout() KeyLayout { return cmp.Or(i.Keys, KeysTLS) }
 
 func (i Issue) keys() checks.CertificateKeys { return layouts[i.layout()].CertificateKeys }
 
-// Validate implements checks.Validator.
-func (i Issue) Validate() (problems []checks.Problem) {
+// Validate implements conf.Validator.
+func (i Issue) Validate() (problems []conf.Problem) {
 	if i.validity() < shortestValidity {
-		problems = append(problems, checks.Problem{Key: "validity", Message: fmt.Sprintf(
+		problems = append(problems, conf.Problem{Key: "validity", Message: fmt.Sprintf(
 			"%s is too short: a renewal must finish in the last third of it, so it must be at least 1h", i.validity())})
 	}
 	for _, name := range i.Services {
 		if len(validation.IsDNS1123Label(name)) > 0 {
-			problems = append(problems, checks.Problem{Key: "services", Message: fmt.Sprintf("%.80q is not a Service's name: write it with no namespace and no dots", name)})
+			problems = append(problems, conf.Problem{Key: "services", Message: fmt.Sprintf("%.80q is not a Service's name: write it with no namespace and no dots", name)})
 		}
 	}
 	return problems
@@ -87,7 +88,7 @@ func ValidateIssuing(bundles []Bundle, rollout time.Duration) (faults []string) 
 	issues := issuesBySecret(bundles)
 	for _, b := range bundles {
 		if b.CA != nil && issues[checks.Object(*b.CA)] != nil {
-			faults = append(faults, fmt.Sprintf("%s has an issued Secret under ca: name %s under secret, so that a renewal waits for this bundle too", b.Target, checks.SecretRef(*b.CA)))
+			faults = append(faults, fmt.Sprintf("%s has an issued Secret under ca: name %s under secret, so that a renewal waits for this bundle too", b.Target, conf.SecretRef(*b.CA)))
 		}
 		issue := issues[b.source()]
 		if issue == nil || b.Secret == nil {

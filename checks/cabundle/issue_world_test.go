@@ -18,7 +18,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/conf"
 	"github.com/driftmend/driftmend/checks/internal/certs"
+	"github.com/driftmend/driftmend/checks/issuer"
 	"github.com/driftmend/driftmend/tests/inmemory"
 )
 
@@ -42,7 +44,7 @@ type issuingPod struct {
 
 // newIssuingWorld works, on a certificate of someone else's that lasts a year and has left to go.
 func newIssuingWorld(t *testing.T, left time.Duration) *issuingWorld {
-	ca, leaf, key, err := certs.Issue([]string{metrics.Host()}, time.Now().Add(left-year), year)
+	ca, leaf, key, err := issuer.Issue([]string{metrics.Host()}, time.Now().Add(left-year), year)
 	require.NoError(t, err)
 	w := &issuingWorld{t: t, issue: Issue{Adopt: true}, secret: &corev1.Secret{
 		ObjectMeta: metav1.ObjectMeta{Namespace: issuedSecret.Namespace, Name: issuedSecret.Name, ResourceVersion: "0"},
@@ -127,7 +129,7 @@ func atOnce(request func()) { request() }
 func (w *issuingWorld) observe(around func(func())) []checks.Finding {
 	var bundles []Bundle
 	for _, name := range []string{"a", "b"} {
-		bundles = append(bundles, Bundle{Target: checks.HolderRef{Kind: checks.ValidatingWebhooks, Name: name}, Secret: new(checks.SecretRef(issuedSecret))})
+		bundles = append(bundles, Bundle{Target: conf.HolderRef{Kind: checks.ValidatingWebhooks, Name: name}, Secret: new(conf.SecretRef(issuedSecret))})
 	}
 	bundles[0].Issue = &w.issue
 	findings := New(Options{Bundles: bundles}).Observe(w.t.Context(), checks.Env{Cluster: issuingView{world: w, around: around}}).Findings
@@ -153,7 +155,7 @@ func (w *issuingWorld) writesOf(action checks.Action) (writes []guardedWrite) {
 			action.From.CA: nil, action.From.Cert: nil, action.From.Key: nil,
 		})}
 	case checks.Issue:
-		data, err := action.Generate(time.Now())
+		data, err := issuer.Generate(action, time.Now())
 		require.NoError(w.t, err)
 		for _, b := range action.Bundles {
 			if b.First {
@@ -216,4 +218,12 @@ func (w *issuingWorld) step(rounds int) {
 			}
 		}
 	}
+}
+
+func (v issuingView) Proxy(ctx context.Context, service checks.Object, port int32) (checks.Reply, error) {
+	return new(inmemory.Cluster).Proxy(ctx, service, port)
+}
+
+func (v issuingView) Review(ctx context.Context, review checks.Review) (int, error) {
+	return new(inmemory.Cluster).Review(ctx, review)
 }

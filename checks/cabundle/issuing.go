@@ -9,9 +9,11 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/conf"
 	"github.com/driftmend/driftmend/checks/internal/backend"
 	"github.com/driftmend/driftmend/checks/internal/certs"
 	"github.com/driftmend/driftmend/checks/internal/holder"
+	"github.com/driftmend/driftmend/checks/parallel"
 )
 
 // issued is the verdict on a Secret under issue.
@@ -31,7 +33,7 @@ func (o *observer) judgeIssuedSecrets(ctx context.Context, deliver func(checks.R
 			tasks = append(tasks, func() { deliver(checks.Result{Findings: []checks.Finding{o.issued(ctx, secret).finding}}) })
 		}
 	}
-	checks.Concurrently(tasks...)
+	parallel.Do(tasks...)
 }
 
 func (o *observer) issued(ctx context.Context, secret checks.Object) issued {
@@ -76,7 +78,7 @@ func (o *observer) readIssued(ctx context.Context, object checks.Object) issued 
 	for _, h := range holders {
 		i.addEntries(h)
 	}
-	i.entries = checks.InParallel(i.entries, func(e issuedEntry) issuedEntry {
+	i.entries = parallel.Map(i.entries, func(e issuedEntry) issuedEntry {
 		e.backend = o.backends.Backend(ctx, e.Service)
 		return e
 	})
@@ -107,7 +109,7 @@ func (o *observer) readTargets(ctx context.Context, i *issuance, bundles []Bundl
 		holder holder.Holder
 		err    error
 	}
-	readings := checks.InParallel(bundles, func(b Bundle) (r reading) {
+	readings := parallel.Map(bundles, func(b Bundle) (r reading) {
 		r.holder, r.err = o.holder(ctx, checks.Object(b.Target))
 		return r
 	})
@@ -171,7 +173,7 @@ func (o *observer) findUnlisted(ctx context.Context, i *issuance, listed []holde
 		case d.URL != "":
 			i.unwritable = append(i.unwritable, d.holder.String()+" trusts it for a URL, which a new certificate would not name")
 		default:
-			entry := Bundle{Target: checks.HolderRef(d.holder), Secret: new(checks.SecretRef(i.object))}
+			entry := Bundle{Target: conf.HolderRef(d.holder), Secret: new(conf.SecretRef(i.object))}
 			i.unlisted = append(i.unlisted, unlistedEntry{issuedEntry: d, holderListed: isListed, hasOtherSource: sharesTarget(entry, o.Bundles)})
 		}
 	}

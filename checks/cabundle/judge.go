@@ -10,9 +10,11 @@ import (
 	"time"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/conf"
 	"github.com/driftmend/driftmend/checks/internal/backend"
 	"github.com/driftmend/driftmend/checks/internal/certs"
 	"github.com/driftmend/driftmend/checks/internal/holder"
+	"github.com/driftmend/driftmend/checks/parallel"
 	"github.com/driftmend/driftmend/checks/prose"
 )
 
@@ -34,7 +36,7 @@ func (o *observer) judgeHolder(ctx context.Context, t target) (findings []checks
 	findings = o.judgeEntries(ctx, whole, t)
 	for i, finding := range findings {
 		// A probe has the last word on its webhook, since the service proxy may take another route than a call.
-		if o.Thorough && finding.Status == checks.Warning && finding.RefusesRequests() && !slices.Contains(o.Probed, checks.HolderRef(t.Object)) {
+		if o.Thorough && finding.Status == checks.Warning && finding.RefusesRequests() && !slices.Contains(o.Probed, conf.HolderRef(t.Object)) {
 			findings[i].Status = checks.Drifted
 		}
 	}
@@ -69,7 +71,7 @@ func (o *observer) judgeEntries(ctx context.Context, whole checks.Finding, t tar
 	if finding, found := o.mismatch(ctx, whole, t.Holder, bundles); found {
 		return []checks.Finding{finding}
 	}
-	return checks.InParallel(t.Entries, func(e holder.Entry) checks.Finding {
+	return parallel.Map(t.Entries, func(e holder.Entry) checks.Finding {
 		finding := whole
 		if finding.Part = e.Part; e.Service.Name != "" {
 			finding.DependsOn = append(slices.Clip(whole.DependsOn), e.Service.Object)
@@ -104,7 +106,7 @@ type evaluationKey struct {
 // verdictOn evaluates an entry, by its authority or, with none, by its endpoints alone.
 func (o *observer) verdictOn(ctx context.Context, h holder.Holder, e holder.Entry, a *authority) judged {
 	key := evaluationKey{bundle: string(e.Bundle), service: e.Service}
-	var servedBy *checks.WorkloadRef
+	var servedBy *conf.WorkloadRef
 	if a != nil {
 		key.authority, servedBy = a.keyFor(e.Service), a.ServedBy
 	}

@@ -7,7 +7,9 @@ import (
 	"strings"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/conf"
 	"github.com/driftmend/driftmend/checks/internal/holder"
+	"github.com/driftmend/driftmend/checks/parallel"
 )
 
 // A Suggestion is a config entry that a person should review before using it.
@@ -80,7 +82,7 @@ func (o *observer) suggest(ctx context.Context, h holder.Holder, e holder.Entry)
 	default:
 		suggestion.Owner, suggestion.Basis = h.Writer.Name, h.Writer.Advice
 	}
-	suggestion.Bundle.Target = checks.HolderRef(h.Object)
+	suggestion.Bundle.Target = conf.HolderRef(h.Object)
 	return suggestion
 }
 
@@ -97,7 +99,7 @@ func Suggest(ctx context.Context, env checks.Env) ([]Suggestion, []checks.Findin
 		targets, unlisted = append(targets, found...), append(unlisted, failure...)
 	}
 	slices.SortFunc(targets, func(a, b target) int { return a.Compare(b.Object) })
-	return slices.Concat(checks.InParallel(targets, func(t target) (suggestions []Suggestion) {
+	return slices.Concat(parallel.Map(targets, func(t target) (suggestions []Suggestion) {
 		seen := map[checks.Object]bool{}
 		for _, e := range t.Entries {
 			if e.Inapplicable == "" && !seen[e.Service.Object] && !checks.Ignored(t.Annotations) {

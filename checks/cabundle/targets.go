@@ -11,6 +11,7 @@ import (
 
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/checks/internal/holder"
+	"github.com/driftmend/driftmend/checks/parallel"
 )
 
 // target is a holder to judge, and where its trust comes from.
@@ -68,14 +69,14 @@ func (o *observer) findTargets(ctx context.Context, found func([]target, []check
 		tasks = append(tasks, func() { found(o.readEach(ctx, configured)) })
 		if searches {
 			tasks = append(tasks, func() {
-				checks.Each(o.queriesFor(kind, configured), func(query checks.Query) {
+				parallel.Each(o.queriesFor(kind, configured), func(query checks.Query) {
 					targets, unlisted := o.search(ctx, query, configured)
 					found(slices.DeleteFunc(targets, func(t target) bool { return len(t.bundles) > 0 }), unlisted)
 				})
 			})
 		}
 	}
-	checks.Concurrently(tasks...)
+	parallel.Do(tasks...)
 }
 
 // queriesFor returns the lists that find the holders of a kind which are wanted and not configured.
@@ -131,7 +132,7 @@ func (o *observer) listAll(ctx context.Context, kinds ...checks.Kind) (all []hol
 
 func (o *observer) readEach(ctx context.Context, configured map[checks.Object][]Bundle) (targets []target, unread []checks.Finding) {
 	var mu sync.Mutex
-	checks.Each(slices.Collect(maps.Keys(configured)), func(object checks.Object) {
+	parallel.Each(slices.Collect(maps.Keys(configured)), func(object checks.Object) {
 		h, err := o.holder(ctx, object)
 		mu.Lock()
 		defer mu.Unlock()

@@ -10,6 +10,7 @@ import (
 
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/checks/apps"
+	"github.com/driftmend/driftmend/checks/conf"
 	"github.com/driftmend/driftmend/checks/prose"
 )
 
@@ -20,7 +21,7 @@ const maxPredecessors = 32
 func predecessors(workload *apps.Workload) (all []checks.Object, err error) {
 	items, err := listIn(workload.Annotations, AfterAnnotation, maxPredecessors)
 	for _, item := range items {
-		var ref checks.WorkloadRef
+		var ref conf.WorkloadRef
 		if ref.UnmarshalText([]byte(workload.Namespace+"/"+item)) != nil {
 			return nil, fmt.Errorf("annotation %s: %.60q is not a workload of this namespace, such as deployment/redis", AfterAnnotation, item)
 		}

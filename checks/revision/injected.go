@@ -10,6 +10,7 @@ import (
 
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/checks/apps"
+	"github.com/driftmend/driftmend/checks/conf"
 	"github.com/driftmend/driftmend/checks/prose"
 )
 
@@ -97,7 +98,7 @@ func (e evaluator) withInjected(finding checks.Finding, w trackedWorkload, rollo
 	}
 	names := make([]string, len(behind.causes))
 	for i, cause := range behind.causes {
-		names[i] = checks.SourceRef(cause.Source).String()
+		names[i] = conf.SourceRef(cause.Source).String()
 	}
 	finding.Evidence = behind.evidence()
 	return finding.With(checks.Warning, ReasonInjectedSourceChanged, behind.summary()+"; its pods use that, although their template does not name it").

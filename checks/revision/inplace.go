@@ -9,6 +9,7 @@ import (
 
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/checks/apps"
+	"github.com/driftmend/driftmend/checks/conf"
 )
 
 // InPlaceReloads knows which containers are made to load a changed source while they run.
@@ -104,7 +105,7 @@ func (e evaluator) withUnprobedKeys(finding checks.Finding, w trackedWorkload, r
 				finding.Evidence = staleness{pods: pods, causes: []checks.Input{e.input(d)}}.evidence()
 				return finding.With(checks.Warning, ReasonNotReloaded, d.describe(keys)+", and no probe of its sidecar entry compares that, so it is neither reloaded nor rolled").
 					WithHint("add a probe that asks the process for it, or replace the pods; to roll on every change, list " +
-						checks.SourceRef(d.source).String() + " in the annotation " + ExtraSourcesAnnotation)
+						conf.SourceRef(d.source).String() + " in the annotation " + ExtraSourcesAnnotation)
 			}
 		}
 	}

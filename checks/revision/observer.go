@@ -9,6 +9,7 @@ import (
 
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/checks/apps"
+	"github.com/driftmend/driftmend/checks/parallel"
 )
 
 // observer is one observation by the check.
@@ -24,7 +25,7 @@ type observer struct {
 // newObserver reads the records. That must come before any source is read: a
 // record that is newer than the content would look like a change.
 func newObserver(ctx context.Context, options Options, env checks.Env) *observer {
-	o := &observer{Options: options, env: env, slots: make(slots, checks.Parallelism), records: map[string]checks.Records{}}
+	o := &observer{Options: options, env: env, slots: make(slots, parallel.Limit), records: map[string]checks.Records{}}
 	for _, s := range searches(env.Scope) {
 		records, err := env.Memory.Records(ctx, s.namespace)
 		if err != nil {
@@ -70,7 +71,7 @@ func (o *observer) observe(ctx context.Context, n *namespace) checks.Result {
 		selections []apps.Selection
 		err        error
 	)
-	checks.Concurrently(
+	parallel.Do(
 		func() { sources = o.readSources(ctx, n, n.usedKeys()) },
 		func() { selections, err = apps.Select(ctx, o.env.Cluster, n.workloads()) },
 	)

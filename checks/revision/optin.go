@@ -9,6 +9,7 @@ import (
 
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/checks/apps"
+	"github.com/driftmend/driftmend/checks/conf"
 )
 
 // The annotations of a workload.
@@ -98,7 +99,7 @@ func annotatedUses(workload *apps.Workload) []use {
 func listedUses(workload *apps.Workload, annotation string) (uses []use, err error) {
 	items, err := listIn(workload.Annotations, annotation, maxSources)
 	for _, item := range items {
-		var ref checks.SourceRef
+		var ref conf.SourceRef
 		if refErr := ref.UnmarshalText([]byte(item)); refErr != nil {
 			err = cmp.Or(err, fmt.Errorf("annotation %s: %w", annotation, refErr))
 			continue

@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/parallel"
 )
 
 // Name is the check's name.
@@ -64,19 +65,17 @@ func (c check) Stream(ctx context.Context, env checks.Env, deliver func(checks.R
 
 func (c check) streamTracked(ctx context.Context, env checks.Env, deliver func(checks.Result)) {
 	o := newObserver(ctx, c.Options, env)
-	checks.InParallel(searches(env.Scope), func(s search) struct{} {
+	parallel.Each(searches(env.Scope), func(s search) {
 		namespaces, others := o.find(ctx, s)
 		if len(others) > 0 {
 			deliver(checks.Result{Findings: others})
 		}
-		checks.InParallel(namespaces, func(n *namespace) struct{} {
+		parallel.Each(namespaces, func(n *namespace) {
 			if result := o.observe(ctx, n); len(result.Findings)+len(result.Remember) > 0 {
 				deliver(result)
 			}
 			// The slice would otherwise hold every workload until the last namespace is done.
 			*n = namespace{}
-			return struct{}{}
 		})
-		return struct{}{}
 	})
 }

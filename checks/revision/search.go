@@ -14,6 +14,7 @@ import (
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/checks/apps"
 	"github.com/driftmend/driftmend/checks/internal/workloadkind"
+	"github.com/driftmend/driftmend/checks/parallel"
 )
 
 // search is the requests that find the workloads of one namespace, or of the
@@ -177,7 +178,7 @@ func (o *observer) readTarget(ctx context.Context, target checks.Object, each fu
 			referring = append(referring, referrer{found, item.DeepCopyObject()})
 		}
 	})
-	checks.Each(referring, func(r referrer) {
+	parallel.Each(referring, func(r referrer) {
 		var workload *apps.Workload
 		if workload, r.err = apps.In(o.env).Summarise(ctx, r.object); r.err == nil {
 			r.foundWorkload = summarised(workload)

@@ -13,11 +13,12 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/parallel"
 )
 
 func TestStalledNamespaceDelaysNoOther(t *testing.T) {
 	// The stalled namespace has enough sources to take every shared slot.
-	const workloads, otherNamespaces = 3 * checks.Parallelism, 2 * checks.Parallelism
+	const workloads, otherNamespaces = 3 * parallel.Limit, 2 * parallel.Limit
 	for stalled, listsEach := range map[string]bool{
 		"get Secret a-slow/": false, "list pods in a-slow": false, "list replicasets in a-slow": false, "list deployments in a-slow": true,
 	} {

@@ -15,6 +15,7 @@ import (
 	"github.com/driftmend/driftmend/checks/apps"
 	"github.com/driftmend/driftmend/checks/internal/podinfo"
 	"github.com/driftmend/driftmend/checks/internal/source"
+	"github.com/driftmend/driftmend/checks/parallel"
 	"github.com/driftmend/driftmend/checks/prose"
 )
 
@@ -39,7 +40,7 @@ func countUntracked(ctx context.Context, env checks.Env, judged *sync.Map) []che
 		err  error
 	}
 	worst := map[checks.Object]lag{}
-	for _, r := range checks.InParallel(slices.SortedFunc(maps.Keys(starts), checks.Object.Compare), func(object checks.Object) (r reading) {
+	for _, r := range parallel.Map(slices.SortedFunc(maps.Keys(starts), checks.Object.Compare), func(object checks.Object) (r reading) {
 		read, err := source.Read(ctx, env.Cluster, object)
 		for workload, started := range starts[object] {
 			// Servers commonly reload a certificate, and some, like Gatekeeper, write their own once they run.

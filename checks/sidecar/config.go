@@ -9,13 +9,14 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/conf"
 )
 
 // Sidecar is a container that must be in every pod of a workload, or in every pod
 // that a selector matches, with its config.
 type Sidecar struct {
 	// Workload owns the pods, as NAMESPACE/KIND/NAME.
-	Workload checks.WorkloadRef `json:"workload,omitempty"`
+	Workload conf.WorkloadRef `json:"workload,omitempty"`
 	// Selector selects pods by label, in place of workload, in all the namespaces that are searched.
 	Selector Selector `json:"selector,omitempty"`
 	// NamespaceSelector narrows selector to the namespaces with these labels.
@@ -23,9 +24,9 @@ type Sidecar struct {
 	// Container is the sidecar's name. It may be an ordinary or a native sidecar.
 	Container string `json:"container"`
 	// Source holds the config: secret/NAME or configmap/NAME, in the pod's namespace.
-	Source *checks.SourceRef `json:"source,omitempty"`
+	Source *conf.SourceRef `json:"source,omitempty"`
 	// FallbackSource is used only while source does not exist.
-	FallbackSource *checks.SourceRef `json:"fallbackSource,omitempty"`
+	FallbackSource *conf.SourceRef `json:"fallbackSource,omitempty"`
 	// Optional takes an absent workload, or a selector that matches no pod, as skipped, and an absent source as healthy.
 	Optional bool `json:"optional,omitempty"`
 	// Requires lists keys of the source that the pod cannot start with if they do
@@ -108,7 +109,7 @@ type Request struct {
 type Step struct {
 	// Touch sets an annotation on secret/NAME or configmap/NAME. An absent
 	// ConfigMap is created empty.
-	Touch *checks.SourceRef `json:"touch,omitempty"`
+	Touch *conf.SourceRef `json:"touch,omitempty"`
 	// HTTP calls the sidecar, which must answer 2xx.
 	HTTP *Request `json:"http,omitempty"`
 	// Exec runs a command in the sidecar, which must exit 0.

@@ -6,13 +6,14 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/conf"
 )
 
 func TestValidation(t *testing.T) {
-	ref, set, image := &checks.SourceRef{}, &Replacement{}, &struct{}{}
-	web := checks.WorkloadRef{Kind: checks.Deployment, Namespace: "shop", Name: "web"}
+	ref, set, image := &conf.SourceRef{}, &Replacement{}, &struct{}{}
+	web := conf.WorkloadRef{Kind: checks.Deployment, Namespace: "shop", Name: "web"}
 	for name, c := range map[string]struct {
-		section checks.Validator
+		section conf.Validator
 		// want is empty for a valid section.
 		want string
 	}{

@@ -7,12 +7,13 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/conf"
 )
 
 // A run reads Events only when a restart is slow or held back, which a test on a cluster may never see.
 func TestEveryStepThatReplacesPodsMayListEvents(t *testing.T) {
 	entries := map[string]Sidecar{
-		"named":    {Workload: checks.WorkloadRef{Kind: checks.Deployment, Namespace: "shop", Name: "web"}},
+		"named":    {Workload: conf.WorkloadRef{Kind: checks.Deployment, Namespace: "shop", Name: "web"}},
 		"selected": {Selector: "mesh"},
 	}
 	steps := map[string]struct {

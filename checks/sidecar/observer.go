@@ -13,11 +13,12 @@ import (
 	"github.com/driftmend/driftmend/checks/internal/holder"
 	"github.com/driftmend/driftmend/checks/internal/memo"
 	"github.com/driftmend/driftmend/checks/internal/source"
+	"github.com/driftmend/driftmend/checks/parallel"
 )
 
 // maxInFlight is how many pods one observation probes at once, and how many other
 // reads it makes. A whole pod is held in memory only while it is probed.
-const maxInFlight = 2 * checks.Parallelism
+const maxInFlight = 2 * parallel.Limit
 
 // observer is one observation by the check. It reads each source, list and owner once.
 type observer struct {
@@ -45,12 +46,12 @@ func newObserver(sidecars []Sidecar, env checks.Env, deliver func(checks.Result)
 
 // run observes the workloads that are known by name, while the selectors search for others.
 func (o *observer) run(ctx context.Context) {
-	checks.Concurrently(
+	parallel.Do(
 		func() {
-			checks.Each(o.knownWorkloads(), func(workload checks.Object) { o.observeObject(ctx, workload) })
+			parallel.Each(o.knownWorkloads(), func(workload checks.Object) { o.observeObject(ctx, workload) })
 		},
 		func() {
-			results := checks.InParallel(o.searches(), func(namespace string) searchResult { return o.search(ctx, namespace) })
+			results := parallel.Map(o.searches(), func(namespace string) searchResult { return o.search(ctx, namespace) })
 			o.report(o.unmatched(results))
 		},
 	)
@@ -94,7 +95,7 @@ func (o *observer) observeObject(ctx context.Context, object checks.Object) {
 			subjects = append(subjects, subject{Sidecar: s, entry: strconv.Itoa(i), object: object})
 		}
 	}
-	o.report(slices.Concat(checks.InParallel(subjects, func(s subject) []checks.Finding { return o.observe(ctx, s) })...))
+	o.report(slices.Concat(parallel.Map(subjects, func(s subject) []checks.Finding { return o.observe(ctx, s) })...))
 }
 
 func (o *observer) report(findings []checks.Finding) {

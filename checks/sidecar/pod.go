@@ -14,6 +14,7 @@ import (
 	"github.com/driftmend/driftmend/checks/apps"
 	"github.com/driftmend/driftmend/checks/internal/podinfo"
 	"github.com/driftmend/driftmend/checks/internal/source"
+	"github.com/driftmend/driftmend/checks/parallel"
 	"github.com/driftmend/driftmend/checks/prose"
 )
 
@@ -67,7 +68,7 @@ func (o *observer) judge(ctx context.Context, finding checks.Finding, s subject,
 		return verdict
 	}
 
-	outcomes := checks.InParallel(s.probes(), func(probe Probe) outcome { return o.probe(ctx, probe, s, running) })
+	outcomes := parallel.Map(s.probes(), func(probe Probe) outcome { return o.probe(ctx, probe, s, running) })
 	d := s.decide(finding, running, outcomes, now)
 	if d.allowed == noRepairs {
 		return d.Finding

@@ -11,6 +11,7 @@ import (
 
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/checks/apps"
+	"github.com/driftmend/driftmend/checks/conf"
 	"github.com/driftmend/driftmend/tests/inmemory"
 )
 
@@ -23,7 +24,7 @@ func TestWhichEntriesStandInForARoll(t *testing.T) {
 	}
 	expect := func(probe Probe) func(*site) { return func(s *site) { s.Expect = []Probe{probe} } }
 	selecting := func(pods, namespaces Selector) func(*site) {
-		return func(s *site) { s.Workload, s.Selector, s.NamespaceSelector = checks.WorkloadRef{}, pods, namespaces }
+		return func(s *site) { s.Workload, s.Selector, s.NamespaceSelector = conf.WorkloadRef{}, pods, namespaces }
 	}
 	named := corev1.LocalObjectReference{Name: settings.Name}
 	for name, c := range map[string]struct {
@@ -63,7 +64,7 @@ func TestWhichEntriesStandInForARoll(t *testing.T) {
 	} {
 		s := &site{
 			Sidecar: Sidecar{
-				Workload: checks.WorkloadRef(web), Container: "proxy", Source: new(checks.SourceRef(settings)),
+				Workload: conf.WorkloadRef(web), Container: "proxy", Source: new(conf.SourceRef(settings)),
 				Expect: []Probe{{HTTP: &Request{}, SHA256OfKey: "k"}}, Repair: []Step{{Exec: []string{"reload"}}},
 			},
 			template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{"app": "web"}}, Spec: corev1.PodSpec{
@@ -88,7 +89,7 @@ func TestWhichEntriesStandInForARoll(t *testing.T) {
 }
 
 func TestWarnings(t *testing.T) {
-	ref, image := new(checks.SourceRef(settings)), &struct{}{}
+	ref, image := new(conf.SourceRef(settings)), &struct{}{}
 	warnings := Entries{
 		{},
 		{Source: ref},

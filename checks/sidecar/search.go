@@ -18,6 +18,7 @@ import (
 	"github.com/driftmend/driftmend/checks/apps"
 	"github.com/driftmend/driftmend/checks/internal/memo"
 	"github.com/driftmend/driftmend/checks/internal/podinfo"
+	"github.com/driftmend/driftmend/checks/parallel"
 )
 
 // errNotSelected says that an entry's selectors leave an object out.
@@ -60,7 +61,7 @@ func (o *observer) search(ctx context.Context, namespace string) searchResult {
 			err  error
 		)
 		if o.reads.do(func() { pods, err = o.selectedBy(ctx, s, namespace) }); err != nil {
-			failures = append(failures, checks.Finding{Object: allPods, Entry: strconv.Itoa(i)}.Unobserved(err))
+			failures = append(failures, checks.Finding{Object: allPods, Advice: checks.Advice{Entry: strconv.Itoa(i)}}.Unobserved(err))
 		} else if len(pods) > 0 {
 			result.matched.Insert(i)
 			maps.Copy(selected, pods)
@@ -69,7 +70,7 @@ func (o *observer) search(ctx context.Context, namespace string) searchResult {
 	o.report(failures)
 	result.failed = len(failures) > 0
 
-	checks.Each(slices.Collect(maps.Values(selected)), func(pod listedPod) {
+	parallel.Each(slices.Collect(maps.Values(selected)), func(pod listedPod) {
 		if o.env.Scope.Wants(pod.Object) {
 			o.observeOwnerOf(ctx, pod)
 		}
@@ -94,7 +95,7 @@ func (o *observer) unmatched(results []searchResult) (findings []checks.Finding)
 		if s.Selector == "" || slices.ContainsFunc(results, func(r searchResult) bool { return r.matched.Has(i) }) {
 			continue
 		}
-		finding := checks.Finding{Object: checks.Object{Kind: checks.Pod}, Entry: strconv.Itoa(i)}
+		finding := checks.Finding{Object: checks.Object{Kind: checks.Pod}, Advice: checks.Advice{Entry: strconv.Itoa(i)}}
 		message := fmt.Sprintf("the selector %q for the sidecar %s matches no pod", s.Selector, s.Container)
 		if s.NamespaceSelector != "" {
 			message += fmt.Sprintf(" in a namespace that matches %q", s.NamespaceSelector)

@@ -19,6 +19,7 @@ import (
 
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/checks/apps"
+	"github.com/driftmend/driftmend/checks/conf"
 	"github.com/driftmend/driftmend/tests/inmemory"
 )
 
@@ -180,7 +181,7 @@ func TestWhatASelectorFinds(t *testing.T) {
 func TestAllEntriesReportOnAWorkloadTogether(t *testing.T) {
 	cluster := &inmemory.Cluster{}
 	web := addRunningApp(cluster, "shop", "web")
-	entries := []Sidecar{{Workload: checks.WorkloadRef(web.Object), Container: "app"}, {Selector: "app", Container: "proxy"}, {Selector: "app=web", Container: "app"}}
+	entries := []Sidecar{{Workload: conf.WorkloadRef(web.Object), Container: "app"}, {Selector: "app", Container: "proxy"}, {Selector: "app=web", Container: "app"}}
 
 	var results []checks.Result
 	check{entries}.Stream(t.Context(), checks.Env{Cluster: cluster, Cache: &sync.Map{}}, func(r checks.Result) { results = append(results, r) })
@@ -197,7 +198,7 @@ func TestOnlyANewPodCuresAWrongImage(t *testing.T) {
 	web.Pod.Status.ContainerStatuses[0].State = corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "ImagePullBackOff"}}
 	var newer Pattern
 	require.NoError(t, newer.UnmarshalText([]byte(":2$")))
-	set, secret := &struct{}{}, checks.SourceRef{Kind: checks.Secret, Name: "web"}
+	set, secret := &struct{}{}, conf.SourceRef{Kind: checks.Secret, Name: "web"}
 
 	for cause, probe := range map[checks.Object]Probe{web.Object: {Image: set, Matches: &newer}, secret.In("shop"): {Image: set, EqualsKey: "image"}} {
 		findings := observeAll(t, cluster, checks.Scope{}, Sidecar{

@@ -16,8 +16,10 @@ import (
 
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/checks/apps"
+	"github.com/driftmend/driftmend/checks/conf"
 	"github.com/driftmend/driftmend/checks/internal/certs"
 	"github.com/driftmend/driftmend/checks/internal/source"
+	"github.com/driftmend/driftmend/checks/parallel"
 )
 
 // Name is the check's name.
@@ -61,7 +63,7 @@ type subject struct {
 }
 
 func (s subject) sources() (objects []checks.Object) {
-	for _, ref := range []*checks.SourceRef{s.Source, s.FallbackSource} {
+	for _, ref := range []*conf.SourceRef{s.Source, s.FallbackSource} {
 		if ref != nil {
 			objects = append(objects, ref.In(s.object.Namespace))
 		}
@@ -81,7 +83,7 @@ func (c check) Stream(ctx context.Context, env checks.Env, deliver func(checks.R
 // observe judges one object by one entry. There is no finding if the entry has a
 // selector that matches none of the object's pods.
 func (o *observer) observe(ctx context.Context, s subject) []checks.Finding {
-	finding := checks.Finding{Object: s.object, Entry: s.entry, DependsOn: s.sources()}
+	finding := checks.Finding{Object: s.object, DependsOn: s.sources(), Advice: checks.Advice{Entry: s.entry}}
 	var (
 		pods []*apps.Pod
 		err  error
@@ -119,7 +121,7 @@ func (o *observer) observe(ctx context.Context, s subject) []checks.Finding {
 	if len(pods) == 0 {
 		return []checks.Finding{finding.With(checks.Skipped, ReasonNoPods, "it has no pods")}
 	}
-	return slices.Concat(checks.InParallel(pods, func(pod *apps.Pod) (findings []checks.Finding) {
+	return slices.Concat(parallel.Map(pods, func(pod *apps.Pod) (findings []checks.Finding) {
 		podFinding := finding
 		if s.workload != nil {
 			podFinding.Part = pod.Name

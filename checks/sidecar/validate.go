@@ -11,14 +11,14 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/conf"
 )
 
-type problems []checks.Problem
+type problems []conf.Problem
 
 func (p *problems) add(faulty bool, key, message string) {
 	if faulty {
-		*p = append(*p, checks.Problem{Key: key, Message: message})
+		*p = append(*p, conf.Problem{Key: key, Message: message})
 	}
 }
 
@@ -36,11 +36,11 @@ func count(conditions ...bool) int {
 	return len(slices.DeleteFunc(conditions, func(c bool) bool { return !c }))
 }
 
-// Validate implements checks.Validator.
-func (s Sidecar) Validate() []checks.Problem {
+// Validate implements conf.Validator.
+func (s Sidecar) Validate() []conf.Problem {
 	var p problems
-	p.add(count(s.Workload != checks.WorkloadRef{}, s.Selector != "") != 1, "", "needs exactly one of workload and selector")
-	p.add(s.NamespaceSelector != "" && s.Workload != checks.WorkloadRef{}, "namespaceSelector", "goes with selector: a workload names its own namespace")
+	p.add(count(s.Workload != conf.WorkloadRef{}, s.Selector != "") != 1, "", "needs exactly one of workload and selector")
+	p.add(s.NamespaceSelector != "" && s.Workload != conf.WorkloadRef{}, "namespaceSelector", "goes with selector: a workload names its own namespace")
 	p.add(len(validation.IsDNS1123Label(s.Container)) > 0, "container", fmt.Sprintf("%q is not a container name", s.Container))
 	if s.Source == nil {
 		p.add(s.FallbackSource != nil, "fallbackSource", "needs a source")
@@ -56,8 +56,8 @@ func (s Sidecar) Validate() []checks.Problem {
 	return p
 }
 
-// Validate implements checks.Validator.
-func (probe Probe) Validate() []checks.Problem {
+// Validate implements conf.Validator.
+func (probe Probe) Validate() []conf.Problem {
 	var p problems
 	matchers := count(probe.ContainsKey != "", probe.EqualsKey != "", probe.SHA256OfKey != "", probe.Matches != nil, probe.Lacks != nil)
 	p.add(count(probe.File != "", probe.HTTP != nil, probe.Exec != nil, probe.Log != nil, probe.Image != nil, probe.TLS != nil) != 1,
@@ -83,15 +83,15 @@ func (probe Probe) Validate() []checks.Problem {
 	return p
 }
 
-// Validate implements checks.Validator.
-func (r Requirement) Validate() []checks.Problem {
+// Validate implements conf.Validator.
+func (r Requirement) Validate() []conf.Problem {
 	var p problems
 	p.addUnlessKey(r.Key, "key")
 	return p
 }
 
-// Validate implements checks.Validator.
-func (r Request) Validate() []checks.Problem {
+// Validate implements conf.Validator.
+func (r Request) Validate() []conf.Problem {
 	var p problems
 	_, err := url.ParseRequestURI(cmp.Or(r.Path, "/"))
 	p.addUnlessPort(r.Port)
@@ -100,8 +100,8 @@ func (r Request) Validate() []checks.Problem {
 	return p
 }
 
-// Validate implements checks.Validator.
-func (h Handshake) Validate() []checks.Problem {
+// Validate implements conf.Validator.
+func (h Handshake) Validate() []conf.Problem {
 	var p problems
 	p.addUnlessPort(h.Port)
 	p.add(h.ServerName != "" && len(validation.IsDNS1123Subdomain(strings.ToLower(h.ServerName))) > 0,
@@ -109,8 +109,8 @@ func (h Handshake) Validate() []checks.Problem {
 	return p
 }
 
-// Validate implements checks.Validator.
-func (s Step) Validate() []checks.Problem {
+// Validate implements conf.Validator.
+func (s Step) Validate() []conf.Problem {
 	var p problems
 	p.add(count(s.Touch != nil, s.HTTP != nil, s.Exec != nil, s.Evict != nil, s.Restart != nil) != 1, "", "needs exactly one of touch, http, exec, evict and restart")
 	p.add(blank(s.Exec), "exec", "needs a command")

@@ -13,6 +13,7 @@ import (
 
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/checks/apps"
+	"github.com/driftmend/driftmend/checks/conf"
 	"github.com/driftmend/driftmend/checks/internal/source"
 )
 
@@ -20,7 +21,7 @@ var settings = checks.Object{Kind: checks.Secret, Namespace: "shop", Name: "sett
 
 func proxyOf(changed time.Time) subject {
 	return subject{
-		Sidecar: Sidecar{Container: "proxy", Source: &checks.SourceRef{}},
+		Sidecar: Sidecar{Container: "proxy", Source: &conf.SourceRef{}},
 		content: source.Source{Object: settings, Exists: true, DataTime: changed},
 	}
 }

@@ -10,6 +10,7 @@ import (
 	apiregistrationv1 "k8s.io/kube-aggregator/pkg/apis/apiregistration/v1"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/conf"
 	"github.com/driftmend/driftmend/tests/internal/cluster"
 	"github.com/driftmend/driftmend/tests/internal/objects"
 	"github.com/driftmend/driftmend/tests/internal/pki"
@@ -48,7 +49,7 @@ func newAPI(s *scenario.Scenario, bundle []byte) *apiregistrationv1.APIService {
 }
 
 func target(holder objects.Object) string {
-	return checks.HolderRef{Kind: checks.Kind(holder.GetObjectKind().GroupVersionKind().Kind), Name: holder.GetName()}.String()
+	return conf.HolderRef{Kind: checks.Kind(holder.GetObjectKind().GroupVersionKind().Kind), Name: holder.GetName()}.String()
 }
 
 // bySecret lists holder with the Secret "tls".

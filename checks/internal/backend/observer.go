@@ -15,6 +15,7 @@ import (
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/checks/apps"
 	"github.com/driftmend/driftmend/checks/internal/memo"
+	"github.com/driftmend/driftmend/checks/parallel"
 	"github.com/driftmend/driftmend/checks/prose"
 )
 
@@ -110,15 +111,15 @@ func (o *Observer) visit(ctx context.Context, s Service, owner checks.Object, un
 	return sortAttempts(s, append(attempts, o.shakeHands(ctx, s, endpoints, owned)...)), nil
 }
 
-var errGaveUp = fmt.Errorf("it was not tried, since %d other endpoints gave no answer", checks.Parallelism)
+var errGaveUp = fmt.Errorf("it was not tried, since %d other endpoints gave no answer", parallel.Limit)
 
 // shakeHands gives up after one round of timeouts, so that a Service with a
 // thousand endpoints that hang costs no more time than one with a few.
 func (o *Observer) shakeHands(ctx context.Context, s Service, endpoints []checks.Endpoint, owned map[string]*apps.Pod) []attempt {
 	var timeouts atomic.Int32
-	return checks.InParallel(endpoints, func(endpoint checks.Endpoint) attempt {
+	return parallel.Map(endpoints, func(endpoint checks.Endpoint) attempt {
 		h := Handshake{Endpoint: endpoint}
-		if timeouts.Load() >= checks.Parallelism {
+		if timeouts.Load() >= parallel.Limit {
 			return attempt{h, errGaveUp}
 		}
 		served, err := o.cluster.Handshake(ctx, endpoint, s.Host())

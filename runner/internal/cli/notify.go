@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/conf"
 	"github.com/driftmend/driftmend/runner"
 	"github.com/driftmend/driftmend/runner/internal/config"
 	"github.com/driftmend/driftmend/runner/internal/engine"
@@ -60,7 +61,7 @@ func narrowing(o options, run runner.FixOptions) string {
 		flags = append(flags, fmt.Sprint("namespace=", slices.Compact(slices.Sorted(slices.Values(o.namespaces)))))
 	}
 	if run.Workload.Name != "" {
-		flags = append(flags, "workload="+checks.WorkloadRef(run.Workload).String())
+		flags = append(flags, "workload="+conf.WorkloadRef(run.Workload).String())
 	}
 	if run.Source.Name != "" {
 		flags = append(flags, "source="+run.Source.String())

@@ -9,7 +9,7 @@ import (
 	"github.com/urfave/cli/v2"
 	rbacv1 "k8s.io/api/rbac/v1"
 
-	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/conf"
 	"github.com/driftmend/driftmend/checks/sidecar"
 	"github.com/driftmend/driftmend/runner"
 	"github.com/driftmend/driftmend/runner/internal/config"
@@ -103,7 +103,7 @@ func runRBAC(command *cli.Context) error {
 		p.refuse("watch", "only fix watches, and --read-only grants nothing for it: choose one")
 	}
 	// A ServiceAccount is named as a Secret is.
-	var account checks.SecretRef
+	var account conf.SecretRef
 	if p.String("service-account") != "" {
 		p.check("service-account", account.UnmarshalText([]byte(p.String("service-account"))))
 	}

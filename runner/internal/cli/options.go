@@ -12,6 +12,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/conf"
 	"github.com/driftmend/driftmend/runner"
 	"github.com/driftmend/driftmend/runner/internal/config"
 	"github.com/driftmend/driftmend/runner/internal/installation"
@@ -141,11 +142,11 @@ func parseOptions(p *parser) options {
 
 	o.namespaces = p.StringSlice("namespace")
 	for _, namespace := range o.namespaces {
-		p.check("namespace", checks.ValidateNamespace(namespace))
+		p.check("namespace", conf.ValidateNamespace(namespace))
 	}
 	o.stateNamespace = p.nonEmpty("state-namespace")
 	if o.stateNamespace != "" {
-		p.check("state-namespace", checks.ValidateNamespace(o.stateNamespace))
+		p.check("state-namespace", conf.ValidateNamespace(o.stateNamespace))
 	}
 	if p.nonEmpty("installed") != "" {
 		var err error
@@ -246,7 +247,7 @@ func parseWorkload(p *parser, o options) checks.Object {
 	if !p.given("workload") {
 		return checks.Object{}
 	}
-	var workload checks.WorkloadRef
+	var workload conf.WorkloadRef
 	err := workload.UnmarshalText([]byte(p.String("workload")))
 	if err == nil && len(o.namespaces) > 0 && !slices.Contains(o.namespaces, workload.Namespace) {
 		err = fmt.Errorf("--namespace leaves out its namespace, %s", workload.Namespace)

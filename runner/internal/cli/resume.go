@@ -6,6 +6,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/conf"
 	"github.com/driftmend/driftmend/runner"
 	"github.com/driftmend/driftmend/runner/internal/config"
 	"github.com/driftmend/driftmend/runner/internal/output"
@@ -70,8 +71,8 @@ func runResume(command *cli.Context) error {
 
 // haltSelector chooses the halts that resume lifts. An empty source, workload or list of checks matches all.
 type haltSelector struct {
-	source   checks.SourceRef
-	workload checks.WorkloadRef
+	source   conf.SourceRef
+	workload conf.WorkloadRef
 	only     []string
 	scope    checks.Scope
 	// namedNamespaces are those of the workloads that the config names. They count as part of the scope.

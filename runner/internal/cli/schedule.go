@@ -11,7 +11,7 @@ import (
 
 	"github.com/robfig/cron/v3"
 
-	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/conf"
 	"github.com/driftmend/driftmend/runner"
 	"github.com/driftmend/driftmend/runner/internal/gate"
 	"github.com/driftmend/driftmend/runner/internal/multicluster"
@@ -114,7 +114,7 @@ func parseSchedule(text string) (cron.Schedule, error) {
 		return &schedule, schedule.UnmarshalText([]byte(text))
 	}
 	// The library would take any interval under a second, 0s and -1h too, for one second.
-	parsed, err := checks.ParseDuration(strings.TrimSpace(duration))
+	parsed, err := conf.ParseDuration(strings.TrimSpace(duration))
 	if err != nil || parsed <= 0 {
 		return nil, fmt.Errorf("%q: @every needs a duration such as 10s or 5m", text)
 	}

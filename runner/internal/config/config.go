@@ -9,6 +9,7 @@ import (
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/checks/apiready"
 	"github.com/driftmend/driftmend/checks/cabundle"
+	"github.com/driftmend/driftmend/checks/conf"
 	"github.com/driftmend/driftmend/checks/revision"
 	"github.com/driftmend/driftmend/checks/sidecar"
 	"github.com/driftmend/driftmend/runner"
@@ -81,7 +82,7 @@ type Namespace string
 // UnmarshalText checks the name.
 func (n *Namespace) UnmarshalText(text []byte) error {
 	*n = Namespace(text)
-	return checks.ValidateNamespace(string(text))
+	return conf.ValidateNamespace(string(text))
 }
 
 // NamespacePattern is the name of a namespace, in which * stands for any text.
@@ -90,7 +91,7 @@ type NamespacePattern string
 // UnmarshalText checks that some name could match.
 func (p *NamespacePattern) UnmarshalText(text []byte) error {
 	*p = NamespacePattern(text)
-	if checks.ValidateNamespace(strings.ReplaceAll(string(text), "*", "x")) != nil {
+	if conf.ValidateNamespace(strings.ReplaceAll(string(text), "*", "x")) != nil {
 		return fmt.Errorf("%.80q matches no namespace: "+
 			"use at most 63 lower-case letters, digits and '-', and * for any text", text)
 	}
@@ -106,24 +107,24 @@ func Default() Config {
 	}
 }
 
-// Validate implements checks.Validator.
-func (c Config) Validate() (problems []checks.Problem) {
+// Validate implements conf.Validator.
+func (c Config) Validate() (problems []conf.Problem) {
 	if c.APIVersion != "" && c.APIVersion != runner.APIVersion {
 		message := fmt.Sprintf("%q is not %s", c.APIVersion, runner.APIVersion)
-		problems = append(problems, checks.Problem{Key: "apiVersion", Message: message})
+		problems = append(problems, conf.Problem{Key: "apiVersion", Message: message})
 	}
 	if c.Kind != "" && !strings.EqualFold(c.Kind, Kind) {
-		problems = append(problems, checks.Problem{Key: "kind", Message: fmt.Sprintf("%q is not %s", c.Kind, Kind)})
+		problems = append(problems, conf.Problem{Key: "kind", Message: fmt.Sprintf("%q is not %s", c.Kind, Kind)})
 	}
 	if len(c.ExcludeNamespaces) > 0 && len(c.Scope(nil).Searched()) == 0 {
 		const message = "it leaves none of those under namespaces"
-		problems = append(problems, checks.Problem{Key: "excludeNamespaces", Message: message})
+		problems = append(problems, conf.Problem{Key: "excludeNamespaces", Message: message})
 	}
 	for _, fault := range cabundle.ValidateIssuing(c.CABundles, c.Restarts.Settle+c.Restarts.Deadline) {
-		problems = append(problems, checks.Problem{Key: "caBundles", Message: fault})
+		problems = append(problems, conf.Problem{Key: "caBundles", Message: fault})
 	}
 	for _, fault := range notify.ValidateAll(c.Notify) {
-		problems = append(problems, checks.Problem{Key: "notify", Message: fault})
+		problems = append(problems, conf.Problem{Key: "notify", Message: fault})
 	}
 	return problems
 }
@@ -160,7 +161,7 @@ func CheckNames() (names []string) {
 
 // Checks returns the checks that the config enables. A new check is listed here.
 func (c Config) Checks(in Invocation) []checks.Check {
-	var probed []checks.HolderRef
+	var probed []conf.HolderRef
 	for _, webhook := range c.Webhooks {
 		if webhook.Probe != nil {
 			probed = append(probed, webhook.Target)

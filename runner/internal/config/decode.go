@@ -12,7 +12,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/conf"
 	"github.com/driftmend/driftmend/checks/revision"
 	"github.com/driftmend/driftmend/checks/sidecar"
 )
@@ -122,7 +122,7 @@ func (d *decoder) scalar(node *yaml.Node, path string, into reflect.Value) error
 			return wrongType
 		}
 	case *time.Duration:
-		duration, err := checks.ParseDuration(node.Value)
+		duration, err := conf.ParseDuration(node.Value)
 		if err != nil || duration < 0 {
 			return wrongType
 		}
@@ -254,7 +254,7 @@ func (d *decoder) section(node *yaml.Node, path string, into reflect.Value) {
 		}
 	}
 
-	validator, validates := into.Interface().(checks.Validator)
+	validator, validates := into.Interface().(conf.Validator)
 	if !validates || d.exhausted() {
 		return
 	}

@@ -18,6 +18,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/conf"
 )
 
 //go:embed testdata/full.yaml
@@ -41,8 +42,8 @@ func TestValuesReachTheirFields(t *testing.T) {
 	config := parse(t, full)
 	assert.Equal(t, []string{"shop", "kube-system"}, config.Scope(nil).Namespaces)
 	assert.False(t, config.Audit)
-	assert.Equal(t, checks.HolderRef{Kind: checks.CRD, Name: "widgets.example.com"}, config.CABundles[1].Target)
-	secret := &checks.SecretRef{Kind: checks.Secret, Namespace: "kube-system", Name: "metrics-tls"}
+	assert.Equal(t, conf.HolderRef{Kind: checks.CRD, Name: "widgets.example.com"}, config.CABundles[1].Target)
+	secret := &conf.SecretRef{Kind: checks.Secret, Namespace: "kube-system", Name: "metrics-tls"}
 	assert.Equal(t, secret, config.CABundles[0].Secret)
 	assert.Equal(t, []string{"kill", "-HUP", "1"}, config.Sidecars[0].Repair[1].Exec)
 	assert.NotNil(t, config.Sidecars[0].Repair[2].Evict)
@@ -275,11 +276,11 @@ func FuzzReferences(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		roundTrip[checks.HolderRef](t, text)
-		roundTrip[checks.SecretRef](t, text)
-		roundTrip[checks.WorkloadRef](t, text)
-		roundTrip[checks.CARef](t, text)
-		roundTrip[checks.SourceRef](t, text)
+		roundTrip[conf.HolderRef](t, text)
+		roundTrip[conf.SecretRef](t, text)
+		roundTrip[conf.WorkloadRef](t, text)
+		roundTrip[conf.CARef](t, text)
+		roundTrip[conf.SourceRef](t, text)
 	})
 }
 

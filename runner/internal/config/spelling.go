@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/conf"
 )
 
 // respell drops the kind from a name that `kubectl get -o name` printed, where the
@@ -18,12 +19,12 @@ func respell(path, text string) (string, error) {
 			return rest, nil
 		}
 	case "apiService":
-		var holder checks.HolderRef
+		var holder conf.HolderRef
 		if holder.UnmarshalText([]byte(text)) == nil && holder.Kind == checks.APIService {
 			return holder.Name, nil
 		}
 	case "secret":
-		var source checks.SourceRef
+		var source conf.SourceRef
 		if source.UnmarshalText([]byte(rest)) == nil && source.Kind == checks.Secret {
 			return first + "/" + source.Name, nil
 		}

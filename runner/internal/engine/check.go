@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/parallel"
 	"github.com/driftmend/driftmend/runner/internal/findings"
 )
 
@@ -24,7 +25,7 @@ type check struct {
 }
 
 func newCheck(c checks.Check, scope checks.Scope) *check {
-	return &check{Check: c, needs: c.Needs(scope), slots: make(chan struct{}, checks.Parallelism)}
+	return &check{Check: c, needs: c.Needs(scope), slots: make(chan struct{}, parallel.Limit)}
 }
 
 func (c *check) passKey() findings.Key { return findings.Key{Check: c.Name()} }

@@ -17,6 +17,7 @@ import (
 
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/checks/apps"
+	"github.com/driftmend/driftmend/checks/parallel"
 	"github.com/driftmend/driftmend/runner/internal/findings"
 	"github.com/driftmend/driftmend/runner/internal/gate"
 	"github.com/driftmend/driftmend/runner/internal/kube"
@@ -177,7 +178,7 @@ func (e *Engine) reconcile(key findings.Key) {
 	if focus := e.store.Outdated(key); len(focus) > 0 {
 		e.observe(c, focus)
 	}
-	checks.Each(e.store.BeginRepairs(key), func(order *findings.Order) {
+	parallel.Each(e.store.BeginRepairs(key), func(order *findings.Order) {
 		e.giveWayToTrust(order.Stage())
 		order.End(carryOut(e.ctx, e.API, order.Repairs, false))
 	})

@@ -14,6 +14,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/issuer"
+	"github.com/driftmend/driftmend/checks/parallel"
 	"github.com/driftmend/driftmend/runner/internal/kube"
 	"github.com/driftmend/driftmend/runner/internal/repair"
 )
@@ -32,7 +34,7 @@ func issue(ctx context.Context, api kube.API, action checks.Issue, dryRun bool) 
 	}
 	data := map[string][]byte{action.Keys.CA: {}, action.Keys.Cert: {}, action.Keys.Key: {}}
 	if !dryRun {
-		if data, err = action.Generate(time.Now()); err != nil {
+		if data, err = issuer.Generate(action, time.Now()); err != nil {
 			return fmt.Errorf("make the certificate: %w", err)
 		}
 	}
@@ -62,7 +64,7 @@ func issue(ctx context.Context, api kube.API, action checks.Issue, dryRun bool) 
 
 // stillTrusted fails if another writer has taken the new CA out of a bundle again.
 func stillTrusted(ctx context.Context, api kube.API, bundles []checks.IssueBundle, ca []byte) error {
-	return cmp.Or(checks.InParallel(bundles, func(b checks.IssueBundle) error {
+	return cmp.Or(parallel.Map(bundles, func(b checks.IssueBundle) error {
 		held, err := b.Read(ctx, api)
 		if err == nil && !bytes.Contains(held, ca) {
 			return repair.Unsuccessful("another writer took the new CA out of " + b.Holder.String() + ", so the Secret was not created")
@@ -100,7 +102,7 @@ func addCA(ctx context.Context, writer kube.Writer, bundles []checks.IssueBundle
 	if err := patch(holders[0]); err != nil {
 		return err
 	}
-	return cmp.Or(checks.InParallel(holders[1:], patch)...)
+	return cmp.Or(parallel.Map(holders[1:], patch)...)
 }
 
 func promote(ctx context.Context, writer kube.Writer, action checks.Promote) error {

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/parallel"
 	"github.com/driftmend/driftmend/runner/internal/findings"
 )
 
@@ -101,7 +102,7 @@ func (e *Engine) rereadLedger(delay time.Duration) {
 // dryRun shows the first repair of every finding, and has the server validate
 // it. What later steps would do depends on the first.
 func (e *Engine) dryRun() {
-	checks.Each(e.store.FirstRepairs(), func(order *findings.Order) {
+	parallel.Each(e.store.FirstRepairs(), func(order *findings.Order) {
 		order.DryRun(diffOf, carryOut(e.ctx, e.API, order.Repairs, true))
 	})
 	if e.restarts != nil {

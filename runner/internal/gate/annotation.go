@@ -9,7 +9,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/conf"
 )
 
 // These bound the work that one team's annotation can ask of every run.
@@ -51,7 +51,7 @@ func parseWindow(item map[string]string) (w Window, err error) {
 	if item["start"] == "" || item["duration"] == "" {
 		return w, errors.New("the keys start and duration are required")
 	}
-	if w.Duration, err = checks.ParseDuration(item["duration"]); err != nil {
+	if w.Duration, err = conf.ParseDuration(item["duration"]); err != nil {
 		return w, fmt.Errorf("%.60q is not a duration such as 30m or 2h", item["duration"])
 	}
 	if err := cmp.Or(w.Start.UnmarshalText([]byte(item["start"])), w.TimeZone.UnmarshalText([]byte(item["timeZone"]))); err != nil {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/checks/apps"
+	"github.com/driftmend/driftmend/checks/conf"
 	"github.com/driftmend/driftmend/runner/internal/ledger"
 )
 
@@ -46,7 +47,7 @@ func (a *admission) underHourlyCap(request Request) Decision {
 
 // PassCap is how someone who may run driftmend restarts a workload in spite of the hourly cap.
 func PassCap(workload checks.Object) string {
-	return "run driftmend fix --now --workload " + checks.WorkloadRef(workload).String()
+	return "run driftmend fix --now --workload " + conf.WorkloadRef(workload).String()
 }
 
 // noteCaps stores which restarts the cap holds back, since driftmend status reads only the ledger.

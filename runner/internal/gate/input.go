@@ -10,6 +10,7 @@ import (
 
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/checks/apps"
+	"github.com/driftmend/driftmend/checks/conf"
 	"github.com/driftmend/driftmend/runner/internal/ledger"
 )
 
@@ -59,7 +60,7 @@ type Input struct {
 // Target narrows a run to one workload, to the users of one source, or to both. The zero value is everything.
 type Target struct {
 	Workload checks.Object
-	Source   checks.SourceRef
+	Source   conf.SourceRef
 }
 
 // Includes reports whether the restart of a workload for some causes is within the target.

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/conf"
 	"github.com/driftmend/driftmend/runner/internal/ledger"
 	"github.com/driftmend/driftmend/runner/internal/method"
 )
@@ -30,7 +31,7 @@ type Policy struct {
 	// Breaker stops all restarts when rollouts go wrong in many namespaces at once.
 	Breaker Breaker `json:"breaker,omitempty"`
 	// SharedSources are copies of one another in every namespace, such as secret/db. They have one canary and one halt.
-	SharedSources []checks.SourceRef `json:"sharedSources,omitempty"`
+	SharedSources []conf.SourceRef `json:"sharedSources,omitempty"`
 	// Windows are the times at which restarts may begin. With none, any time will do.
 	Windows []Window `json:"windows,omitempty"`
 }
@@ -44,10 +45,10 @@ func DefaultPolicy() Policy {
 	}
 }
 
-// Validate implements checks.Validator.
-func (p Policy) Validate() []checks.Problem {
+// Validate implements conf.Validator.
+func (p Policy) Validate() []conf.Problem {
 	if p.Deadline <= 0 {
-		return []checks.Problem{{Key: "deadline", Message: "must be longer than 0s"}}
+		return []conf.Problem{{Key: "deadline", Message: "must be longer than 0s"}}
 	}
 	return nil
 }
@@ -60,10 +61,10 @@ type Breaker struct {
 	Within time.Duration `json:"within,omitempty"`
 }
 
-// Validate implements checks.Validator.
-func (b Breaker) Validate() []checks.Problem {
+// Validate implements conf.Validator.
+func (b Breaker) Validate() []conf.Problem {
 	if b.Namespaces > 0 && b.Within <= 0 {
-		return []checks.Problem{{Key: "within", Message: "must be longer than 0s; namespaces: 0 turns the breaker off"}}
+		return []conf.Problem{{Key: "within", Message: "must be longer than 0s; namespaces: 0 turns the breaker off"}}
 	}
 	return nil
 }
@@ -71,7 +72,7 @@ func (b Breaker) Validate() []checks.Problem {
 // Reach returns what a source's canary and halt apply to: the source itself or,
 // with no namespace, all of its copies.
 func (p Policy) Reach(source checks.Object) checks.Object {
-	if slices.Contains(p.SharedSources, checks.SourceRef{Kind: source.Kind, Name: source.Name}) {
+	if slices.Contains(p.SharedSources, conf.SourceRef{Kind: source.Kind, Name: source.Name}) {
 		source.Namespace = ""
 	}
 	return source

@@ -8,6 +8,7 @@ import (
 
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/checks/apps"
+	"github.com/driftmend/driftmend/checks/conf"
 	"github.com/driftmend/driftmend/runner/internal/ledger"
 )
 
@@ -66,7 +67,7 @@ func resumeCommand(workload checks.Object, attempt ledger.Attempt) string {
 
 // operatorResume is how someone who may write the ledger lifts a workload's halt.
 func operatorResume(workload checks.Object) string {
-	return "run driftmend resume --workload " + checks.WorkloadRef(workload).String()
+	return "run driftmend resume --workload " + conf.WorkloadRef(workload).String()
 }
 
 // askOperator starts a cure that a team has no right to apply.

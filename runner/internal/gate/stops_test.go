@@ -9,6 +9,7 @@ import (
 
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/checks/apps"
+	"github.com/driftmend/driftmend/checks/conf"
 	"github.com/driftmend/driftmend/runner/internal/ledger"
 )
 
@@ -67,7 +68,7 @@ func TestThoseBehindAHaltKnowWhenItLifts(t *testing.T) {
 }
 
 func TestContentOfASharedSourceThatHasFailed(t *testing.T) {
-	policy := Policy{Deadline: time.Minute, Canary: true, SharedSources: []checks.SourceRef{{Kind: checks.Secret, Name: "db"}}}
+	policy := Policy{Deadline: time.Minute, Canary: true, SharedSources: []conf.SourceRef{{Kind: checks.Secret, Name: "db"}}}
 	copyWith := func(namespace, content string) Request {
 		cause := causeIn(namespace, "1")
 		return Request{Causes: []ledger.Cause{cause}, Restart: checks.Restart{Contents: map[checks.Object][]byte{cause.Source: []byte(content)}}}
@@ -87,7 +88,7 @@ func TestContentOfASharedSourceThatHasFailed(t *testing.T) {
 }
 
 func TestATeamsOwnChangeCannotHaltASharedSourceThatIsProven(t *testing.T) {
-	policy := Policy{Deadline: time.Minute, Canary: true, SharedSources: []checks.SourceRef{{Kind: checks.Secret, Name: "db"}}}
+	policy := Policy{Deadline: time.Minute, Canary: true, SharedSources: []conf.SourceRef{{Kind: checks.Secret, Name: "db"}}}
 	input := after(ledger.Done, rolledOut())
 	input.Histories[failedWorkload].Attempts[0].Canary, input.Histories[failedWorkload].Attempts[0].Causes = true, []ledger.Cause{password}
 	input.add(failedWorkload.Sibling(checks.Deployment, "sibling"), Request{Causes: []ledger.Cause{password, settings}})

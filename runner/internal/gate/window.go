@@ -9,7 +9,7 @@ import (
 
 	"github.com/robfig/cron/v3"
 
-	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/conf"
 )
 
 // Window is a recurring span of time.
@@ -22,13 +22,13 @@ type Window struct {
 	TimeZone TimeZone `json:"timeZone,omitempty"`
 }
 
-// Validate implements checks.Validator.
-func (w Window) Validate() (problems []checks.Problem) {
+// Validate implements conf.Validator.
+func (w Window) Validate() (problems []conf.Problem) {
 	if w.Duration <= 0 {
-		problems = append(problems, checks.Problem{Key: "duration", Message: "must be longer than 0s"})
+		problems = append(problems, conf.Problem{Key: "duration", Message: "must be longer than 0s"})
 	}
 	if _, interval := w.Start.Schedule.(cron.ConstantDelaySchedule); interval {
-		problems = append(problems, checks.Problem{Key: "start", Message: "@every has no fixed start: use five cron fields"})
+		problems = append(problems, conf.Problem{Key: "start", Message: "@every has no fixed start: use five cron fields"})
 	}
 	return problems
 }

@@ -10,7 +10,7 @@ import (
 
 	"github.com/google/jsonschema-go/jsonschema"
 
-	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/conf"
 	"github.com/driftmend/driftmend/runner"
 	"github.com/driftmend/driftmend/runner/internal/config"
 )
@@ -25,11 +25,11 @@ const (
 
 // patterns catch the wrong shape in an editor. The reader checks the rest.
 var patterns = map[reflect.Type]string{
-	reflect.TypeFor[checks.HolderRef]():        twoPartPattern,
-	reflect.TypeFor[checks.SecretRef]():        `^[^/]+/([^/]+/)?[^/]+$`,
-	reflect.TypeFor[checks.CARef]():            threePartPattern,
-	reflect.TypeFor[checks.SourceRef]():        twoPartPattern,
-	reflect.TypeFor[checks.WorkloadRef]():      threePartPattern,
+	reflect.TypeFor[conf.HolderRef]():          twoPartPattern,
+	reflect.TypeFor[conf.SecretRef]():          `^[^/]+/([^/]+/)?[^/]+$`,
+	reflect.TypeFor[conf.CARef]():              threePartPattern,
+	reflect.TypeFor[conf.SourceRef]():          twoPartPattern,
+	reflect.TypeFor[conf.WorkloadRef]():        threePartPattern,
 	reflect.TypeFor[config.NamespacePattern](): `^([^/]+/)?[-a-z0-9*]{1,63}$` + orOfTheRelease,
 	reflect.TypeFor[config.Namespace]():        `^([^/]+/)?[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$` + orOfTheRelease,
 }

@@ -20,6 +20,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/conf"
+	"github.com/driftmend/driftmend/checks/parallel"
 )
 
 const (
@@ -39,7 +41,7 @@ func ParseRef(text string) (Ref, error) {
 	if named && len(validation.IsDNS1123Subdomain(name)) > 0 {
 		return Ref{}, fmt.Errorf("%q is not of the form NAMESPACE or NAMESPACE/NAME", text)
 	}
-	return Ref{Namespace: namespace, Name: name}, checks.ValidateNamespace(namespace)
+	return Ref{Namespace: namespace, Name: name}, conf.ValidateNamespace(namespace)
 }
 
 // Installation is one CronJob or Deployment of the chart.
@@ -99,7 +101,7 @@ func list(ctx context.Context, cluster checks.Cluster, namespace string) ([]Inst
 		scheduled, resident       []Installation
 		scheduledErr, residentErr error
 	)
-	checks.Concurrently(func() {
+	parallel.Do(func() {
 		query := checks.Query{Kind: checks.CronJob, Namespace: namespace, Labels: selector}
 		scheduledErr = checks.List(ctx, cluster, query, func(job *batchv1.CronJob) {
 			scheduled = append(scheduled, inPod(checks.CronJob, job, job.Spec.JobTemplate.Spec.Template.Spec)...)

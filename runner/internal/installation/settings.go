@@ -8,7 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/conf"
 	"github.com/driftmend/driftmend/runner/internal/config"
 )
 
@@ -28,7 +28,7 @@ func (i Installation) StateNamespace() (string, error) {
 	if err != nil || len(values) == 0 {
 		return i.Object.Namespace, i.explain(err)
 	}
-	return values[0], i.explain(checks.ValidateNamespace(values[0]))
+	return values[0], i.explain(conf.ValidateNamespace(values[0]))
 }
 
 // ClusterName returns what its notifications call the cluster. It is empty if there is

@@ -23,10 +23,12 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
 	apiregistrationv1 "k8s.io/kube-aggregator/pkg/apis/apiregistration/v1"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/parallel"
 )
 
 // Options configures a Client.
@@ -96,7 +98,7 @@ func New(config *rest.Config, options Options) (*Client, error) {
 	}
 	return &Client{
 		Options: options, config: config, http: httpClient, rest: restClient, scheme: scheme, credentials: credentials, crds: newCRDs(),
-		params: runtime.NewParameterCodec(scheme), streams: make(chan struct{}, 2*checks.Parallelism), dials: make(chan struct{}, 16*checks.Parallelism),
+		params: runtime.NewParameterCodec(scheme), streams: make(chan struct{}, 2*parallel.Limit), dials: make(chan struct{}, 16*parallel.Limit),
 	}, nil
 }
 
@@ -156,12 +158,12 @@ func MayHaveLanded(err error) bool {
 // read calls try until it gets an answer, or has failed for a few seconds.
 func (c *Client) read(ctx context.Context, try func(context.Context) error) error {
 	const tries, throttledTries = 5, 10
-	pause := 100 * time.Millisecond
+	backoff := wait.Backoff{Duration: 100 * time.Millisecond, Factor: 2, Steps: throttledTries}
 	for n := 1; ; n++ {
 		tryCtx, cancel := context.WithTimeout(ctx, c.Timeout)
 		err := try(tryCtx)
 		cancel()
-		limit := tries
+		limit, pause := tries, backoff.Step()
 		if seconds, asked := apierrors.SuggestsClientDelay(err); asked {
 			limit, pause = throttledTries, time.Duration(seconds)*time.Second
 		}
@@ -172,7 +174,6 @@ func (c *Client) read(ctx context.Context, try func(context.Context) error) erro
 		case <-ctx.Done():
 			return err
 		case <-time.After(pause):
-			pause *= 2
 		}
 	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/runner"
+	"github.com/driftmend/driftmend/runner/internal/turns"
 )
 
 // maxFaults bounds the series of each gauge that names objects. One Secret can make thousands of workloads stale.
@@ -78,13 +79,7 @@ func findingFaults(findings []checks.Finding) (broken, ending, stale []fault) {
 // the gauges that a push names, and would otherwise keep the last fault for ever.
 func bounded(faults []fault) gauge {
 	slices.SortFunc(faults, fault.compare)
-	faults = slices.Compact(faults)
-	turns, taken := map[fault]int{}, map[string]int{}
-	for _, f := range faults {
-		turns[f] = taken[f.object.Namespace]
-		taken[f.object.Namespace]++
-	}
-	slices.SortStableFunc(faults, func(a, b fault) int { return cmp.Compare(turns[a], turns[b]) })
+	faults = turns.Interleave(slices.Compact(faults), func(f fault) string { return f.object.Namespace })
 
 	g, named := gauge{}, faults[:min(len(faults), maxFaults)]
 	for _, f := range named {

@@ -22,12 +22,12 @@ func linesOf(t *testing.T, gauges Gauges, name string) []string {
 func TestFaultsAreNamedWhileTheyLast(t *testing.T) {
 	api, cart := checks.Object{Kind: checks.APIService, Name: "api"}, web.Sibling(checks.Deployment, "cart")
 	run := runAt(1000, false,
-		checks.Finding{Status: checks.Warning, Object: hook, Part: "a", CallsFail: checks.FailsClosed, Expiring: true},
-		checks.Finding{Status: checks.Drifted, Object: hook, Part: "a", CallsFail: checks.FailsClosed},
-		checks.Finding{Status: checks.Fixed, Object: hook, Part: "b", CallsFail: checks.FailsOpen},
-		checks.Finding{Status: checks.Drifted, Object: api, CallsFail: checks.FailsClosed},
-		checks.Finding{Status: checks.Pending, Object: web, Behind: []checks.Object{db}},
-		checks.Finding{Status: checks.Fixed, Object: cart, Behind: []checks.Object{db}},
+		checks.Finding{Status: checks.Warning, Object: hook, Part: "a", Advice: checks.Advice{CallsFail: checks.FailsClosed, Expiring: true}},
+		checks.Finding{Status: checks.Drifted, Object: hook, Part: "a", Advice: checks.Advice{CallsFail: checks.FailsClosed}},
+		checks.Finding{Status: checks.Fixed, Object: hook, Part: "b", Advice: checks.Advice{CallsFail: checks.FailsOpen}},
+		checks.Finding{Status: checks.Drifted, Object: api, Advice: checks.Advice{CallsFail: checks.FailsClosed}},
+		checks.Finding{Status: checks.Pending, Object: web, Advice: checks.Advice{Behind: []checks.Object{db}}},
+		checks.Finding{Status: checks.Fixed, Object: cart, Advice: checks.Advice{Behind: []checks.Object{db}}},
 	)
 	run.Report.Ledger = &runner.LedgerInfo{Halts: 1}
 	run.Report.Halts = []runner.Restart{{Workload: web, Sources: []checks.Object{db}}}
@@ -53,11 +53,12 @@ func TestFaultsAreBoundedAndEachNamespaceIsNamed(t *testing.T) {
 	for i := range 5000 {
 		workload := web.Sibling(checks.Deployment, fmt.Sprint(i))
 		findings = append(findings, checks.Finding{
-			Status: checks.Pending, Object: workload, Behind: []checks.Object{db},
+			Status: checks.Pending, Object: workload,
+			Advice: checks.Advice{Behind: []checks.Object{db}},
 		})
 	}
 	last := checks.Object{Namespace: "zoo", Name: "last"}
-	findings = append(findings, checks.Finding{Status: checks.Pending, Object: last, Behind: []checks.Object{db}})
+	findings = append(findings, checks.Finding{Status: checks.Pending, Object: last, Advice: checks.Advice{Behind: []checks.Object{db}}})
 
 	stale := linesOf(t, Of(runAt(1000, true, findings...)), staleWorkloads)
 

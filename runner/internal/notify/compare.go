@@ -2,10 +2,10 @@ package notify
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/runner/internal/turns"
 )
 
 // filter decides what is news to one destination. It does no I/O.
@@ -107,7 +107,7 @@ func (f filter) wanted(findings []*checks.Finding) (faults []*checks.Finding) {
 func (f filter) fit(entries []entry) (kept []entry, overflow map[subject]bool) {
 	overflow = map[subject]bool{}
 	used := 0
-	for _, e := range inTurns(entries, func(e entry) string { return e.Object.Namespace }) {
+	for _, e := range turns.Interleave(entries, func(e entry) string { return e.Object.Namespace }) {
 		used += e.size()
 		if used <= f.budget {
 			kept = append(kept, e)
@@ -156,26 +156,7 @@ func byUrgency(changes []change) []change {
 		}
 		return slices.Index(statuses, c.Status)
 	}
-	changes = inTurns(changes, func(c change) string { return c.Object.Namespace })
+	changes = turns.Interleave(changes, func(c change) string { return c.Object.Namespace })
 	slices.SortStableFunc(changes, func(a, b change) int { return cmp.Compare(urgency(a), urgency(b)) })
 	return changes
-}
-
-// inTurns returns the first item of each namespace, then the second of each, and so on.
-// So where a list is cut short, one namespace's many faults do not hide another's.
-func inTurns[T any](items []T, namespaceOf func(T) string) []T {
-	queues := map[string][]T{}
-	for _, item := range items {
-		queues[namespaceOf(item)] = append(queues[namespaceOf(item)], item)
-	}
-	var turns [][]T
-	for _, namespace := range slices.Sorted(maps.Keys(queues)) {
-		for turn, item := range queues[namespace] {
-			if turn == len(turns) {
-				turns = append(turns, nil)
-			}
-			turns[turn] = append(turns[turn], item)
-		}
-	}
-	return slices.Concat(turns...)
 }

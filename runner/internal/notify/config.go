@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/conf"
 )
 
 // maxDestinations keeps each one's share of the record useful.
@@ -28,18 +29,18 @@ type Destination struct {
 // variableName also has to suit the key of an annotation.
 var variableName = regexp.MustCompile(`^[A-Za-z]([A-Za-z0-9_]{0,61}[A-Za-z0-9])?$`)
 
-// Validate implements checks.Validator.
-func (d Destination) Validate() (problems []checks.Problem) {
+// Validate implements conf.Validator.
+func (d Destination) Validate() (problems []conf.Problem) {
 	if !variableName.MatchString(d.URLEnv) {
 		// The value is not repeated, since the likely mistake is to put the URL itself here.
-		problems = append(problems, checks.Problem{
+		problems = append(problems, conf.Problem{
 			Key: "urlEnv",
 			Message: "expected the name of an environment variable such as SLACK_URL: " +
 				"at most 63 letters, digits and inner underscores",
 		})
 	}
 	if d.Statuses != nil && len(d.Statuses) == 0 {
-		problems = append(problems, checks.Problem{
+		problems = append(problems, conf.Problem{
 			Key:     "statuses",
 			Message: "it is empty, so nothing would be told: leave it out for failed and drifted",
 		})

@@ -13,6 +13,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/parallel"
 	"github.com/driftmend/driftmend/runner/internal/kube"
 )
 
@@ -58,7 +59,7 @@ func New(client kube.API, options Options) Notifier {
 // Send is for a process that makes one run. It sends each destination at most one message, and waits for that.
 func (n Notifier) Send(ctx context.Context, findings []checks.Finding) {
 	n.Offer(findings)
-	checks.Each(n.senders, func(s *sender) { s.finish(ctx) })
+	parallel.Each(n.senders, func(s *sender) { s.finish(ctx) })
 }
 
 // Start is for a process that makes many runs. It sends what is offered in the background, so that no endpoint
@@ -73,7 +74,7 @@ func (n Notifier) Start(ctx context.Context, settle time.Duration) (stop func())
 	return func() {
 		cancel()
 		running.Wait()
-		checks.Each(n.senders, func(s *sender) { s.finish(ctx) })
+		parallel.Each(n.senders, func(s *sender) { s.finish(ctx) })
 	}
 }
 

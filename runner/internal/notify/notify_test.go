@@ -21,6 +21,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/parallel"
 	"github.com/driftmend/driftmend/tests/inmemory"
 )
 
@@ -181,7 +182,7 @@ func TestRunsAtOnceSendEachDestinationOneMessage(t *testing.T) {
 		destinations := []string{"A", "B", "C", "D", "E", "F", "G", "H"}
 		runs := []Notifier{w.process(destinations...), w.process(destinations...), w.process(destinations...)}
 
-		checks.Each(runs, func(n Notifier) { n.Send(t.Context(), halted) })
+		parallel.Each(runs, func(n Notifier) { n.Send(t.Context(), halted) })
 
 		for _, name := range destinations {
 			assert.Equal(t, []string{"1 failed"}, w.after(0, name), name)

@@ -22,9 +22,9 @@ func TestConclude(t *testing.T) {
 		refused = &checks.RequestError{Err: apierrors.NewBadRequest("no")}
 
 		healthy  = checks.Finding{Status: checks.OK, Reason: checks.ReasonHealthy}
-		advisory = checks.Finding{Status: checks.Warning, Reason: "ExpiresSoon", Advisory: true}
+		advisory = checks.Finding{Status: checks.Warning, Reason: "ExpiresSoon", Advice: checks.Advice{Advisory: true}}
 		doubt    = checks.Finding{Status: checks.Warning, Reason: "Doubt"}
-		outage   = checks.Finding{Status: checks.Warning, Reason: "NoEndpoints", Outage: true}
+		outage   = checks.Finding{Status: checks.Warning, Reason: "NoEndpoints", Advice: checks.Advice{Outage: true}}
 		unseen   = checks.Finding{Status: checks.Unknown, Reason: checks.ReasonTimeout}
 		rolling  = &gate.Decision{Status: checks.Pending, Reason: gate.ReasonRollingOut}
 		halted   = &gate.Decision{Status: checks.Failed, Reason: gate.ReasonHalted}

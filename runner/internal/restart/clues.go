@@ -13,6 +13,7 @@ import (
 
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/checks/apps"
+	"github.com/driftmend/driftmend/checks/parallel"
 	"github.com/driftmend/driftmend/runner/internal/gate"
 	"github.com/driftmend/driftmend/runner/internal/ledger"
 )
@@ -64,7 +65,7 @@ func (kept *datedClues) update(
 		clues               gate.Clues
 		eventsErr, nodesErr error
 	)
-	checks.Concurrently(
+	parallel.Do(
 		func() { clues.Warnings, eventsErr = readWarnings(ctx, cluster, rollout.Workload.Namespace, subjects) },
 		func() { clues.Nodes, nodesErr = readNodes(ctx, cluster, sets.List(nodes)) },
 	)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/checks/apps"
+	"github.com/driftmend/driftmend/checks/parallel"
 	"github.com/driftmend/driftmend/runner/internal/findings"
 	"github.com/driftmend/driftmend/runner/internal/gate"
 	"github.com/driftmend/driftmend/runner/internal/ledger"
@@ -91,7 +92,7 @@ func (g *gatherer) gather(ctx context.Context, book *ledger.Ledger, view finding
 	if slices.ContainsFunc(chosen, func(workload checks.Object) bool { return view.Workloads[workload].Request != nil }) {
 		input.Installed, input.InstalledErr = g.readLimits(ctx)
 	}
-	for i, state := range checks.InParallel(chosen, func(workload checks.Object) *gate.WorkloadState {
+	for i, state := range parallel.Map(chosen, func(workload checks.Object) *gate.WorkloadState {
 		return g.read(ctx, workload, view.Workloads[workload], book.Histories[workload].Last())
 	}) {
 		workload := chosen[i]

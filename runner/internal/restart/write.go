@@ -8,6 +8,7 @@ import (
 
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/checks/apps"
+	"github.com/driftmend/driftmend/checks/parallel"
 	"github.com/driftmend/driftmend/runner/internal/findings"
 	"github.com/driftmend/driftmend/runner/internal/gate"
 	"github.com/driftmend/driftmend/runner/internal/kube"
@@ -30,12 +31,12 @@ func (c *Coordinator) write(ctx context.Context, plan gate.Plan) {
 		orders[start.Workload] = c.Store.BeginRestart(start.Request)
 	}
 	// To observe each of very many workloads again would double the time of a run that waits for none of them.
-	abandon := c.Store.NoWait && len(plan.Begin) > checks.Parallelism
+	abandon := c.Store.NoWait && len(plan.Begin) > parallel.Limit
 	c.inbox.writes.Add(1)
 	c.Go(func() {
 		defer c.Store.Enqueue(findings.Restarts, 0)
 		defer c.inbox.writes.Add(-1)
-		checks.Each(plan.Begin, func(start gate.Start) {
+		parallel.Each(plan.Begin, func(start gate.Start) {
 			err := writeRestart(ctx, c.API, c.API.Writer(false), method.Of(start.Workload, *start.Attempt), start.AsRead)
 			if err == nil {
 				c.inbox.put(func(n *news) { n.landed = append(n.landed, start.Workload) })
@@ -84,7 +85,7 @@ func (c *Coordinator) DryRun(ctx context.Context) {
 			requests = append(requests, *w.Request)
 		}
 	}
-	checks.Each(requests, func(request gate.Request) {
+	parallel.Each(requests, func(request gate.Request) {
 		restart, then := request.Restart, ""
 		if request.AsRead.RestartBy == apps.ByEviction && restart.Evict == nil && restart.YoungestStale != nil {
 			// Such a restart begins with no write, so one of its evictions stands for it.

@@ -18,6 +18,7 @@ import (
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/checks/apiready"
 	"github.com/driftmend/driftmend/checks/cabundle"
+	"github.com/driftmend/driftmend/checks/conf"
 	"github.com/driftmend/driftmend/runner/internal/config"
 )
 
@@ -84,9 +85,9 @@ func (s *Survey) findBundles(ctx context.Context, env checks.Env) []cabundle.Sug
 	if len(suggestions) == 0 {
 		return nil
 	}
-	faults := map[checks.HolderRef][]string{}
+	faults := map[conf.HolderRef][]string{}
 	for _, finding := range cabundle.New(cabundle.Options{Audit: true, StrictAudit: true, Thorough: true}).Observe(ctx, env).Findings {
-		if holder := checks.HolderRef(finding.Object); finding.Status == checks.Drifted && !slices.Contains(faults[holder], finding.Message) {
+		if holder := conf.HolderRef(finding.Object); finding.Status == checks.Drifted && !slices.Contains(faults[holder], finding.Message) {
 			faults[holder] = append(faults[holder], finding.Message)
 		}
 	}
@@ -110,11 +111,11 @@ func (s Survey) CertManager() bool {
 // findWebhooks proposes each webhook configuration whose one Service has one
 // workload behind it. Naming that keeps the entry's roles to one namespace.
 func (s *Survey) findWebhooks(ctx context.Context, env checks.Env, suggestions []cabundle.Suggestion, workloads []workload) {
-	services := map[checks.HolderRef]int{}
+	services := map[conf.HolderRef]int{}
 	for _, suggestion := range suggestions {
 		services[suggestion.Bundle.Target]++
 	}
-	behind := map[checks.Object]*checks.WorkloadRef{}
+	behind := map[checks.Object]*conf.WorkloadRef{}
 	for _, suggestion := range suggestions {
 		target := suggestion.Bundle.Target
 		if services[target] > 1 || target.Kind != checks.MutatingWebhooks && target.Kind != checks.ValidatingWebhooks {
@@ -143,7 +144,7 @@ func (s *Survey) findAPIs(ctx context.Context, env checks.Env, workloads []workl
 }
 
 // behind returns the workload that a Service selects, if that is exactly one.
-func (s *Survey) behind(ctx context.Context, env checks.Env, object checks.Object, workloads []workload) *checks.WorkloadRef {
+func (s *Survey) behind(ctx context.Context, env checks.Env, object checks.Object, workloads []workload) *conf.WorkloadRef {
 	service, err := checks.Get[corev1.Service](ctx, env.Cluster, object)
 	if err != nil {
 		if !apierrors.IsNotFound(err) {
@@ -157,7 +158,7 @@ func (s *Survey) behind(ctx context.Context, env checks.Env, object checks.Objec
 	if len(service.Spec.Selector) == 0 || len(selected) != 1 {
 		return nil
 	}
-	return new(checks.WorkloadRef(selected[0].Object))
+	return new(conf.WorkloadRef(selected[0].Object))
 }
 
 // findPreset takes a preset to apply wherever the workloads that it names exist,

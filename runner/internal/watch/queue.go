@@ -3,9 +3,11 @@ package watch
 import (
 	"context"
 	"maps"
+	"math"
 	"sync"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/workqueue"
 )
 
@@ -34,8 +36,9 @@ type queue struct {
 
 // pace is how often an object's changes were passed on since it was last quiet, and when the last was.
 type pace struct {
-	count int
-	last  time.Time
+	count   int
+	last    time.Time
+	backoff wait.Backoff
 }
 
 func newQueue() *queue {
@@ -62,14 +65,13 @@ func (q *queue) delay(change Change, now time.Time) (delay time.Duration) {
 	}
 	p, known := q.recent[change]
 	if now.Sub(p.last) >= calm {
-		p = pace{}
+		p = pace{backoff: wait.Backoff{Duration: shortestDelay, Factor: 2, Cap: longestDelay, Steps: math.MaxInt}}
 	}
 	if p.count >= burst {
-		const doublings = 5
-		delay = min(shortestDelay<<min(p.count-burst, doublings), longestDelay)
+		delay = p.backoff.Step()
 	}
 	if known || len(q.recent) < maxWaiting {
-		q.recent[change] = pace{p.count + 1, now.Add(delay)}
+		q.recent[change] = pace{p.count + 1, now.Add(delay), p.backoff}
 	}
 	return delay
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -65,7 +66,10 @@ func (s *stream) run(ctx context.Context, version string) {
 	if s.target.Name != "" {
 		polling = objectPolling
 	}
-	var polledAt time.Time
+	var (
+		polledAt time.Time
+		backoff  wait.Backoff
+	)
 	for ; ; version = "" {
 		var err error
 		if version == "" {
@@ -74,7 +78,8 @@ func (s *stream) run(ctx context.Context, version string) {
 				polledAt = time.Now()
 			}
 		}
-		if s.noCRD.Store(s.target.Kind.Custom() && apierrors.IsNotFound(err)); s.noCRD.Load() {
+		s.noCRD.Store(s.target.Kind.Custom() && apierrors.IsNotFound(err))
+		if s.noCRD.Load() {
 			// A cluster may lack the CRD for good. Asking again costs as much as renewing a watch would.
 			s.recovered()
 			s.showedLife()
@@ -90,12 +95,10 @@ func (s *stream) run(ctx context.Context, version string) {
 		if ctx.Err() != nil {
 			return
 		}
-		const doublings = 8
-		failures := s.failed(err)
-		if failures == 1 {
-			polledAt = time.Now()
+		if s.failed(err) == 1 {
+			polledAt, backoff = time.Now(), wait.Backoff{Duration: shortestPause, Factor: 2, Cap: polling, Steps: math.MaxInt}
 		}
-		pause := min(shortestPause<<min(failures-1, doublings), longest)
+		pause := min(backoff.Step(), longest)
 		if apierrors.IsForbidden(err) {
 			pause = polling
 		}

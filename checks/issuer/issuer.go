@@ -1,4 +1,5 @@
-package certs
+// Package issuer makes the certificates that a checks.Issue describes.
+package issuer
 
 import (
 	"crypto/ecdsa"
@@ -11,6 +12,9 @@ import (
 	"time"
 
 	"k8s.io/client-go/util/keyutil"
+
+	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/internal/certs"
 )
 
 const (
@@ -18,6 +22,12 @@ const (
 	backdating = 5 * time.Minute
 	caPrefix   = "driftmend-ca-"
 )
+
+// Generate makes the CA and the leaf, and returns them by the Secret's keys.
+func Generate(action checks.Issue, now time.Time) (map[string][]byte, error) {
+	ca, leaf, key, err := Issue(action.DNSNames, now, action.Validity)
+	return map[string][]byte{action.Keys.CA: ca, action.Keys.Cert: leaf, action.Keys.Key: key}, err
+}
 
 // Issue makes a CA, and one serving certificate that it signs, as PEM. The CA's
 // key does not outlive the call, so the CA can never vouch for anything else.
@@ -44,7 +54,7 @@ func Issue(dnsNames []string, now time.Time, validity time.Duration) (ca, leaf, 
 	if err != nil {
 		return nil, nil, nil, err
 	}
-	return List{root}.PEM(), List{serving}.PEM(), pem.EncodeToMemory(&pem.Block{Type: keyutil.PrivateKeyBlockType, Bytes: der}), nil
+	return certs.List{root}.PEM(), certs.List{serving}.PEM(), pem.EncodeToMemory(&pem.Block{Type: keyutil.PrivateKeyBlockType, Bytes: der}), nil
 }
 
 // sign gives template a new key. With no parent it signs itself.

@@ -1,4 +1,6 @@
-package checks
+// Package parallel is how checks and the engine start goroutines. It passes a panic on to the caller, where the
+// engine turns it into a finding.
+package parallel
 
 import (
 	"fmt"
@@ -7,18 +9,18 @@ import (
 	"sync/atomic"
 )
 
-// Parallelism is the number of calls that InParallel makes at once.
-const Parallelism = 16
+// Limit is the number of calls that Map makes at once.
+const Limit = 16
 
-// InParallel calls do for every item, and returns the results in their order.
-func InParallel[Item, Out any](items []Item, do func(Item) Out) []Out {
+// Map calls do for every item, and returns the results in their order.
+func Map[Item, Out any](items []Item, do func(Item) Out) []Out {
 	results := make([]Out, len(items))
 	if len(items) == 1 {
 		results[0] = do(items[0])
 		return results
 	}
 	var next atomic.Int64
-	workers := make([]func(), min(Parallelism, len(items)))
+	workers := make([]func(), min(Limit, len(items)))
 	for i := range workers {
 		workers[i] = func() {
 			for i := next.Add(1) - 1; i < int64(len(items)); i = next.Add(1) - 1 {
@@ -26,22 +28,20 @@ func InParallel[Item, Out any](items []Item, do func(Item) Out) []Out {
 			}
 		}
 	}
-	Concurrently(workers...)
+	Do(workers...)
 	return results
 }
 
-// Each is InParallel for calls that return nothing.
+// Each is Map for calls that return nothing.
 func Each[Item any](items []Item, do func(Item)) {
-	InParallel(items, func(item Item) struct{} {
+	Map(items, func(item Item) struct{} {
 		do(item)
 		return struct{}{}
 	})
 }
 
-// Concurrently runs all tasks at once, and waits for them. It passes a panic on
-// to its caller, where the engine can turn it into a finding. In a goroutine of
-// its own, a panic would end the process with exit code 2.
-func Concurrently(tasks ...func()) {
+// Do runs all tasks at once, and waits for them.
+func Do(tasks ...func()) {
 	var (
 		running  sync.WaitGroup
 		panicked atomic.Pointer[string]

@@ -1,4 +1,4 @@
-package checks
+package conf
 
 import (
 	"fmt"
@@ -6,59 +6,61 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/driftmend/driftmend/checks"
 )
 
 // HolderRef is KIND/NAME, for an object that holds a caBundle.
-type HolderRef Object
+type HolderRef checks.Object
 
 // UnmarshalText parses the reference.
 func (r *HolderRef) UnmarshalText(text []byte) error {
-	return parseReference((*Object)(r), string(text), "KIND/NAME", HolderKinds()...)
+	return parseReference((*checks.Object)(r), string(text), "KIND/NAME", checks.HolderKinds()...)
 }
 
 func (r HolderRef) String() string { return r.Kind.Lower() + "/" + r.Name }
 
 // SecretRef is NAMESPACE/NAME, for a Secret.
-type SecretRef Object
+type SecretRef checks.Object
 
 // UnmarshalText parses the reference.
 func (r *SecretRef) UnmarshalText(text []byte) error {
-	return parseReference((*Object)(r), string(text), "NAMESPACE/NAME", Secret)
+	return parseReference((*checks.Object)(r), string(text), "NAMESPACE/NAME", checks.Secret)
 }
 
 func (r SecretRef) String() string { return r.Namespace + "/" + r.Name }
 
 // WorkloadRef is NAMESPACE/KIND/NAME, for a Deployment, StatefulSet, DaemonSet or Argo Rollout.
-type WorkloadRef Object
+type WorkloadRef checks.Object
 
 // UnmarshalText parses the reference.
 func (r *WorkloadRef) UnmarshalText(text []byte) error {
-	return parseReference((*Object)(r), string(text), "NAMESPACE/KIND/NAME", WorkloadKinds()...)
+	return parseReference((*checks.Object)(r), string(text), "NAMESPACE/KIND/NAME", checks.WorkloadKinds()...)
 }
 
 func (r WorkloadRef) String() string { return r.Namespace + "/" + r.Kind.Lower() + "/" + r.Name }
 
 // SourceRef is KIND/NAME, for a Secret or ConfigMap in a workload's namespace.
-type SourceRef Object
+type SourceRef checks.Object
 
 // UnmarshalText parses the reference.
 func (r *SourceRef) UnmarshalText(text []byte) error {
-	return parseReference((*Object)(r), string(text), "KIND/NAME", Secret, ConfigMap)
+	return parseReference((*checks.Object)(r), string(text), "KIND/NAME", checks.Secret, checks.ConfigMap)
 }
 
 func (r SourceRef) String() string { return r.Kind.Lower() + "/" + r.Name }
 
 // In returns the source as an object in namespace.
-func (r SourceRef) In(namespace string) Object {
-	return Object{Kind: r.Kind, Namespace: namespace, Name: r.Name}
+func (r SourceRef) In(namespace string) checks.Object {
+	return checks.Object{Kind: r.Kind, Namespace: namespace, Name: r.Name}
 }
 
 // CARef is NAMESPACE/KIND/NAME, for a Secret or ConfigMap that holds a CA.
-type CARef Object
+type CARef checks.Object
 
 // UnmarshalText parses the reference.
 func (r *CARef) UnmarshalText(text []byte) error {
-	return parseReference((*Object)(r), string(text), "NAMESPACE/KIND/NAME", Secret, ConfigMap)
+	return parseReference((*checks.Object)(r), string(text), "NAMESPACE/KIND/NAME", checks.Secret, checks.ConfigMap)
 }
 
 func (r CARef) String() string { return r.Namespace + "/" + r.Kind.Lower() + "/" + r.Name }
@@ -71,12 +73,12 @@ func ValidateNamespace(name string) error {
 	return nil
 }
 
-func parseReference(into *Object, text, form string, allowed ...Kind) error {
+func parseReference(into *checks.Object, text, form string, allowed ...checks.Kind) error {
 	parts, roles := strings.Split(strings.TrimSpace(text), "/"), strings.Split(form, "/")
 	if len(parts) != len(roles) {
 		return fmt.Errorf("%q is not of the form %s", text, form)
 	}
-	object := Object{Kind: allowed[0]}
+	object := checks.Object{Kind: allowed[0]}
 	for i, part := range parts {
 		var err error
 		switch roles[i] {
@@ -100,13 +102,13 @@ func parseReference(into *Object, text, form string, allowed ...Kind) error {
 
 // parseKind accepts what kubectl does: any letter case, plural, short, and
 // qualified by group as `kubectl get -o name` prints it.
-func parseKind(text string, allowed []Kind) (Kind, error) {
+func parseKind(text string, allowed []checks.Kind) (checks.Kind, error) {
 	name, group, qualified := strings.Cut(strings.ToLower(text), ".")
 	names := make([]string, len(allowed))
 	for i, kind := range allowed {
 		names[i] = kind.Lower()
 		resource := kind.Resource()
-		spelled := name == kind.Lower() || name == resource.Resource || slices.Contains(kind.names().short, name)
+		spelled := name == kind.Lower() || name == resource.Resource || slices.Contains(kind.ShortNames(), name)
 		if spelled && (!qualified || strings.TrimPrefix(group, resource.Version+".") == resource.Group) {
 			return kind, nil
 		}
