@@ -196,10 +196,12 @@ func (e *Engine) reconcileRestarts() {
 		e.store.Tidy()
 		return
 	}
-	if patience := e.store.Limits.Patience() - time.Since(e.began); !e.allHavePassed() && (patience > 0 || e.Mode != Repair) {
-		if e.Mode == Repair {
-			e.queue.add(findings.Restarts, patience)
-		}
+	switch patience := e.store.Limits.Patience() - time.Since(e.began); {
+	case e.allHavePassed():
+	case e.Mode != Repair:
+		return
+	case patience > 0:
+		e.queue.add(findings.Restarts, patience)
 		return
 	}
 	// A broken webhook could refuse the ledger's write, or new pods.

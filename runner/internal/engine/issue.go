@@ -67,7 +67,8 @@ func stillTrusted(ctx context.Context, api kube.API, bundles []checks.IssueBundl
 	return cmp.Or(parallel.Map(bundles, func(b checks.IssueBundle) error {
 		held, err := b.Read(ctx, api)
 		if err == nil && !bytes.Contains(held, ca) {
-			return repair.Unsuccessful("another writer took the new CA out of " + b.Holder.String() + ", so the Secret was not created")
+			return repair.Unsuccessful(
+				"another writer took the new CA out of " + b.Holder.String() + ", so the Secret was not created")
 		}
 		return err
 	})...)
@@ -75,11 +76,14 @@ func stillTrusted(ctx context.Context, api kube.API, bundles []checks.IssueBundl
 
 func store(ctx context.Context, writer kube.Writer, action checks.Issue, data map[string][]byte) error {
 	if action.ResourceVersion != "" {
-		return kube.SetSecretData(ctx, writer, kube.Version{Object: action.Secret, ResourceVersion: action.ResourceVersion}, action.Annotations, data)
+		at := kube.Version{Object: action.Secret, ResourceVersion: action.ResourceVersion}
+		return kube.SetSecretData(ctx, writer, at, action.Annotations, data)
 	}
 	return writer.Create(ctx, checks.Secret, &corev1.Secret{
-		ObjectMeta: metav1.ObjectMeta{Namespace: action.Secret.Namespace, Name: action.Secret.Name, Annotations: action.Annotations},
-		Type:       action.Type, Data: data,
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: action.Secret.Namespace, Name: action.Secret.Name, Annotations: action.Annotations,
+		},
+		Type: action.Type, Data: data,
 	})
 }
 
@@ -93,7 +97,8 @@ func addCA(ctx context.Context, writer kube.Writer, bundles []checks.IssueBundle
 		if fields[holder] == nil {
 			holders = append(holders, holder)
 		}
-		fields[holder] = append(fields[holder], kube.Field[string]{Path: b.Path, Value: base64.StdEncoding.EncodeToString(slices.Concat(b.Keep, ca))})
+		bundle := base64.StdEncoding.EncodeToString(slices.Concat(b.Keep, ca))
+		fields[holder] = append(fields[holder], kube.Field[string]{Path: b.Path, Value: bundle})
 	}
 	if len(holders) == 0 {
 		return nil
@@ -111,7 +116,8 @@ func promote(ctx context.Context, writer kube.Writer, action checks.Promote) err
 	for i, from := range keyList(action.From) {
 		data[from], data[to[i]] = nil, action.Value(from)
 	}
-	return kube.SetSecretData(ctx, writer, kube.Version{Object: action.Secret, ResourceVersion: action.ResourceVersion}, nil, data)
+	at := kube.Version{Object: action.Secret, ResourceVersion: action.ResourceVersion}
+	return kube.SetSecretData(ctx, writer, at, nil, data)
 }
 
 func keyList(keys checks.CertificateKeys) []string { return []string{keys.CA, keys.Cert, keys.Key} }
@@ -124,7 +130,8 @@ func diffOfIssue(action checks.Issue) []string {
 	return []string{
 		verb + action.Secret.String(),
 		"+ " + action.Keys.CA + ": a new CA, whose key is thrown away",
-		fmt.Sprintf("+ %s: a certificate that lasts %s, for %s", action.Keys.Cert, action.Validity, strings.Join(action.DNSNames, ", ")),
+		fmt.Sprintf("+ %s: a certificate that lasts %s, for %s",
+			action.Keys.Cert, action.Validity, strings.Join(action.DNSNames, ", ")),
 		"+ " + action.Keys.Key + ": its private key",
 	}
 }

@@ -39,7 +39,8 @@ func AboutTheRun() checks.Finding {
 
 // Interrupted returns the finding for a run that was told to stop, if it was.
 func Interrupted(ctx context.Context) (finding checks.Finding, was bool) {
-	return AboutTheRun().With(checks.Unknown, ReasonInterrupted, fmt.Sprintf("the run was stopped before it had finished: %v", context.Cause(ctx))).
+	message := fmt.Sprintf("the run was stopped before it had finished: %v", context.Cause(ctx))
+	return AboutTheRun().With(checks.Unknown, ReasonInterrupted, message).
 		WithHint("run it again: it goes on from where this one ended"), errors.Is(ctx.Err(), context.Canceled)
 }
 
@@ -77,14 +78,16 @@ func (e *Engine) resultOf(all []checks.Finding, status restart.Status) Result {
 	}
 	if err := status.LimitsUnheeded; err != nil {
 		finding := checks.Finding{Check: Name, Object: checks.NamespaceObject(e.StateNamespace), Part: "limits"}
-		all = append(all, finding.With(checks.Skipped, ReasonLimitsUnread, err.Error()).WithHint(finding.Unobserved(err).Hint))
+		cure := finding.Unobserved(err).Hint
+		all = append(all, finding.With(checks.Skipped, ReasonLimitsUnread, err.Error()).WithHint(cure))
 	}
 	interrupted, wasInterrupted := Interrupted(e.parent)
 	switch stack := e.queue.firstPanic(); {
 	case stack != "":
 		e.Log.Error().Str("stack", stack).Msg("internal error")
 		cause, _, _ := strings.Cut(stack, "\n")
-		all = append(all, AboutTheRun().With(checks.Unknown, ReasonInternalError, "the run ended in an internal error: "+cause).
+		message := "the run ended in an internal error: " + cause
+		all = append(all, AboutTheRun().With(checks.Unknown, ReasonInternalError, message).
 			WithHint("run it again, and report this with the stack that is in the log"))
 	case wasInterrupted:
 		all = append(all, interrupted)
@@ -100,7 +103,8 @@ func (e *Engine) resultOf(all []checks.Finding, status restart.Status) Result {
 // roles, such as those of an earlier release, do not allow reading them.
 func unheededNamespaces(err error) checks.Finding {
 	finding := checks.Finding{Check: Name, Object: checks.NamespaceObject("")}
-	finding = finding.With(checks.Skipped, checks.ReasonForbidden, "driftmend may not read Namespaces, so annotations on them are not heeded; those on workloads are")
+	finding = finding.With(checks.Skipped, checks.ReasonForbidden,
+		"driftmend may not read Namespaces, so annotations on them are not heeded; those on workloads are")
 	finding.Evidence = err.Error()
 	return finding.WithHint("apply the roles that driftmend rbac prints, or upgrade the chart")
 }

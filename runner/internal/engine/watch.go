@@ -84,7 +84,8 @@ func (e *Engine) notice(change watch.Change, watches *watch.Set) {
 	case object.Name == "":
 		e.missed(object)
 		return
-	case object.Kind == checks.Secret && object.Namespace == e.StateNamespace && strings.HasPrefix(object.Name, ledger.Name):
+	case object.Kind == checks.Secret && object.Namespace == e.StateNamespace &&
+		strings.HasPrefix(object.Name, ledger.Name):
 		e.rereadLedger(ledgerDelay)
 		return
 	}

@@ -28,7 +28,8 @@ func carryOut(ctx context.Context, api kube.API, repairs []checks.Repair, dryRun
 			patch := r.Action.(checks.Patch)
 			fields[i] = kube.Field[string]{Path: patch.Path, Value: patch.Value}
 		}
-		return kube.Set(kube.Urgent(ctx), api.Writer(dryRun), kube.Version{Object: action.Object, ResourceVersion: action.ResourceVersion}, nil, fields...)
+		at := kube.Version{Object: action.Object, ResourceVersion: action.ResourceVersion}
+		return kube.Set(kube.Urgent(ctx), api.Writer(dryRun), at, nil, fields...)
 	case checks.Issue:
 		return issue(kube.Urgent(ctx), api, action, dryRun)
 	case checks.Promote:
@@ -66,7 +67,8 @@ func touch(ctx context.Context, writer kube.Writer, action checks.Touch, now tim
 	annotations := map[string]string{touchAnnotation: now.UTC().Format(time.RFC3339Nano)}
 	switch {
 	case action.ResourceVersion != "":
-		return kube.Annotate(ctx, writer, kube.Version{Object: action.Object, ResourceVersion: action.ResourceVersion}, annotations)
+		at := kube.Version{Object: action.Object, ResourceVersion: action.ResourceVersion}
+		return kube.Annotate(ctx, writer, at, annotations)
 	case action.Object.Kind != checks.ConfigMap:
 		// Even an empty Secret can hide a ConfigMap of the same name.
 		return repair.Unsuccessful(action.Object.String() + " does not exist, and driftmend creates no Secret")

@@ -146,7 +146,8 @@ func (p *Progress) withDecision(decision gate.Decision) checks.Finding {
 func (p *Progress) fixed(applied string) checks.Finding {
 	original, latest := p.tries.original, p.Finding
 	finding := original.With(checks.Fixed, original.Reason, original.Message).WithHint(latest.Hint)
-	finding.Expires, finding.Evidence = latest.Expires, prose.Clauses("after "+applied+": "+latest.Message, latest.Evidence)
+	finding.Expires = latest.Expires
+	finding.Evidence = prose.Clauses("after "+applied+": "+latest.Message, latest.Evidence)
 	if p.gone {
 		finding.Evidence = "after " + applied + ": the pod is gone, and its successor is healthy"
 	}
@@ -154,7 +155,8 @@ func (p *Progress) fixed(applied string) checks.Finding {
 	if owner := patch.Owner; owner.Manager != "" && owner.Manager != checks.FieldManager {
 		finding.Evidence += "; the old value was written by " + owner.Manager
 		if owner.Applies {
-			finding.Hint = owner.Manager + " applied this field, so its next apply will conflict or undo the repair: " + owner.Cure
+			finding.Hint = owner.Manager + " applied this field, so its next apply will conflict or undo the repair: " +
+				owner.Cure
 		}
 	}
 	return finding

@@ -43,30 +43,66 @@ func TestConclude(t *testing.T) {
 		Circumstances
 		want string
 	}{
-		"healthy":                       {found: healthy, want: "ok/Healthy"},
-		"healthy before our own roll":   {found: healthy, Circumstances: Circumstances{Overtaken: true}, want: "unknown/NotVerified"},
-		"not tried":                     {found: wrong(patch), want: "drifted/Wrong"},
-		"an outage":                     {found: outage, want: "warning/NoEndpoints"},
-		"an outage at a deploy gate":    {found: outage, Circumstances: Circumstances{OutagesAreDrift: true}, want: "drifted/NoEndpoints"},
-		"a dry run":                     {found: wrong(patch), dryRun: &dryRun{}, want: "drifted/Wrong"},
-		"a dry run that is refused":     {found: wrong(patch), dryRun: &dryRun{err: refused}, want: "failed/RepairRejected"},
-		"written, and not seen again":   {found: wrong(patch), tries: []error{nil}, want: "unknown/NotVerified"},
-		"cured":                         {found: wrong(patch), tries: []error{nil}, then: &healthy, want: "fixed/Wrong"},
-		"cured, with the reply lost":    {found: wrong(patch), tries: []error{io.EOF}, then: &healthy, want: "fixed/Wrong"},
-		"cured by someone else":         {found: wrong(patch), tries: []error{refused}, then: &healthy, want: "ok/Healthy"},
-		"cured, with other news":        {found: wrong(patch), tries: []error{nil}, then: &advisory, want: "fixed/Wrong"},
-		"written, and in doubt":         {found: wrong(patch), tries: []error{nil}, then: &doubt, want: "warning/Doubt"},
-		"written, and out of sight":     {found: wrong(patch), tries: []error{nil}, then: &unseen, want: "unknown/Timeout"},
-		"refused":                       {found: wrong(patch), tries: []error{refused}, then: new(wrong(patch)), want: "failed/RepairRejected"},
-		"undone each time":              {found: wrong(patch), tries: []error{nil, nil, nil}, then: new(wrong(patch)), want: "failed/Reverted"},
-		"yet to take effect":            {found: wrong(touch), tries: []error{nil}, then: new(wrong(touch)), want: "pending/Verifying"},
-		"without effect":                {found: wrong(touch), tries: []error{nil}, then: new(wrong(touch)), elapsed: time.Minute, want: "failed/RepairFailed"},
-		"with a step left":              {found: wrong(touch, roll), tries: []error{nil}, then: new(wrong(touch, roll)), elapsed: time.Minute, want: "drifted/Wrong"},
-		"rolling":                       {found: wrong(roll), tries: []error{nil}, then: &healthy, Circumstances: Circumstances{Decision: rolling}, want: "pending/RollingOut"},
-		"rolling, and out of sight":     {found: wrong(roll), tries: []error{nil}, then: &unseen, Circumstances: Circumstances{Decision: rolling}, want: "unknown/Timeout"},
-		"halted, and out of sight":      {found: unseen, Circumstances: Circumstances{Decision: halted}, want: "failed/Halted"},
-		"with no ledger":                {found: wrong(roll), Circumstances: Circumstances{LedgerErr: io.EOF, Decision: rolling}, want: "unknown/LedgerUnavailable"},
-		"halted, with no ledger either": {found: wrong(roll), Circumstances: Circumstances{LedgerErr: io.EOF, Decision: halted}, want: "failed/Halted"},
+		"healthy": {found: healthy, want: "ok/Healthy"},
+		"healthy before our own roll": {
+			found: healthy, Circumstances: Circumstances{Overtaken: true},
+			want: "unknown/NotVerified",
+		},
+		"not tried": {found: wrong(patch), want: "drifted/Wrong"},
+		"an outage": {found: outage, want: "warning/NoEndpoints"},
+		"an outage under driftmend wait": {
+			found: outage, Circumstances: Circumstances{OutagesAreDrift: true},
+			want: "drifted/NoEndpoints",
+		},
+		"a dry run":                   {found: wrong(patch), dryRun: &dryRun{}, want: "drifted/Wrong"},
+		"a dry run that is refused":   {found: wrong(patch), dryRun: &dryRun{err: refused}, want: "failed/RepairRejected"},
+		"written, and not seen again": {found: wrong(patch), tries: []error{nil}, want: "unknown/NotVerified"},
+		"cured":                       {found: wrong(patch), tries: []error{nil}, then: &healthy, want: "fixed/Wrong"},
+		"cured, with the reply lost":  {found: wrong(patch), tries: []error{io.EOF}, then: &healthy, want: "fixed/Wrong"},
+		"cured by someone else":       {found: wrong(patch), tries: []error{refused}, then: &healthy, want: "ok/Healthy"},
+		"cured, with other news":      {found: wrong(patch), tries: []error{nil}, then: &advisory, want: "fixed/Wrong"},
+		"written, and in doubt":       {found: wrong(patch), tries: []error{nil}, then: &doubt, want: "warning/Doubt"},
+		"written, and out of sight":   {found: wrong(patch), tries: []error{nil}, then: &unseen, want: "unknown/Timeout"},
+		"refused": {
+			found: wrong(patch), tries: []error{refused}, then: new(wrong(patch)),
+			want: "failed/RepairRejected",
+		},
+		"undone each time": {
+			found: wrong(patch), tries: []error{nil, nil, nil}, then: new(wrong(patch)),
+			want: "failed/Reverted",
+		},
+		"yet to take effect": {
+			found: wrong(touch), tries: []error{nil}, then: new(wrong(touch)),
+			want: "pending/Verifying",
+		},
+		"without effect": {
+			found: wrong(touch), tries: []error{nil}, then: new(wrong(touch)), elapsed: time.Minute,
+			want: "failed/RepairFailed",
+		},
+		"with a step left": {
+			found: wrong(touch, roll), tries: []error{nil}, then: new(wrong(touch, roll)), elapsed: time.Minute,
+			want: "drifted/Wrong",
+		},
+		"rolling": {
+			found: wrong(roll), tries: []error{nil}, then: &healthy, Circumstances: Circumstances{Decision: rolling},
+			want: "pending/RollingOut",
+		},
+		"rolling, and out of sight": {
+			found: wrong(roll), tries: []error{nil}, then: &unseen, Circumstances: Circumstances{Decision: rolling},
+			want: "unknown/Timeout",
+		},
+		"halted, and out of sight": {
+			found: unseen, Circumstances: Circumstances{Decision: halted},
+			want: "failed/Halted",
+		},
+		"with no ledger": {
+			found: wrong(roll), Circumstances: Circumstances{LedgerErr: io.EOF, Decision: rolling},
+			want: "unknown/LedgerUnavailable",
+		},
+		"halted, with no ledger either": {
+			found: wrong(roll), Circumstances: Circumstances{LedgerErr: io.EOF, Decision: halted},
+			want: "failed/Halted",
+		},
 	} {
 		p := New(&Limits{Timeout: time.Hour, Deadline: start.Add(time.Hour)})
 		p.dryRun = test.dryRun

@@ -25,7 +25,8 @@ func (d dryRun) describe(finding checks.Finding) checks.Finding {
 	case apierrors.HasStatusCause(d.err, policyv1.DisruptionBudgetCause):
 		finding.Hint = "a PodDisruptionBudget would refuse this eviction now"
 	case kube.Refused(d.err):
-		return finding.With(checks.Failed, ReasonRepairRejected, prose.Clauses(finding.Message, "the server would reject the repair: "+d.err.Error()))
+		message := prose.Clauses(finding.Message, "the server would reject the repair: "+d.err.Error())
+		return finding.With(checks.Failed, ReasonRepairRejected, message)
 	default:
 		finding.Evidence = prose.Clauses(finding.Evidence, "the repair could not be validated: "+d.err.Error())
 	}

@@ -77,7 +77,9 @@ func isIncomplete(w findings.Workload, passes Passes) bool {
 
 // askedFor reports whether a check of this run has asked for an attempt.
 func (g *gatherer) askedFor(attempt ledger.Attempt) bool {
-	return slices.ContainsFunc(attempt.Causes, func(cause ledger.Cause) bool { return slices.Contains(g.Checks, cause.Check) })
+	return slices.ContainsFunc(attempt.Causes, func(cause ledger.Cause) bool {
+		return slices.Contains(g.Checks, cause.Check)
+	})
 }
 
 func (g *gatherer) reachOf(causes []ledger.Cause) []checks.Object {

@@ -31,7 +31,9 @@ const (
 
 // quotedReasons are those of the Events that say why a pod is not made or not started.
 // Others, such as a failed probe's, can hold what a pod has printed.
-var quotedReasons = sets.New("FailedCreate", "FailedMount", "FailedAttachVolume", "FailedCreatePodSandBox", "NetworkNotReady")
+var quotedReasons = sets.New(
+	"FailedCreate", "FailedMount", "FailedAttachVolume", "FailedCreatePodSandBox", "NetworkNotReady",
+)
 
 // datedClues is what was last read about one workload.
 type datedClues struct {
@@ -76,7 +78,9 @@ func (kept *datedClues) update(
 	return clues
 }
 
-func readWarnings(ctx context.Context, cluster checks.Cluster, namespace string, subjects sets.Set[types.UID]) (map[types.UID]gate.Warning, error) {
+func readWarnings(
+	ctx context.Context, cluster checks.Cluster, namespace string, subjects sets.Set[types.UID],
+) (map[types.UID]gate.Warning, error) {
 	warnings := map[types.UID]gate.Warning{}
 	query := checks.Query{Kind: checks.Event, Namespace: namespace, Fields: "type=" + corev1.EventTypeWarning}
 	return warnings, checks.List(ctx, cluster, query, func(event *corev1.Event) {

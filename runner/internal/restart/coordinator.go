@@ -113,7 +113,9 @@ func New(options Options) *Coordinator {
 
 // Memory returns the records for one observation. keeps is set if what it adds is to count.
 func (c *Coordinator) Memory(check string, keeps bool) *Memory {
-	return &Memory{records: c.keeper.records, check: check, keeps: keeps, lent: checks.Records{}, asked: sets.New[string]()}
+	return &Memory{
+		records: c.keeper.records, check: check, keeps: keeps, lent: checks.Records{}, asked: sets.New[string](),
+	}
 }
 
 // Opened is closed once the ledger has first been read, or that has failed.

@@ -79,7 +79,9 @@ func (g *gatherer) isLive(attempt ledger.Attempt) bool {
 	return attempt.State.Open() || attempt.State == ledger.Halting || g.Policy.OnProbation(attempt, time.Now())
 }
 
-func (g *gatherer) gather(ctx context.Context, book *ledger.Ledger, view findings.View, n news, passes Passes) gate.Input {
+func (g *gatherer) gather(
+	ctx context.Context, book *ledger.Ledger, view findings.View, n news, passes Passes,
+) gate.Input {
 	g.takeNews(n, view)
 	chosen, undecided := g.choose(book, view, passes)
 	input := gate.Input{
@@ -142,7 +144,9 @@ func (g *gatherer) takeNews(n news, view findings.View) {
 }
 
 // read returns a workload's state. It returns nil if an attempt's write has landed since the workload was observed.
-func (g *gatherer) read(ctx context.Context, workload checks.Object, w findings.Workload, last ledger.Attempt) *gate.WorkloadState {
+func (g *gatherer) read(
+	ctx context.Context, workload checks.Object, w findings.Workload, last ledger.Attempt,
+) *gate.WorkloadState {
 	m := g.workloads[workload]
 	state := &gate.WorkloadState{
 		RestartFindings: w.RestartFindings, WasComplete: m.wasComplete, EvictionErr: m.evictionErr,
@@ -189,7 +193,9 @@ func (g *gatherer) dateCauses(request *gate.Request) {
 }
 
 // addPredecessors notes which sources those that a request must follow have yet to take.
-func addPredecessors(behind map[checks.Object][]gate.SourceKey, request gate.Request, view findings.View, passes Passes) {
+func addPredecessors(
+	behind map[checks.Object][]gate.SourceKey, request gate.Request, view findings.View, passes Passes,
+) {
 	for _, predecessor := range request.After {
 		w := view.Workloads[predecessor]
 		behind[predecessor] = slices.Clone(w.Behind)

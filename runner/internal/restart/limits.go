@@ -13,7 +13,8 @@ import (
 // ErrUnheeded it returns those that it could read.
 type FindLimits func(context.Context, checks.Cluster) ([]gate.Limits, error)
 
-// ErrUnheeded says that an installation's limits cannot be had, however often they are asked for. A run then does without them.
+// ErrUnheeded says that an installation's limits cannot be had, however often they are asked for.
+// A run then does without them.
 var ErrUnheeded = errors.New("this run keeps only to its own windows and budgets")
 
 // limitsLife is how long the limits are used before they are read again.

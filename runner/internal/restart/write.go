@@ -53,7 +53,9 @@ func (c *Coordinator) write(ctx context.Context, plan gate.Plan) {
 // writeRestart makes a restart's write. An autoscaler or the workload's own controller may write at any time, so
 // after a conflict it reads the workload again, and repeats the write if nothing that the decision rested on
 // has changed.
-func writeRestart(ctx context.Context, cluster checks.Cluster, writer kube.Writer, how method.Method, decidedOn *apps.Workload) error {
+func writeRestart(
+	ctx context.Context, cluster checks.Cluster, writer kube.Writer, how method.Method, decidedOn *apps.Workload,
+) error {
 	err := how.Write(ctx, writer, decidedOn)
 	for tries := 1; apierrors.IsConflict(err) && tries < maxConflicts && how.Extent() != method.OnePod; tries++ {
 		current, readErr := apps.NewSnapshot(cluster).Get(ctx, decidedOn.Object)
