@@ -39,7 +39,7 @@ tasks:
     cmds: ["go test ./checks/... ./runner/... ./jobs/... {{.CLI_ARGS}}"]
 
   test:upgrade:
-    desc: Hold today's Go API, ledger, roles and chart to the last release
+    desc: Hold today's ledger, roles and chart to the last release
     cmds: ["go test ./tests/upgrade {{.CLI_ARGS}}"]
 
   benchmark:
