@@ -30,28 +30,41 @@ func (c *Cluster) AddApp(namespace, name string) App {
 			CreationTimestamp: metav1.NewTime(started.Add(-time.Hour)),
 		}
 	}
-	template := corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{"app": name}}, Spec: corev1.PodSpec{
-		Containers: []corev1.Container{{Name: "app", EnvFrom: []corev1.EnvFromSource{
-			{SecretRef: &corev1.SecretEnvSource{LocalObjectReference: corev1.LocalObjectReference{Name: name}}},
-		}}},
-	}}
+	template := corev1.PodTemplateSpec{
+		ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{"app": name}},
+		Spec: corev1.PodSpec{
+			Containers: []corev1.Container{{Name: "app", EnvFrom: []corev1.EnvFromSource{
+				{SecretRef: &corev1.SecretEnvSource{LocalObjectReference: corev1.LocalObjectReference{Name: name}}},
+			}}},
+		},
+	}
 	podLabels := map[string]string{"app": name, appsv1.DefaultDeploymentUniqueLabelKey: "1"}
 	app := App{
 		Object: checks.Object{Kind: checks.Deployment, Namespace: namespace, Name: name},
 		Secret: &corev1.Secret{ObjectMeta: meta(name, nil), Data: map[string][]byte{"password": []byte("first")}},
 		Deployment: &appsv1.Deployment{
 			ObjectMeta: meta(name, nil),
-			Spec:       appsv1.DeploymentSpec{Selector: &metav1.LabelSelector{MatchLabels: map[string]string{"app": name}}, Template: template},
-			Status:     appsv1.DeploymentStatus{ObservedGeneration: 1, Replicas: 1},
+			Spec: appsv1.DeploymentSpec{
+				Selector: &metav1.LabelSelector{MatchLabels: map[string]string{"app": name}}, Template: template,
+			},
+			Status: appsv1.DeploymentStatus{ObservedGeneration: 1, Replicas: 1},
 		},
-		ReplicaSet: &appsv1.ReplicaSet{ObjectMeta: meta(name+"-1", podLabels), Spec: appsv1.ReplicaSetSpec{Template: template}},
+		ReplicaSet: &appsv1.ReplicaSet{
+			ObjectMeta: meta(name+"-1", podLabels), Spec: appsv1.ReplicaSetSpec{Template: template},
+		},
 		Pod: &corev1.Pod{ObjectMeta: meta(name+"-1-pod", podLabels), Status: corev1.PodStatus{
-			Phase:             corev1.PodRunning,
-			ContainerStatuses: []corev1.ContainerStatus{{Name: "app", State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: started}}}},
+			Phase: corev1.PodRunning,
+			ContainerStatuses: []corev1.ContainerStatus{
+				{Name: "app", State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: started}}},
+			},
 		}},
 	}
-	app.ReplicaSet.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(app.Deployment, appsv1.SchemeGroupVersion.WithKind("Deployment"))}
-	app.Pod.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(app.ReplicaSet, appsv1.SchemeGroupVersion.WithKind("ReplicaSet"))}
+	app.ReplicaSet.OwnerReferences = []metav1.OwnerReference{
+		*metav1.NewControllerRef(app.Deployment, appsv1.SchemeGroupVersion.WithKind("Deployment")),
+	}
+	app.Pod.OwnerReferences = []metav1.OwnerReference{
+		*metav1.NewControllerRef(app.ReplicaSet, appsv1.SchemeGroupVersion.WithKind("ReplicaSet")),
+	}
 	c.Add(app.Secret, app.Deployment, app.ReplicaSet, app.Pod)
 	return app
 }

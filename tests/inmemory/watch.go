@@ -30,9 +30,13 @@ func (c *Cluster) Version(ctx context.Context, target checks.Query) (version str
 }
 
 // Watch yields the metadata of what is written, until its timeout or the end of ctx.
-func (c *Cluster) Watch(ctx context.Context, target checks.Query, options metav1.ListOptions) (apiwatch.Interface, error) {
+func (c *Cluster) Watch(
+	ctx context.Context, target checks.Query, options metav1.ListOptions,
+) (apiwatch.Interface, error) {
 	const backlog = 1000
-	w := &watch{checks.Object{Kind: target.Kind, Namespace: target.Namespace, Name: target.Name}, make(chan apiwatch.Event, backlog)}
+	w := &watch{
+		checks.Object{Kind: target.Kind, Namespace: target.Namespace, Name: target.Name}, make(chan apiwatch.Event, backlog),
+	}
 	return apiwatch.NewProxyWatcher(w.events), c.handle(ctx, Request{Verb: "watch", Object: w.covers}, func() error {
 		c.watches = append(c.watches, w)
 		lifetime, cancel := context.WithTimeout(ctx, time.Duration(*options.TimeoutSeconds)*time.Second)
@@ -50,7 +54,9 @@ func (c *Cluster) Watch(ctx context.Context, target checks.Query, options metav1
 func (c *Cluster) notify(object runtime.Object) {
 	for _, w := range c.watches {
 		if w.covers.Covers(NameOf(object)) {
-			w.events <- apiwatch.Event{Type: apiwatch.Modified, Object: meta.AsPartialObjectMetadata(object.(metav1.Object)).DeepCopy()}
+			w.events <- apiwatch.Event{
+				Type: apiwatch.Modified, Object: meta.AsPartialObjectMetadata(object.(metav1.Object)).DeepCopy(),
+			}
 		}
 	}
 }

@@ -38,7 +38,9 @@ func (c *Cluster) Create(ctx context.Context, kind checks.Kind, object runtime.O
 }
 
 // Patch implements Writer. A patch that sets another resourceVersion than the stored one is a conflict.
-func (c *Cluster) Patch(ctx context.Context, name checks.Object, patchType types.PatchType, body []byte, into runtime.Object) error {
+func (c *Cluster) Patch(
+	ctx context.Context, name checks.Object, patchType types.PatchType, body []byte, into runtime.Object,
+) error {
 	return c.handle(ctx, Request{Verb: "patch", Object: name}, func() error {
 		before, err := c.find(name)
 		if err != nil {

@@ -24,7 +24,8 @@ func (c StandIn) restart(ctx context.Context, r Rollout, status *Status) error {
 	if !time.Now().After(at.Time) {
 		return nil
 	}
-	list, err := c.Kube.CoreV1().Pods(r.Namespace).List(ctx, metav1.ListOptions{LabelSelector: metav1.FormatLabelSelector(r.Spec.Selector)})
+	list, err := c.Kube.CoreV1().Pods(r.Namespace).
+		List(ctx, metav1.ListOptions{LabelSelector: metav1.FormatLabelSelector(r.Spec.Selector)})
 	if err != nil {
 		return err
 	}
@@ -32,15 +33,19 @@ func (c StandIn) restart(ctx context.Context, r Rollout, status *Status) error {
 	if status.StableRS != status.CurrentPodHash {
 		newPods += stablePods
 	}
-	old := slices.DeleteFunc(slices.Clone(list.Items), func(pod corev1.Pod) bool { return !pod.CreationTimestamp.Before(at) })
+	old := slices.DeleteFunc(slices.Clone(list.Items), func(pod corev1.Pod) bool {
+		return !pod.CreationTimestamp.Before(at)
+	})
 	available := slices.DeleteFunc(list.Items, func(pod corev1.Pod) bool {
 		return pod.DeletionTimestamp != nil || !slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
 			return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
 		})
 	})
 	left := len(old)
-	if i := slices.IndexFunc(old, func(pod corev1.Pod) bool { return pod.DeletionTimestamp == nil }); i >= 0 && len(available) >= int(newPods) {
-		switch err := c.Kube.CoreV1().Pods(r.Namespace).EvictV1(ctx, &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Name: old[i].Name}}); {
+	i := slices.IndexFunc(old, func(pod corev1.Pod) bool { return pod.DeletionTimestamp == nil })
+	if i >= 0 && len(available) >= int(newPods) {
+		eviction := &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Name: old[i].Name}}
+		switch err := c.Kube.CoreV1().Pods(r.Namespace).EvictV1(ctx, eviction); {
 		case err == nil:
 			left--
 		case !apierrors.IsTooManyRequests(err):

@@ -76,7 +76,9 @@ func (c StandIn) reconcile(ctx context.Context, r Rollout) error {
 		// A new template cancels an abort, and a restart that is under way.
 		status.Abort, status.RestartedAt = false, r.Spec.RestartAt
 	}
-	status.ObservedGeneration, status.CurrentPodHash, status.StableRS = strconv.FormatInt(r.Generation, 10), hash, cmp.Or(status.StableRS, hash)
+	status.ObservedGeneration = strconv.FormatInt(r.Generation, 10)
+	status.CurrentPodHash = hash
+	status.StableRS = cmp.Or(status.StableRS, hash)
 
 	if status.AbortedAt = cmp.Or(status.AbortedAt, new(metav1.Now())); !status.Abort {
 		status.AbortedAt = nil
@@ -107,7 +109,8 @@ func (c StandIn) reconcile(ctx context.Context, r Rollout) error {
 		Status   Status            `json:"status"`
 	}{metav1.ObjectMeta{ResourceVersion: r.ResourceVersion}, status})
 	if err == nil && !status.equals(r.Status) {
-		_, err = c.Dynamic.Resource(Resource).Namespace(r.Namespace).Patch(ctx, r.Name, types.MergePatchType, patch, metav1.PatchOptions{}, "status")
+		_, err = c.Dynamic.Resource(Resource).Namespace(r.Namespace).
+			Patch(ctx, r.Name, types.MergePatchType, patch, metav1.PatchOptions{}, "status")
 	}
 	return err
 }
@@ -149,10 +152,17 @@ func (c StandIn) scale(ctx context.Context, r Rollout, hash string, replicas int
 	}
 	podLabels := labels.Merge(r.Spec.Template.Labels, labels.Set{hashLabel: hash})
 	return sets.Create(ctx, &appsv1.ReplicaSet{
-		ObjectMeta: metav1.ObjectMeta{Name: r.Name + "-" + hash, Labels: podLabels, OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(&r, r.GroupVersionKind())}},
+		ObjectMeta: metav1.ObjectMeta{
+			Name:            r.Name + "-" + hash,
+			Labels:          podLabels,
+			OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(&r, r.GroupVersionKind())},
+		},
 		Spec: appsv1.ReplicaSetSpec{
 			Replicas: &replicas, Selector: &metav1.LabelSelector{MatchLabels: podLabels},
-			Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: podLabels, Annotations: r.Spec.Template.Annotations}, Spec: r.Spec.Template.Spec},
+			Template: corev1.PodTemplateSpec{
+				ObjectMeta: metav1.ObjectMeta{Labels: podLabels, Annotations: r.Spec.Template.Annotations},
+				Spec:       r.Spec.Template.Spec,
+			},
 		},
 	}, metav1.CreateOptions{})
 }

@@ -47,7 +47,8 @@ func (e Event) SeeksInstallation() bool {
 // the answer. Which of these it makes can depend on the speed of the machine: it gets
 // a Node only once a rollout has stood still for a few seconds.
 func (e Event) isOptional() bool {
-	return e.SeeksInstallation() || e.Verb == "get" && (e.Resource == "nodes" || e.Resource == "services" && e.Subresource == "proxy")
+	return e.SeeksInstallation() ||
+		e.Verb == "get" && (e.Resource == "nodes" || e.Resource == "services" && e.Subresource == "proxy")
 }
 
 // String reads like "patch deployments shop/web 200".

@@ -102,10 +102,11 @@ func removeCgroup(dir string) error {
 	}
 	// A cgroup stays busy for a moment after its last process has died.
 	var last error
-	if wait.PollUntilContextTimeout(context.Background(), 20*time.Millisecond, 10*time.Second, true, func(context.Context) (bool, error) {
+	removed := func(context.Context) (bool, error) {
 		last = os.Remove(dir)
 		return !errors.Is(last, unix.EBUSY), nil
-	}) != nil {
+	}
+	if wait.PollUntilContextTimeout(context.Background(), 20*time.Millisecond, 10*time.Second, true, removed) != nil {
 		return errors.Join(errors.New("processes outlived the cluster"), last)
 	}
 	return last

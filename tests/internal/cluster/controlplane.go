@@ -130,7 +130,9 @@ func (c *Cluster) startControllers(ctx context.Context) error {
 	); err != nil {
 		return err
 	}
-	if err := c.launchClient(tools.Scheduler, "--leader-elect=false", "--secure-port=0", "--kube-api-qps=500", "--kube-api-burst=1000"); err != nil {
+	err := c.launchClient(tools.Scheduler,
+		"--leader-elect=false", "--secure-port=0", "--kube-api-qps=500", "--kube-api-burst=1000")
+	if err != nil {
 		return err
 	}
 	client, err := kubernetes.NewForConfig(c.ConfigFor(component("hollow-kubelet")))

@@ -36,7 +36,8 @@ func (c *Cluster) mirrorEndpointSlices(ctx context.Context) error {
 		}
 	}
 	_, informer := cache.NewInformerWithOptions(cache.InformerOptions{
-		ListerWatcher: cache.NewFilteredListWatchFromClient(client.DiscoveryV1().RESTClient(), "endpointslices", metav1.NamespaceAll,
+		ListerWatcher: cache.NewFilteredListWatchFromClient(client.DiscoveryV1().RESTClient(),
+			"endpointslices", metav1.NamespaceAll,
 			func(options *metav1.ListOptions) { options.LabelSelector = "!" + discoveryv1.LabelManagedBy }),
 		ObjectType: &discoveryv1.EndpointSlice{},
 		Handler:    cache.ResourceEventHandlerFuncs{AddFunc: mirror, UpdateFunc: func(_, object any) { mirror(object) }},
@@ -48,7 +49,8 @@ func (c *Cluster) mirrorEndpointSlices(ctx context.Context) error {
 //nolint:staticcheck // Kubernetes 1.33 deprecates Endpoints, and still routes by them.
 func endpointsOf(slice *discoveryv1.EndpointSlice) *apply.EndpointsApplyConfiguration {
 	// Without the label, Kubernetes would mirror it back into a second slice.
-	endpoints := apply.Endpoints(slice.Labels[discoveryv1.LabelServiceName], slice.Namespace).WithLabels(map[string]string{discoveryv1.LabelSkipMirror: "true"})
+	endpoints := apply.Endpoints(slice.Labels[discoveryv1.LabelServiceName], slice.Namespace).
+		WithLabels(map[string]string{discoveryv1.LabelSkipMirror: "true"})
 	subset := apply.EndpointSubset()
 	for _, port := range slice.Ports {
 		subset.WithPorts(apply.EndpointPort().WithName(*port.Name).WithPort(*port.Port).WithProtocol(corev1.ProtocolTCP))

@@ -31,7 +31,8 @@ func (p *plan) prepareHost() error {
 	if p.Host.Busybox = findProgram("busybox", systemDirs); !isStatic(p.Host.Busybox) {
 		missing = append(missing, "a static busybox")
 	}
-	if i := slices.IndexFunc(cniDirs, func(dir string) bool { return isProgram(filepath.Join(dir, "host-local")) }); i >= 0 {
+	i := slices.IndexFunc(cniDirs, func(dir string) bool { return isProgram(filepath.Join(dir, "host-local")) })
+	if i >= 0 {
 		p.Host.CNIDir = cniDirs[i]
 	} else {
 		missing = append(missing, "the CNI plugins")

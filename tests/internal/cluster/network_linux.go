@@ -17,7 +17,8 @@ const loopbackIndex = 1
 // setUpNetwork gives the empty namespace its addresses. It speaks netlink so
 // that a control plane needs no package installed.
 func (p *plan) setUpNetwork() error {
-	if err := netlink(unix.RTM_SETLINK, unix.IfInfomsg{Index: loopbackIndex, Flags: unix.IFF_UP, Change: unix.IFF_UP}); err != nil {
+	err := netlink(unix.RTM_SETLINK, unix.IfInfomsg{Index: loopbackIndex, Flags: unix.IFF_UP, Change: unix.IFF_UP})
+	if err != nil {
 		return fmt.Errorf("bring up lo: %w", err)
 	}
 	// On the loopback device, every address of a prefix is local.
@@ -46,8 +47,12 @@ func (p *plan) setUpNetwork() error {
 	}
 	// Service addresses need some route before iptables can rewrite them. The
 	// bridge has no uplink, so this one leads nowhere else.
-	route := unix.RtMsg{Family: unix.AF_INET, Table: unix.RT_TABLE_MAIN, Protocol: unix.RTPROT_BOOT, Scope: unix.RT_SCOPE_LINK, Type: unix.RTN_UNICAST}
-	if err := netlink(unix.RTM_NEWROUTE, route, attribute(unix.RTA_OIF, binary.NativeEndian.AppendUint32(nil, index))); err != nil {
+	route := unix.RtMsg{
+		Family: unix.AF_INET, Table: unix.RT_TABLE_MAIN, Protocol: unix.RTPROT_BOOT, Scope: unix.RT_SCOPE_LINK,
+		Type: unix.RTN_UNICAST,
+	}
+	err = netlink(unix.RTM_NEWROUTE, route, attribute(unix.RTA_OIF, binary.NativeEndian.AppendUint32(nil, index)))
+	if err != nil {
 		return fmt.Errorf("add default route: %w", err)
 	}
 	return os.WriteFile("/proc/sys/net/ipv4/ip_forward", []byte("1"), 0)

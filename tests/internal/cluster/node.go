@@ -109,7 +109,8 @@ func (c *Cluster) startContainerd(ctx context.Context) error {
 	if err := images.Write(ctx, &archive, c.Program("fixture"), c.plan.Host.Busybox); err != nil {
 		return err
 	}
-	if err := c.await(ctx, "containerd", func(ctx context.Context) error { return dial(ctx, "unix", containerdSocket) }); err != nil {
+	err := c.await(ctx, "containerd", func(ctx context.Context) error { return dial(ctx, "unix", containerdSocket) })
+	if err != nil {
 		return err
 	}
 	return c.ImportImage(ctx, &archive)

@@ -41,7 +41,10 @@ func (p *plan) path(elements ...string) string {
 // other returns the plan of a further cluster, which has a directory and ports of its own.
 func (p *plan) other(index int) (*plan, error) {
 	other, name := *p, fmt.Sprint("cluster-", index)
-	other.Dir, other.Index, other.Level, other.NoNode = p.path(name), index, min(p.Level, ControlPlane), "only the first cluster has a node"
+	other.Dir = p.path(name)
+	other.Index = index
+	other.Level = min(p.Level, ControlPlane)
+	other.NoNode = "only the first cluster has a node"
 	// It shares the programs, and its logs are kept with the others.
 	return &other, errors.Join(
 		os.MkdirAll(other.Dir, 0o700), os.MkdirAll(p.path("log", name), 0o700),

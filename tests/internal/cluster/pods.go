@@ -14,7 +14,8 @@ import (
 func (c *Cluster) Exec(ctx context.Context, pod *corev1.Pod, container string, command ...string) (string, error) {
 	request := c.Kube.CoreV1().RESTClient().Post().
 		Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("exec").
-		VersionedParams(&corev1.PodExecOptions{Container: container, Command: command, Stdout: true, Stderr: true}, scheme.ParameterCodec)
+		VersionedParams(&corev1.PodExecOptions{Container: container, Command: command, Stdout: true, Stderr: true},
+			scheme.ParameterCodec)
 	executor, err := remotecommand.NewSPDYExecutor(c.Config, "POST", request.URL())
 	if err != nil {
 		return "", err
@@ -31,6 +32,7 @@ func (c *Cluster) Exec(ctx context.Context, pod *corev1.Pod, container string, c
 
 // Logs returns the log of a container's current instance.
 func (c *Cluster) Logs(ctx context.Context, pod *corev1.Pod, container string) (string, error) {
-	logs, err := c.Kube.CoreV1().Pods(pod.Namespace).GetLogs(pod.Name, &corev1.PodLogOptions{Container: container}).Do(ctx).Raw()
+	logs, err := c.Kube.CoreV1().Pods(pod.Namespace).
+		GetLogs(pod.Name, &corev1.PodLogOptions{Container: container}).Do(ctx).Raw()
 	return string(logs), err
 }

@@ -63,7 +63,10 @@ func runOuter(options Options) (code int, err error) {
 	}
 	defer func() { err = errors.Join(err, workspace.keepLogs(), workspace.remove()) }()
 
-	p := &plan{Dir: workspace.dir, Others: options.Others, Level: options.Level, NoAudit: options.NoAudit, NoNode: "no node was asked for"}
+	p := &plan{
+		Dir: workspace.dir, Others: options.Others, Level: options.Level, NoAudit: options.NoAudit,
+		NoNode: "no node was asked for",
+	}
 	if p.Level == Node {
 		p.NoNode = ""
 		if err := p.prepareHost(); err != nil {

@@ -48,14 +48,15 @@ func (c *Cluster) Store(ctx context.Context, stored ...objects.Object) error {
 	}
 	for resource, last := range latest {
 		// A read at version 0 comes from the cache, which takes in writes in their order.
-		if err := wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, 5*time.Minute, true, func(ctx context.Context) (bool, error) {
+		caughtUp := func(ctx context.Context) (bool, error) {
 			cached, err := c.Dynamic.Resource(resource).Namespace(last.object.GetNamespace()).
 				Get(ctx, last.object.GetName(), metav1.GetOptions{ResourceVersion: "0"})
 			if apierrors.IsNotFound(err) {
 				return false, nil
 			}
 			return err == nil && cached.GetResourceVersion() == last.revision, err
-		}); err != nil {
+		}
+		if err := wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, 5*time.Minute, true, caughtUp); err != nil {
 			return fmt.Errorf("read stored %s back: %w", resource.Resource, err)
 		}
 	}

@@ -77,12 +77,14 @@ func Start(ctx context.Context, client kubernetes.Interface, podIPs netip.Prefix
 		return nil, fmt.Errorf("register node %s: %w", NodeName, err)
 	}
 	informer := cache.NewSharedIndexInformer(
-		cache.NewListWatchFromClient(client.CoreV1().RESTClient(), "pods", metav1.NamespaceAll, fields.OneTermEqualSelector("spec.nodeName", NodeName)),
+		cache.NewListWatchFromClient(client.CoreV1().RESTClient(), "pods", metav1.NamespaceAll,
+			fields.OneTermEqualSelector("spec.nodeName", NodeName)),
 		&corev1.Pod{}, 0, cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc})
 	k := &Kubelet{
-		client:    client,
-		pods:      informer.GetIndexer(),
-		queue:     workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[cache.ObjectName](10*time.Millisecond, time.Second)),
+		client: client,
+		pods:   informer.GetIndexer(),
+		queue: workqueue.NewTypedRateLimitingQueue(
+			workqueue.NewTypedItemExponentialFailureRateLimiter[cache.ObjectName](10*time.Millisecond, time.Second)),
 		podIPs:    podIPs,
 		behaviors: map[string]Behavior{},
 		lastIP:    podIPs.Addr(),

@@ -64,7 +64,9 @@ func advance(container *corev1.ContainerStatus, state State, now metav1.Time) {
 	case state == Creating:
 		container.State = corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "ContainerCreating"}}
 	case state == PullBackOff:
-		container.State = corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "ImagePullBackOff", Message: "Back-off pulling image " + container.Image}}
+		container.State = corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{
+			Reason: "ImagePullBackOff", Message: "Back-off pulling image " + container.Image,
+		}}
 	case state == CrashLooping && !crashed:
 		container.RestartCount += crashLoopRestarts
 		container.LastTerminationState = terminated(1, "Error", now, now)

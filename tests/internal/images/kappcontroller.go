@@ -10,7 +10,8 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
 )
 
-// KappController holds busybox and the real kapp-controller. A cluster has it only once the archive of WriteKappController is imported.
+// KappController holds busybox and the real kapp-controller. A cluster has it only once the archive of
+// WriteKappController is imported.
 const KappController = "localhost/kapp-controller:test"
 
 // WriteKappController writes an archive of KappController, given two static binaries.

@@ -30,7 +30,8 @@ func WriteNginx(ctx context.Context, to io.Writer, nginx, busybox string) error 
 	}
 	// Debian's build keeps its temporary files here.
 	nginxLayer, err := layer(nginx, "bin/nginx",
-		tar.Header{Typeflag: tar.TypeDir, Name: "tmp/", Mode: 0o1777}, tar.Header{Typeflag: tar.TypeDir, Name: "var/lib/nginx/", Mode: 0o777})
+		tar.Header{Typeflag: tar.TypeDir, Name: "tmp/", Mode: 0o1777},
+		tar.Header{Typeflag: tar.TypeDir, Name: "var/lib/nginx/", Mode: 0o777})
 	if err != nil {
 		return err
 	}

@@ -44,7 +44,9 @@ func Start(address netip.Addr, cert *pki.Cert) (*Server, error) {
 		// Refused handshakes are what scenarios are made of.
 		ErrorLog: log.New(io.Discard, "", 0),
 	}
-	config := &tls.Config{GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return s.cert.Load(), nil }}
+	config := &tls.Config{GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+		return s.cert.Load(), nil
+	}}
 	go func() {
 		if err := s.server.Serve(tls.NewListener(listener, config)); !errors.Is(err, http.ErrServerClosed) {
 			log.Printf("local backend %s: %v", address, err)

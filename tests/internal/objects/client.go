@@ -22,7 +22,8 @@ import (
 
 var scheme = func() *runtime.Scheme {
 	s := runtime.NewScheme()
-	builder := runtime.NewSchemeBuilder(clientscheme.AddToScheme, apiextensionsv1.AddToScheme, apiregistrationv1.AddToScheme)
+	builder := runtime.NewSchemeBuilder(clientscheme.AddToScheme,
+		apiextensionsv1.AddToScheme, apiregistrationv1.AddToScheme)
 	utilruntime.Must(builder.AddToScheme(s))
 	return s
 }()
@@ -47,21 +48,27 @@ type Client struct {
 
 // Create creates the object.
 func (c Client) Create(ctx context.Context, object Object) error {
-	return c.exchange(object, func(resource dynamic.ResourceInterface, sent *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+	return c.exchange(object, func(
+		resource dynamic.ResourceInterface, sent *unstructured.Unstructured,
+	) (*unstructured.Unstructured, error) {
 		return resource.Create(ctx, sent, metav1.CreateOptions{FieldManager: c.FieldManager})
 	})
 }
 
 // Apply applies the object on the server, taking over fields from other managers.
 func (c Client) Apply(ctx context.Context, object Object) error {
-	return c.exchange(object, func(resource dynamic.ResourceInterface, sent *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+	return c.exchange(object, func(
+		resource dynamic.ResourceInterface, sent *unstructured.Unstructured,
+	) (*unstructured.Unstructured, error) {
 		return resource.Apply(ctx, sent.GetName(), sent, metav1.ApplyOptions{FieldManager: c.FieldManager, Force: true})
 	})
 }
 
 // Get reads the object again.
 func (c Client) Get(ctx context.Context, object Object) error {
-	return c.exchange(object, func(resource dynamic.ResourceInterface, sent *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+	return c.exchange(object, func(
+		resource dynamic.ResourceInterface, sent *unstructured.Unstructured,
+	) (*unstructured.Unstructured, error) {
 		return resource.Get(ctx, sent.GetName(), metav1.GetOptions{})
 	})
 }
@@ -74,7 +81,9 @@ func (c Client) Update(ctx context.Context, object Object, change func()) error 
 			return err
 		}
 		change()
-		return c.exchange(object, func(resource dynamic.ResourceInterface, sent *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+		return c.exchange(object, func(
+			resource dynamic.ResourceInterface, sent *unstructured.Unstructured,
+		) (*unstructured.Unstructured, error) {
 			return resource.Update(ctx, sent, metav1.UpdateOptions{FieldManager: c.FieldManager})
 		})
 	})
@@ -86,7 +95,8 @@ func (c Client) Delete(ctx context.Context, object Object) error {
 	if err != nil {
 		return err
 	}
-	return resource.Delete(ctx, object.GetName(), metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationBackground)})
+	return resource.Delete(ctx, object.GetName(),
+		metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationBackground)})
 }
 
 // Manifest returns the object as a YAML document, and sends nothing.

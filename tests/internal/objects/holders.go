@@ -97,7 +97,9 @@ func ConvertingCRD(service ServiceRef, caBundle []byte) *apiextensionsv1.CustomR
 				Webhook: &apiextensionsv1.WebhookConversion{
 					ConversionReviewVersions: []string{"v1"},
 					ClientConfig: &apiextensionsv1.WebhookClientConfig{
-						Service:  &apiextensionsv1.ServiceReference{Namespace: service.Namespace, Name: service.Name, Path: new(backend.ConvertPath)},
+						Service: &apiextensionsv1.ServiceReference{
+							Namespace: service.Namespace, Name: service.Name, Path: new(backend.ConvertPath),
+						},
 						CABundle: caBundle,
 					},
 				},

@@ -63,8 +63,18 @@ func NewKappController(namespace string, options KappOptions) *KappController {
 		{Name: "metrics", Port: 8080, TargetPort: intstr.FromString("metrics")},
 	}
 	k.RBAC = Grant(namespace, serviceAccount,
-		rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"secrets", "configmaps"}, ResourceNames: []string{KappConfig}, Verbs: []string{"get"}},
-		rbacv1.PolicyRule{APIGroups: []string{apiregistrationv1.GroupName}, Resources: []string{"apiservices"}, ResourceNames: []string{k.APIService.Name}, Verbs: []string{"get", "patch"}})
+		rbacv1.PolicyRule{
+			APIGroups:     []string{""},
+			Resources:     []string{"secrets", "configmaps"},
+			ResourceNames: []string{KappConfig},
+			Verbs:         []string{"get"},
+		},
+		rbacv1.PolicyRule{
+			APIGroups:     []string{apiregistrationv1.GroupName},
+			Resources:     []string{"apiservices"},
+			ResourceNames: []string{k.APIService.Name},
+			Verbs:         []string{"get", "patch"},
+		})
 	k.Deployment = Deployment(KappName, append([]Tweak{
 		RunAs(serviceAccount),
 		Annotated(KappVersionAnnotation, version),
@@ -81,7 +91,9 @@ func (k *KappController) Objects() []Object {
 func kappContainers(service ServiceRef, apiService string, options KappOptions) Tweak {
 	return func(w *Workload) {
 		controller := Container(KappName, "controller", "-self-sign="+service.DNSNames()[0], "-apiservice="+apiService)
-		controller.Ports = []corev1.ContainerPort{{Name: "api", ContainerPort: backend.Port}, {Name: "metrics", ContainerPort: 8080}}
+		controller.Ports = []corev1.ContainerPort{
+			{Name: "api", ContainerPort: backend.Port}, {Name: "metrics", ContainerPort: 8080},
+		}
 		sidecar := Container(KappSidecar, "sidecar")
 		if options.LateSidecar {
 			controller.Args = append(controller.Args, "-wait-for-sidecar=false")
@@ -96,6 +108,8 @@ func kappContainers(service ServiceRef, apiService string, options KappOptions) 
 		shared := []corev1.VolumeMount{{Name: "shared", MountPath: "/shared"}}
 		controller.VolumeMounts, sidecar.VolumeMounts = shared, shared
 		w.Template.Spec.Containers = []corev1.Container{controller, sidecar}
-		w.Template.Spec.Volumes = []corev1.Volume{{Name: "shared", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}}
+		w.Template.Spec.Volumes = []corev1.Volume{
+			{Name: "shared", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}},
+		}
 	}
 }

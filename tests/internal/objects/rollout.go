@@ -21,11 +21,18 @@ type rollout struct {
 func rolloutOf(workload Object) rollout {
 	switch w := workload.(type) {
 	case *appsv1.Deployment:
-		return rollout{w.Spec.Selector, w.Status.ObservedGeneration, *w.Spec.Replicas, w.Status.UpdatedReplicas, w.Status.AvailableReplicas}
+		return rollout{
+			w.Spec.Selector, w.Status.ObservedGeneration, *w.Spec.Replicas, w.Status.UpdatedReplicas, w.Status.AvailableReplicas,
+		}
 	case *appsv1.StatefulSet:
-		return rollout{w.Spec.Selector, w.Status.ObservedGeneration, *w.Spec.Replicas, w.Status.UpdatedReplicas, w.Status.AvailableReplicas}
+		return rollout{
+			w.Spec.Selector, w.Status.ObservedGeneration, *w.Spec.Replicas, w.Status.UpdatedReplicas, w.Status.AvailableReplicas,
+		}
 	case *appsv1.DaemonSet:
-		return rollout{w.Spec.Selector, w.Status.ObservedGeneration, w.Status.DesiredNumberScheduled, w.Status.UpdatedNumberScheduled, w.Status.NumberAvailable}
+		return rollout{
+			w.Spec.Selector, w.Status.ObservedGeneration, w.Status.DesiredNumberScheduled,
+			w.Status.UpdatedNumberScheduled, w.Status.NumberAvailable,
+		}
 	default:
 		panic(fmt.Sprintf("%T is not a workload", workload))
 	}
@@ -51,7 +58,8 @@ func (c Client) RolledOut(ctx context.Context, workload Object) error {
 		return fmt.Errorf("generation %d is not observed", workload.GetGeneration())
 	}
 	if r.updated != r.desired || r.available != r.desired || len(pods) != int(r.desired) {
-		return fmt.Errorf("want %d pods; %d exist, %d are updated and %d available", r.desired, len(pods), r.updated, r.available)
+		return fmt.Errorf("want %d pods; %d exist, %d are updated and %d available",
+			r.desired, len(pods), r.updated, r.available)
 	}
 	if slices.ContainsFunc(pods, func(pod *corev1.Pod) bool { return pod.DeletionTimestamp != nil }) {
 		return fmt.Errorf("a pod of %s is terminating", workload.GetName())

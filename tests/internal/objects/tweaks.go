@@ -47,7 +47,9 @@ func GracePeriod(seconds int64) Tweak {
 func LingerOnExit(seconds int64) Tweak {
 	return func(w *Workload) {
 		GracePeriod(seconds + 1)(w)
-		w.last().Lifecycle = &corev1.Lifecycle{PreStop: &corev1.LifecycleHandler{Sleep: &corev1.SleepAction{Seconds: seconds}}}
+		w.last().Lifecycle = &corev1.Lifecycle{
+			PreStop: &corev1.LifecycleHandler{Sleep: &corev1.SleepAction{Seconds: seconds}},
+		}
 	}
 }
 

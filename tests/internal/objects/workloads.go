@@ -57,7 +57,9 @@ func StatefulSet(name string, tweaks ...Tweak) *appsv1.StatefulSet {
 // DaemonSet builds a DaemonSet. It has one pod, real or hollow.
 func DaemonSet(name string, tweaks ...Tweak) *appsv1.DaemonSet {
 	w := newWorkload(name, tweaks)
-	return &appsv1.DaemonSet{ObjectMeta: w.Meta, Spec: appsv1.DaemonSetSpec{Selector: selector(name), Template: w.Template}}
+	return &appsv1.DaemonSet{
+		ObjectMeta: w.Meta, Spec: appsv1.DaemonSetSpec{Selector: selector(name), Template: w.Template},
+	}
 }
 
 // Pod builds a pod that no workload owns.

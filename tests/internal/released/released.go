@@ -52,8 +52,10 @@ func export(ctx context.Context, root, commit, dir string) error {
 	if err := os.Mkdir(staging, 0o755); err != nil {
 		return err
 	}
-	if output, err := exec.CommandContext(ctx, "git", "-C", root, "archive", "--output", archive, commit).CombinedOutput(); err != nil {
-		return fmt.Errorf("the release is commit %s, which git cannot export; a shallow clone needs git fetch --unshallow: %w\n%s", commit, err, output)
+	gitArchive := exec.CommandContext(ctx, "git", "-C", root, "archive", "--output", archive, commit)
+	if output, err := gitArchive.CombinedOutput(); err != nil {
+		return fmt.Errorf("the release is commit %s, which git cannot export; "+
+			"a shallow clone needs git fetch --unshallow: %w\n%s", commit, err, output)
 	}
 	if output, err := exec.CommandContext(ctx, "tar", "-xf", archive, "-C", staging).CombinedOutput(); err != nil {
 		return fmt.Errorf("unpack the release: %w\n%s", err, output)

@@ -68,7 +68,8 @@ func (s *Scenario) WaitAllowed(user cluster.User, namespace string, rule rbacv1.
 		access.Name = rule.ResourceNames[0]
 	}
 	s.Eventually(user.Name+" has its role", func() bool {
-		review, err := s.Cluster.Kube.AuthorizationV1().SubjectAccessReviews().Create(s.t.Context(), &authorizationv1.SubjectAccessReview{
+		reviews := s.Cluster.Kube.AuthorizationV1().SubjectAccessReviews()
+		review, err := reviews.Create(s.t.Context(), &authorizationv1.SubjectAccessReview{
 			Spec: authorizationv1.SubjectAccessReviewSpec{User: user.Name, Groups: user.Groups, ResourceAttributes: access},
 		}, metav1.CreateOptions{})
 		require.NoError(s.t, err)

@@ -23,7 +23,8 @@ func (s *Scenario) DropTrafficTo(pod *corev1.Pod) (lift func()) {
 
 func (s *Scenario) firewall(pod *corev1.Pod, verdict string) (lift func()) {
 	iptables := func(action string) {
-		output, err := exec.Command("iptables", "--wait", action, "OUTPUT", "--destination", pod.Status.PodIP, "--jump", verdict).CombinedOutput()
+		output, err := exec.Command("iptables", "--wait", action, "OUTPUT",
+			"--destination", pod.Status.PodIP, "--jump", verdict).CombinedOutput()
 		require.NoError(s.t, err, "%s", output)
 	}
 	iptables("--insert")

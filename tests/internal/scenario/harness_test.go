@@ -88,7 +88,8 @@ func TestServerReloadsOnlyWhenTold(t *testing.T) {
 	t.Parallel()
 	s := scenario.NewWithPods(t)
 	s.ConfigMap("proxy", objects.Data{"config.yaml": "one"})
-	daemons := objects.DaemonSet("web", objects.Sidecar("proxy", "server"), objects.MountConfigMap("proxy", "/config"), objects.Native())
+	daemons := objects.DaemonSet("web", objects.Sidecar("proxy", "server"),
+		objects.MountConfigMap("proxy", "/config"), objects.Native())
 	s.Create(daemons)
 	s.WaitRolledOut(daemons)
 	pod := s.Pod(daemons)
@@ -100,7 +101,9 @@ func TestServerReloadsOnlyWhenTold(t *testing.T) {
 	assert.Equal(t, "one", get("/config"))
 
 	s.Exec(pod, "proxy", "kill", "-HUP", "1")
-	s.Eventually("it has reloaded", func() bool { return get("/config_hash") == fmt.Sprintf("%x\n", sha256.Sum256([]byte("two"))) })
+	s.Eventually("it has reloaded", func() bool {
+		return get("/config_hash") == fmt.Sprintf("%x\n", sha256.Sum256([]byte("two")))
+	})
 }
 
 func TestLocalBackendServesEveryHolder(t *testing.T) {
@@ -109,7 +112,8 @@ func TestLocalBackendServesEveryHolder(t *testing.T) {
 	ca, service := pki.NewCA("ca"), s.Service("hook")
 	local := s.LocalBackend("hook", ca.Issue(service.DNSNames()))
 	api, crd := objects.APIService(service, ca.PEM()), objects.ConvertingCRD(service, ca.PEM())
-	s.Create(api, crd, objects.ValidatingWebhook(service, ca.PEM()), objects.MutatingWebhook(service, backend.InjectNativePath, ca.PEM()))
+	s.Create(api, crd, objects.ValidatingWebhook(service, ca.PEM()),
+		objects.MutatingWebhook(service, backend.InjectNativePath, ca.PEM()))
 	s.WaitAPIAnswers(api)
 
 	core, dryRun := s.Cluster.Kube.CoreV1(), metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}}
@@ -140,7 +144,8 @@ func TestHollowRollout(t *testing.T) {
 	t.Parallel()
 	s := scenario.New(t)
 	web := s.Deploy("web", objects.Hollow(), objects.Replicas(3))
-	database, agent := objects.StatefulSet("db", objects.Hollow(), objects.Replicas(2)), objects.DaemonSet("agent", objects.Hollow())
+	database := objects.StatefulSet("db", objects.Hollow(), objects.Replicas(2))
+	agent := objects.DaemonSet("agent", objects.Hollow())
 	s.Create(database, agent)
 	s.WaitRolledOut(database, agent)
 
@@ -180,7 +185,8 @@ func TestAuditLogHoldsEveryRequestThatReturned(t *testing.T) {
 	for i := range 100 {
 		mark, err := s.Cluster.Audit.Mark()
 		require.NoError(t, err)
-		require.NoError(t, configMaps.Delete(t.Context(), "counter", metav1.DeleteOptions{DryRun: []string{metav1.DryRunAll}}))
+		require.NoError(t, configMaps.Delete(t.Context(), "counter",
+			metav1.DeleteOptions{DryRun: []string{metav1.DryRunAll}}))
 		patch := fmt.Sprintf(`{"data": {"n": "%d"}}`, i)
 		_, err = configMaps.Patch(t.Context(), "counter", types.MergePatchType, []byte(patch), metav1.PatchOptions{})
 		require.NoError(t, err)

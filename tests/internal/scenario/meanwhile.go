@@ -12,7 +12,9 @@ import (
 
 // Meanwhile plays another client: it calls act at every interval until stop is
 // called, which returns the number of calls. An error fails the test.
-func (s *Scenario) Meanwhile(interval time.Duration, act func(context.Context, objects.Client) error) (stop func() int) {
+func (s *Scenario) Meanwhile(
+	interval time.Duration, act func(context.Context, objects.Client) error,
+) (stop func() int) {
 	stopping, calls := make(chan struct{}), make(chan int)
 	go func() {
 		ticker, n := time.NewTicker(interval), 0

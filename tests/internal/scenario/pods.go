@@ -32,7 +32,9 @@ func (s *Scenario) Deploy(name string, tweaks ...objects.Tweak) *appsv1.Deployme
 func (s *Scenario) WaitRolledOut(workloads ...objects.Object) {
 	s.t.Helper()
 	for _, workload := range workloads {
-		s.EventuallySucceeds(workload.GetName()+" is rolled out", func() error { return s.client.RolledOut(s.t.Context(), workload) })
+		s.EventuallySucceeds(workload.GetName()+" is rolled out", func() error {
+			return s.client.RolledOut(s.t.Context(), workload)
+		})
 	}
 }
 
@@ -60,7 +62,8 @@ func (s *Scenario) ReplicaSets(deployment *appsv1.Deployment) int {
 		s.Get(deployment)
 		return deployment.Status.ObservedGeneration >= deployment.Generation
 	})
-	list, err := s.Cluster.Kube.AppsV1().ReplicaSets(deployment.Namespace).List(s.t.Context(), metav1.ListOptions{LabelSelector: objects.Selector(deployment)})
+	list, err := s.Cluster.Kube.AppsV1().ReplicaSets(deployment.Namespace).
+		List(s.t.Context(), metav1.ListOptions{LabelSelector: objects.Selector(deployment)})
 	require.NoError(s.t, err)
 	return len(list.Items)
 }
@@ -153,7 +156,8 @@ func (s *Scenario) SetHollowBehavior(behavior hollow.Behavior) {
 func (s *Scenario) logPods(ctx context.Context, namespace string) {
 	const limit = 20
 	pods, podsErr := s.Cluster.Kube.CoreV1().Pods(namespace).List(ctx, metav1.ListOptions{Limit: limit})
-	warnings, eventsErr := s.Cluster.Kube.CoreV1().Events(namespace).List(ctx, metav1.ListOptions{Limit: limit, FieldSelector: "type=Warning"})
+	warnings, eventsErr := s.Cluster.Kube.CoreV1().Events(namespace).
+		List(ctx, metav1.ListOptions{Limit: limit, FieldSelector: "type=Warning"})
 	if !assert.NoError(s.t, errors.Join(podsErr, eventsErr)) {
 		return
 	}

@@ -70,8 +70,12 @@ type ObjectRef struct {
 
 // Findings returns what a check found about an object that the test created.
 func (r Result) Findings(check string, object objects.Object) []Finding {
-	want := ObjectRef{Kind: object.GetObjectKind().GroupVersionKind().Kind, Namespace: object.GetNamespace(), Name: object.GetName()}
-	return slices.DeleteFunc(slices.Clone(r.Report.Findings), func(f Finding) bool { return f.Check != check || f.Object != want })
+	want := ObjectRef{
+		Kind: object.GetObjectKind().GroupVersionKind().Kind, Namespace: object.GetNamespace(), Name: object.GetName(),
+	}
+	return slices.DeleteFunc(slices.Clone(r.Report.Findings), func(f Finding) bool {
+		return f.Check != check || f.Object != want
+	})
 }
 
 // Finding returns the one finding of a check about an object.
@@ -121,7 +125,8 @@ func (r Result) holdToPromises(watches bool) {
 	assert.NotContains(r.t, r.Stderr, "WARNING: DATA RACE")
 	for _, e := range r.Requests {
 		path, _, _ := strings.Cut(e.URI, "?")
-		assert.NotContains(r.t, []string{"update", "delete", "deletecollection"}, e.Verb, "driftmend only creates and patches: %s", e)
+		assert.NotContains(r.t, []string{"update", "delete", "deletecollection"}, e.Verb,
+			"driftmend only creates and patches: %s", e)
 		assert.True(r.t, watches || e.Verb != "watch", "only --watch watches: %s", e)
 		assert.NotContains(r.t, []string{"/api", "/apis"}, path, "driftmend never asks discovery")
 		assert.True(r.t, strings.HasPrefix(e.UserAgent, "driftmend"), "User-Agent of %s", e)

@@ -79,7 +79,8 @@ func (s *Scenario) StartWith(options RunOptions, config string, args ...string) 
 	ctx, cancel := context.WithTimeout(s.t.Context(), runTimeout)
 	s.t.Cleanup(cancel)
 	p := &Process{s: s, user: options.User.Name, exited: make(chan struct{})}
-	p.cmd = exec.CommandContext(ctx, cmp.Or(options.Program, s.Cluster.Program(Driftmend)), s.arguments(config, args, options.Env)...)
+	p.cmd = exec.CommandContext(ctx, cmp.Or(options.Program, s.Cluster.Program(Driftmend)),
+		s.arguments(config, args, options.Env)...)
 	p.cmd.Env = append([]string{"KUBECONFIG=" + cmp.Or(options.Kubeconfig, kubeconfig)}, options.Env...)
 	p.cmd.Stdin, p.cmd.Stdout, p.cmd.Stderr = strings.NewReader(options.Stdin), &p.stdout, &p.stderr
 	if options.Output != nil {
@@ -100,7 +101,8 @@ func (s *Scenario) StartWith(options RunOptions, config string, args ...string) 
 	s.t.Cleanup(func() {
 		<-p.exited
 		if s.t.Failed() {
-			s.t.Logf("driftmend %s: %s\n--- stdout\n%s--- stderr\n%s", strings.Join(args, " "), p.cmd.ProcessState, p.Stdout(), p.Stderr())
+			s.t.Logf("driftmend %s: %s\n--- stdout\n%s--- stderr\n%s",
+				strings.Join(args, " "), p.cmd.ProcessState, p.Stdout(), p.Stderr())
 		}
 	})
 	return p

@@ -169,7 +169,9 @@ func (s *Scenario) createNamespace(name string) {
 }
 
 func (s *Scenario) stopWorkloads(ctx context.Context, namespace string) {
-	now := metav1.DeleteOptions{GracePeriodSeconds: new(int64(0)), PropagationPolicy: new(metav1.DeletePropagationBackground)}
+	now := metav1.DeleteOptions{
+		GracePeriodSeconds: new(int64(0)), PropagationPolicy: new(metav1.DeletePropagationBackground),
+	}
 	for _, resource := range []schema.GroupVersionResource{
 		appsv1.SchemeGroupVersion.WithResource("deployments"),
 		appsv1.SchemeGroupVersion.WithResource("replicasets"),

@@ -22,7 +22,8 @@ type Watcher struct {
 func (s *Scenario) StartWatching(options RunOptions, config string, args ...string) Watcher {
 	s.t.Helper()
 	address := s.Cluster.NewAddress().String() + ":8080"
-	return Watcher{s.StartWith(options, config, append([]string{"fix", "--watch", "--schedule", "@every 1h", "--listen", address}, args...)...), address}
+	command := append([]string{"fix", "--watch", "--schedule", "@every 1h", "--listen", address}, args...)
+	return Watcher{s.StartWith(options, config, command...), address}
 }
 
 // Watch is StartWatching, and waits until the first pass has been reported.

@@ -90,14 +90,16 @@ var (
 		binaries: []string{"kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubelet", "kube-proxy", "kubectl"},
 		releases: map[string]release{
 			"linux/amd64": {
-				url:    "https://dl.k8s.io/v" + KubernetesVersion + "/kubernetes-server-linux-amd64.tar.gz",
-				hash:   crypto.SHA512,
-				digest: "6dacc62cf3def4873c680bd308fa88eb0ee857e4ca4e19723921172f7e6d4f7f774ea7742d59fa051807856896affb4fe86e55fc2612e2c3f729e5e10cde3200",
+				url:  "https://dl.k8s.io/v" + KubernetesVersion + "/kubernetes-server-linux-amd64.tar.gz",
+				hash: crypto.SHA512,
+				digest: "6dacc62cf3def4873c680bd308fa88eb0ee857e4ca4e19723921172f7e6d4f7f" +
+					"774ea7742d59fa051807856896affb4fe86e55fc2612e2c3f729e5e10cde3200",
 			},
 			"linux/arm64": {
-				url:    "https://dl.k8s.io/v" + KubernetesVersion + "/kubernetes-server-linux-arm64.tar.gz",
-				hash:   crypto.SHA512,
-				digest: "788e89509219b22e08ec436bc4ba39ccf47237b78253bdb26b1d2287c22d2edabacb8f2102d657fd259e3c7d2d2b671ba33ca60383beabd480873bcc30773d7b",
+				url:  "https://dl.k8s.io/v" + KubernetesVersion + "/kubernetes-server-linux-arm64.tar.gz",
+				hash: crypto.SHA512,
+				digest: "788e89509219b22e08ec436bc4ba39ccf47237b78253bdb26b1d2287c22d2eda" +
+					"bacb8f2102d657fd259e3c7d2d2b671ba33ca60383beabd480873bcc30773d7b",
 			},
 		},
 	}
@@ -126,6 +128,8 @@ var (
 	helm3 = &distribution{name: "helm-3.19.0", conda: []string{"kubernetes-helm=3.19.0"}}
 
 	// The release workflow and docs/install.md name the same versions. Change the name with them.
-	releasing = &distribution{name: "releasing-1", conda: []string{"go-task=3.51.1", "goreleaser=2.11.2", "syft=1.44.0", "cosign=3.0.4"}}
-	linters   = &distribution{name: "actionlint-1.7.12", conda: []string{"actionlint=1.7.12", "shellcheck=0.11.0"}}
+	releasing = &distribution{
+		name: "releasing-1", conda: []string{"go-task=3.51.1", "goreleaser=2.11.2", "syft=1.44.0", "cosign=3.0.4"},
+	}
+	linters = &distribution{name: "actionlint-1.7.12", conda: []string{"actionlint=1.7.12", "shellcheck=0.11.0"}}
 )

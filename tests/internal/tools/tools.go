@@ -107,7 +107,9 @@ func (d *distribution) installFromConda(ctx context.Context, prefix string) erro
 		if err != nil {
 			continue
 		}
-		args := append([]string{"create", "--yes", "--quiet", "--prefix", prefix, "--override-channels", "--channel", "conda-forge"}, d.conda...)
+		args := append([]string{
+			"create", "--yes", "--quiet", "--prefix", prefix, "--override-channels", "--channel", "conda-forge",
+		}, d.conda...)
 		if output, err := exec.CommandContext(ctx, client, args...).CombinedOutput(); err != nil {
 			return fmt.Errorf("%s create: %w\n%s", name, err, output)
 		}
