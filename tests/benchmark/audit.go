@@ -37,7 +37,8 @@ func (b *bench) audit(ctx context.Context, services int) (err error) {
 		}
 	}
 	defer func() {
-		err = errors.Join(err, b.Kube.AdmissionregistrationV1().ValidatingWebhookConfigurations().DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{}))
+		configurations := b.Kube.AdmissionregistrationV1().ValidatingWebhookConfigurations()
+		err = errors.Join(err, configurations.DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{}))
 	}()
 	if err := inParallel(webhookCount, func(i int) error {
 		configuration := objects.ValidatingWebhook(serviceOf(i), ca.PEM())

@@ -51,15 +51,18 @@ func (b *bench) create(ctx context.Context, created ...objects.Object) error {
 }
 
 func (b *bench) furnish(ctx context.Context) error {
-	return b.create(ctx, objects.Namespace(namespace), objects.Namespace(stateNamespace), objects.Namespace(unrelatedNamespace),
-		&corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: "default"}}, objects.Secret(sharedSecret, objects.Data{"token": "0"}))
+	return b.create(ctx, objects.Namespace(namespace), objects.Namespace(stateNamespace),
+		objects.Namespace(unrelatedNamespace),
+		&corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: "default"}},
+		objects.Secret(sharedSecret, objects.Data{"token": "0"}))
 }
 
 func (b *bench) addSecrets(ctx context.Context, prefix string, count, size int) error {
 	log.Printf("adding %d Secrets of %d bytes", count, size)
 	data := objects.Data{"blob": strings.Repeat("x", size)}
 	return inParallel(count, func(i int) error {
-		_, err := b.Kube.CoreV1().Secrets(namespace).Create(ctx, objects.Secret(fmt.Sprintf("%s-%d", prefix, i), data), metav1.CreateOptions{})
+		secret := objects.Secret(fmt.Sprintf("%s-%d", prefix, i), data)
+		_, err := b.Kube.CoreV1().Secrets(namespace).Create(ctx, secret, metav1.CreateOptions{})
 		return err
 	})
 }
@@ -72,8 +75,9 @@ func (b *bench) storeSecrets(ctx context.Context, prefix string, count, size int
 		var secrets []objects.Object
 		for i := from; i < min(from+batch, count); i++ {
 			secret := &corev1.Secret{
-				TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Secret"}, ObjectMeta: metav1.ObjectMeta{Namespace: unrelatedNamespace},
-				Type: corev1.SecretTypeOpaque, Data: map[string][]byte{"blob": blob},
+				TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Secret"},
+				ObjectMeta: metav1.ObjectMeta{Namespace: unrelatedNamespace},
+				Type:       corev1.SecretTypeOpaque, Data: map[string][]byte{"blob": blob},
 			}
 			rename(secret, fmt.Sprintf("%s-%d", prefix, i))
 			secrets = append(secrets, secret)
@@ -90,7 +94,9 @@ func (b *bench) addCRDs(ctx context.Context, count int) error {
 	log.Printf("adding %d CRDs", count)
 	schema := &apiextensionsv1.JSONSchemaProps{Type: "object", Properties: map[string]apiextensionsv1.JSONSchemaProps{}}
 	for i := range 200 {
-		schema.Properties[fmt.Sprint("field", i)] = apiextensionsv1.JSONSchemaProps{Type: "string", Description: strings.Repeat("word ", 96)}
+		schema.Properties[fmt.Sprint("field", i)] = apiextensionsv1.JSONSchemaProps{
+			Type: "string", Description: strings.Repeat("word ", 96),
+		}
 	}
 	return inParallel(count, func(i int) error {
 		crd := objects.ConvertingCRD(objects.ServiceRef{Namespace: namespace, Name: fmt.Sprint("large-", i)}, nil)
@@ -124,11 +130,16 @@ func (b *bench) addApp(ctx context.Context, i int) error {
 		controller := metav1.NewControllerRef(owner, owner.GetObjectKind().GroupVersionKind())
 		return metav1.ObjectMeta{Name: name, Labels: template.Labels, OwnerReferences: []metav1.OwnerReference{*controller}}
 	}
-	set := &appsv1.ReplicaSet{ObjectMeta: ownedBy(deployment, deployment.Name+"-5d4f8"), Spec: appsv1.ReplicaSetSpec{Selector: selector, Template: *template}}
+	set := &appsv1.ReplicaSet{
+		ObjectMeta: ownedBy(deployment, deployment.Name+"-5d4f8"),
+		Spec:       appsv1.ReplicaSetSpec{Selector: selector, Template: *template},
+	}
 	if err := b.create(ctx, set); err != nil {
 		return err
 	}
-	deployment.Status = appsv1.DeploymentStatus{ObservedGeneration: 1, Replicas: 1, UpdatedReplicas: 1, ReadyReplicas: 1, AvailableReplicas: 1}
+	deployment.Status = appsv1.DeploymentStatus{
+		ObservedGeneration: 1, Replicas: 1, UpdatedReplicas: 1, ReadyReplicas: 1, AvailableReplicas: 1,
+	}
 	if _, err := b.Kube.AppsV1().Deployments(namespace).UpdateStatus(ctx, deployment, metav1.UpdateOptions{}); err != nil {
 		return err
 	}
@@ -139,8 +150,11 @@ func podName(i int) string { return appName(i) + "-5d4f8-abcde" }
 
 // startPod does the work of a kubelet.
 func (b *bench) startPod(ctx context.Context, i int) error {
-	status := fmt.Appendf(nil, `{"status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True", "lastTransitionTime": %[1]q}],
-		"containerStatuses": [{"name": %[2]q, "ready": true, "state": {"running": {"startedAt": %[1]q}}}]}}`, metav1.Now().UTC().Format(time.RFC3339), objects.App)
-	_, err := b.Kube.CoreV1().Pods(namespace).Patch(ctx, podName(i), types.MergePatchType, status, metav1.PatchOptions{}, "status")
+	status := fmt.Appendf(nil, `{"status": {"phase": "Running", `+
+		`"conditions": [{"type": "Ready", "status": "True", "lastTransitionTime": %[1]q}],
+		"containerStatuses": [{"name": %[2]q, "ready": true, "state": {"running": {"startedAt": %[1]q}}}]}}`,
+		metav1.Now().UTC().Format(time.RFC3339), objects.App)
+	_, err := b.Kube.CoreV1().Pods(namespace).
+		Patch(ctx, podName(i), types.MergePatchType, status, metav1.PatchOptions{}, "status")
 	return err
 }

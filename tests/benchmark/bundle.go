@@ -48,7 +48,9 @@ func (b *bench) newBundle(ctx context.Context) (*bundle, error) {
 		return nil, err
 	}
 	u := &bundle{bench: b, webhook: webhook, right: leaf.Root().PEM(), handshakes: make(chan struct{})}
-	u.backend = &http.Server{Handler: backend.Handler(), ReadHeaderTimeout: time.Minute, ErrorLog: log.New(io.Discard, "", 0)}
+	u.backend = &http.Server{
+		Handler: backend.Handler(), ReadHeaderTimeout: time.Minute, ErrorLog: log.New(io.Discard, "", 0),
+	}
 	certificate := leaf.TLS()
 	config := &tls.Config{GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 		select {
@@ -70,7 +72,9 @@ func listenAsBackend(address netip.Addr) (net.Listener, error) {
 }
 
 // addWebhook creates a webhook with the right bundle, and a Service and a Secret of the same name.
-func (b *bench) addWebhook(ctx context.Context, name string, endpoints ...netip.Addr) (*admissionv1.ValidatingWebhookConfiguration, *pki.Cert, error) {
+func (b *bench) addWebhook(
+	ctx context.Context, name string, endpoints ...netip.Addr,
+) (*admissionv1.ValidatingWebhookConfiguration, *pki.Cert, error) {
 	service := objects.ServiceRef{Namespace: namespace, Name: name}
 	leaf := pki.NewCA(name + "-ca").Issue(service.DNSNames())
 	webhook := objects.ValidatingWebhook(service, leaf.Root().PEM())
@@ -87,7 +91,8 @@ func (b *bench) addWebhook(ctx context.Context, name string, endpoints ...netip.
 func (u *bundle) config(before ...string) string {
 	var entries []string
 	for _, name := range append(before, u.webhook.Name) {
-		entries = append(entries, fmt.Sprintf("{target: validatingwebhookconfiguration/%s, secret: %s/%[1]s}", name, namespace))
+		entry := fmt.Sprintf("{target: validatingwebhookconfiguration/%s, secret: %s/%[1]s}", name, namespace)
+		entries = append(entries, entry)
 	}
 	return "caBundles: [" + strings.Join(entries, ", ") + "]"
 }
@@ -102,7 +107,8 @@ func (u *bundle) breakAndAwaitRepair(ctx context.Context, begin func() error) (c
 	if err := u.set(ctx, []byte("garbage")); err != nil {
 		return nil, err
 	}
-	watcher, err := u.Kube.AdmissionregistrationV1().ValidatingWebhookConfigurations().Watch(ctx, metav1.SingleObject(u.webhook.ObjectMeta))
+	configurations := u.Kube.AdmissionregistrationV1().ValidatingWebhookConfigurations()
+	watcher, err := configurations.Watch(ctx, metav1.SingleObject(u.webhook.ObjectMeta))
 	if err != nil {
 		return nil, err
 	}

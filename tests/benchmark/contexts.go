@@ -70,8 +70,12 @@ func (b *bench) distantContexts(ctx context.Context, count int) (path, slowest s
 			return "", "", err
 		}
 		user := b.ConfigFor(cluster.Superuser(slowest))
-		kubeconfig.Clusters[slowest] = &clientcmdapi.Cluster{Server: "https://" + address, TLSServerName: serverName, CertificateAuthorityData: user.CAData}
-		kubeconfig.AuthInfos[slowest] = &clientcmdapi.AuthInfo{ClientCertificateData: user.CertData, ClientKeyData: user.KeyData}
+		kubeconfig.Clusters[slowest] = &clientcmdapi.Cluster{
+			Server: "https://" + address, TLSServerName: serverName, CertificateAuthorityData: user.CAData,
+		}
+		kubeconfig.AuthInfos[slowest] = &clientcmdapi.AuthInfo{
+			ClientCertificateData: user.CertData, ClientKeyData: user.KeyData,
+		}
 		kubeconfig.Contexts[slowest] = &clientcmdapi.Context{Cluster: slowest, AuthInfo: slowest}
 	}
 	dir, err := b.TempDir()
@@ -105,7 +109,8 @@ func relay(ctx context.Context, server string, roundTrip time.Duration) (address
 	return listener.Addr().String(), nil
 }
 
-// delay copies each piece so much later than it came, with no limit on bandwidth. Errors only mean that a side has hung up.
+// delay copies each piece so much later than it came, with no limit on bandwidth. Errors only mean that a side has
+// hung up.
 func delay(to io.WriteCloser, from io.Reader, by time.Duration) {
 	type piece struct {
 		data []byte

@@ -19,21 +19,28 @@ import (
 // work for the realistic fleet.
 
 func (b *bench) addNamespace(ctx context.Context, name string) error {
-	return b.create(ctx, objects.Namespace(name), &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: name, Name: "default"}})
+	return b.create(ctx, objects.Namespace(name),
+		&corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: name, Name: "default"}})
 }
 
 // addRevision makes a ReplicaSet from a Deployment's template, and starts one pod of it.
-func (b *bench) addRevision(ctx context.Context, deployment *appsv1.Deployment, hash string, ready corev1.ConditionStatus) (*appsv1.ReplicaSet, *corev1.Pod, error) {
+func (b *bench) addRevision(
+	ctx context.Context, deployment *appsv1.Deployment, hash string, ready corev1.ConditionStatus,
+) (*appsv1.ReplicaSet, *corev1.Pod, error) {
 	template, selector := deployment.Spec.Template.DeepCopy(), deployment.Spec.Selector.DeepCopy()
 	template.Labels[appsv1.DefaultDeploymentUniqueLabelKey] = hash
 	selector.MatchLabels[appsv1.DefaultDeploymentUniqueLabelKey] = hash
 	child := func(owner objects.Object, suffix string) metav1.ObjectMeta {
 		return metav1.ObjectMeta{
-			Namespace: owner.GetNamespace(), Name: owner.GetName() + "-" + suffix, Labels: maps.Clone(template.Labels), OwnerReferences: controlledBy(owner),
+			Namespace: owner.GetNamespace(), Name: owner.GetName() + "-" + suffix,
+			Labels: maps.Clone(template.Labels), OwnerReferences: controlledBy(owner),
 		}
 	}
 	controller := objects.Client{Dynamic: b.Dynamic, FieldManager: "kube-controller-manager"}
-	set := &appsv1.ReplicaSet{ObjectMeta: child(deployment, hash), Spec: appsv1.ReplicaSetSpec{Replicas: deployment.Spec.Replicas, Selector: selector, Template: *template}}
+	set := &appsv1.ReplicaSet{
+		ObjectMeta: child(deployment, hash),
+		Spec:       appsv1.ReplicaSetSpec{Replicas: deployment.Spec.Replicas, Selector: selector, Template: *template},
+	}
 	if err := controller.Create(ctx, set); err != nil {
 		return nil, nil, err
 	}
@@ -72,7 +79,9 @@ func (b *bench) report(ctx context.Context, object objects.Object, status any) e
 	if err != nil {
 		return err
 	}
-	if _, err := b.resourceOf(object).Patch(ctx, object.GetName(), types.MergePatchType, patch, metav1.PatchOptions{FieldManager: "controller"}, "status"); err != nil {
+	_, err = b.resourceOf(object).
+		Patch(ctx, object.GetName(), types.MergePatchType, patch, metav1.PatchOptions{FieldManager: "controller"}, "status")
+	if err != nil {
 		return err
 	}
 	return b.client().Get(ctx, object)

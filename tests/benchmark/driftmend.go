@@ -61,18 +61,21 @@ func (b build) timed(config string, args ...string) contender {
 // waitingFix returns a fix, yet to be started, that has the default restart
 // limits and waits for its rollouts. It prints only errors.
 func (b build) waitingFix(config string, flags ...string) peer {
-	p := newPeer(b.path, append([]string{"fix", "--config", "-", "--dial", "address", "--log-level", "error"}, flags...)...)
+	p := newPeer(b.path,
+		append([]string{"fix", "--config", "-", "--dial", "address", "--log-level", "error"}, flags...)...)
 	p.Stdin, p.Stderr = strings.NewReader(configHeader+config+"\nrestarts: {settle: 0s}"), os.Stderr
 	return p
 }
 
 // baseline has a build start a new ledger, so that none reads what another wrote.
 func (b *bench) baseline(ctx context.Context, by build) error {
-	if err := b.Kube.CoreV1().Secrets(stateNamespace).DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{}); err != nil {
+	secrets := b.Kube.CoreV1().Secrets(stateNamespace)
+	if err := secrets.DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{}); err != nil {
 		return err
 	}
 	// A run that was killed still holds its Lease.
-	if err := b.Kube.CoordinationV1().Leases(stateNamespace).DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{}); err != nil {
+	leases := b.Kube.CoordinationV1().Leases(stateNamespace)
+	if err := leases.DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{}); err != nil {
 		return err
 	}
 	// The audit adds nothing to the ledger, and would wait for every backend that hangs.
@@ -82,5 +85,7 @@ func (b *bench) baseline(ctx context.Context, by build) error {
 
 // healthyPass is the run that follows a build's baseline.
 func (b *bench) healthyPass(by build) entrant {
-	return entrant{name: by.name, prepare: func(ctx context.Context) (contender, error) { return by.fix(""), b.baseline(ctx, by) }}
+	return entrant{name: by.name, prepare: func(ctx context.Context) (contender, error) {
+		return by.fix(""), b.baseline(ctx, by)
+	}}
 }

@@ -40,7 +40,8 @@ func (f *fleet) reset(ctx context.Context, by build) error {
 		template, err := json.Marshal(app(i).Spec.Template)
 		if err == nil {
 			patch := fmt.Appendf(nil, `[{"op": "replace", "path": "/spec/template", "value": %s}]`, template)
-			_, err = f.Kube.AppsV1().Deployments(namespace).Patch(ctx, appName(i), types.JSONPatchType, patch, metav1.PatchOptions{FieldManager: "deployer"})
+			_, err = f.Kube.AppsV1().Deployments(namespace).
+				Patch(ctx, appName(i), types.JSONPatchType, patch, metav1.PatchOptions{FieldManager: "deployer"})
 		}
 		return err
 	}); err != nil {
@@ -58,7 +59,8 @@ func (f *fleet) heal(ctx context.Context) error {
 }
 
 func (f *fleet) measure(ctx context.Context) error {
-	healthy, changed := fmt.Sprintf("A healthy pass over %d Deployments", f.size), fmt.Sprintf("A shared Secret changes under %d", f.size)
+	healthy := fmt.Sprintf("A healthy pass over %d Deployments", f.size)
+	changed := fmt.Sprintf("A shared Secret changes under %d", f.size)
 	change := func(name string, baselineBy build, do contender) entrant {
 		return entrant{name: name, prepare: func(ctx context.Context) (contender, error) {
 			if err := f.reset(ctx, baselineBy); err != nil {
@@ -71,10 +73,12 @@ func (f *fleet) measure(ctx context.Context) error {
 	if err := f.heal(ctx); err != nil {
 		return err
 	}
-	if err := f.race(ctx, healthy, f.rounds, slices.Insert(f.perBuild(f.healthyPass), 0, ready(bare, f.bareReads))...); err != nil {
+	passes := slices.Insert(f.perBuild(f.healthyPass), 0, ready(bare, f.bareReads))
+	if err := f.race(ctx, healthy, f.rounds, passes...); err != nil {
 		return err
 	}
-	if err := f.race(ctx, changed, f.rounds, slices.Insert(changes, 0, change(bare, f.today(), f.barePatches))...); err != nil {
+	entrants := slices.Insert(changes, 0, change(bare, f.today(), f.barePatches))
+	if err := f.race(ctx, changed, f.rounds, entrants...); err != nil {
 		return err
 	}
 	if err := f.measurePeer(ctx, changed, "Wave", f.rounds, f.newWave()); err != nil {
@@ -92,7 +96,8 @@ func (b *bench) newWave() peer { return newPeer(b.wave, "--update-rate=Inf") }
 func (f *fleet) afterChange(ctx context.Context, do contender) (contender, error) {
 	return f.untilAllChange(ctx, deployments, namespace, func(ctx context.Context) (outcome, error) {
 		f.changes++
-		if err := f.client().Apply(ctx, objects.Secret(sharedSecret, objects.Data{"token": strconv.Itoa(f.changes)})); err != nil {
+		err := f.client().Apply(ctx, objects.Secret(sharedSecret, objects.Data{"token": strconv.Itoa(f.changes)}))
+		if err != nil {
 			return outcome{}, err
 		}
 		return do(ctx)
@@ -159,7 +164,8 @@ func (f *fleet) barePatches(ctx context.Context) (outcome, error) {
 	}
 	patch := fmt.Appendf(nil, `{"spec": {"template": {"metadata": {"labels": {"revision": "%d"}}}}}`, f.changes)
 	return outcome{}, inParallel(f.size, func(i int) error {
-		return client.AppsV1().RESTClient().Patch(types.MergePatchType).Namespace(namespace).Resource("deployments").Name(appName(i)).Body(patch).Do(ctx).Error()
+		return client.AppsV1().RESTClient().Patch(types.MergePatchType).Namespace(namespace).
+			Resource("deployments").Name(appName(i)).Body(patch).Do(ctx).Error()
 	})
 }
 

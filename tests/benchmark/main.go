@@ -45,7 +45,8 @@ func main() {
 	flag.StringVar(&b.reloader, "reloader", "", "also measure this `binary` of Reloader, once, on fleets of up to 500")
 	flag.StringVar(&b.cainjector, "cainjector", "", "also measure this `binary` of cainjector")
 	flag.IntVar(&b.rounds, "rounds", 5, "take the median of this many")
-	works := flag.String("works", "webhooks,fleets,crowd", "what to measure; crowd uses the last fleet; realistic, sidecars, watching and contexts each need a cluster of their own, and so a run of their own")
+	works := flag.String("works", "webhooks,fleets,crowd", "what to measure; crowd uses the last fleet; "+
+		"realistic, sidecars, watching and contexts each need a cluster of their own, and so a run of their own")
 	flag.Func("sizes", "the numbers of Deployments, rising (default 500,5000)", b.setSizes)
 	b.realistic.addFlags()
 	b.watching.addFlags()
@@ -104,7 +105,8 @@ func (b *bench) validate() error {
 		}
 	}
 	if slices.Contains(b.works, "watching") && b.realistic.workloads < 2*reactionRounds*b.rounds {
-		return fmt.Errorf("-workloads must be at least %d times -rounds, since each reaction has a Deployment of its own", 2*reactionRounds)
+		return fmt.Errorf("-workloads must be at least %d times -rounds, since each reaction has a Deployment of its own",
+			2*reactionRounds)
 	}
 	return errors.Join(b.realistic.validate(), b.watching.validate())
 }

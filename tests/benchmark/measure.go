@@ -104,7 +104,8 @@ func (b *bench) sample(ctx context.Context, e entrant) (s sample, err error) {
 	}
 	after, err := b.traffic(ctx)
 	s.traffic = traffic{
-		after.requests - before.requests, after.secretReads - before.secretReads, after.writes - before.writes, after.events - before.events,
+		after.requests - before.requests, after.secretReads - before.secretReads,
+		after.writes - before.writes, after.events - before.events,
 		after.authorized - before.authorized,
 	}
 	return s, err
@@ -187,7 +188,9 @@ func (b *bench) bareClient() (kubernetes.Interface, error) {
 // untilAllChange returns a contender that does begin, and ends when that has
 // ended and the spec of every object of a resource in a namespace has changed.
 // Every contender is timed by it, and so bears the cost of its watch.
-func (b *bench) untilAllChange(ctx context.Context, resource schema.GroupVersionResource, namespace string, begin contender) (contender, error) {
+func (b *bench) untilAllChange(
+	ctx context.Context, resource schema.GroupVersionResource, namespace string, begin contender,
+) (contender, error) {
 	client, err := metadata.NewForConfig(b.Config)
 	if err != nil {
 		return nil, err
@@ -201,7 +204,8 @@ func (b *bench) untilAllChange(ctx context.Context, resource schema.GroupVersion
 		unchanged[item.Name] = item.Generation
 	}
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Minute)
-	watcher, err := watchtools.NewRetryWatcherWithContext(ctx, list.ResourceVersion, &cache.ListWatch{WatchFuncWithContext: client.Resource(resource).Namespace(namespace).Watch})
+	watcher, err := watchtools.NewRetryWatcherWithContext(ctx, list.ResourceVersion,
+		&cache.ListWatch{WatchFuncWithContext: client.Resource(resource).Namespace(namespace).Watch})
 	if err != nil {
 		cancel()
 		return nil, err
@@ -210,7 +214,8 @@ func (b *bench) untilAllChange(ctx context.Context, resource schema.GroupVersion
 	go func() {
 		defer cancel()
 		for event := range watcher.ResultChan() {
-			if item, ok := event.Object.(metav1.Object); ok && event.Type == watch.Modified && item.GetGeneration() > unchanged[item.GetName()] {
+			item, ok := event.Object.(metav1.Object)
+			if ok && event.Type == watch.Modified && item.GetGeneration() > unchanged[item.GetName()] {
 				if delete(unchanged, item.GetName()); len(unchanged) == 0 {
 					done <- nil
 					return

@@ -79,7 +79,8 @@ func (b *bench) newModels(ctx context.Context) (m models, err error) {
 		settings[fmt.Sprint("OPTION_", i)] = "on"
 	}
 	value := strings.Repeat("0", 32)
-	secret, configMap := objects.Secret(modelName, objects.Data{"user": value, "password": value, "token": value}), objects.ConfigMap(modelName, settings)
+	secret := objects.Secret(modelName, objects.Data{"user": value, "password": value, "token": value})
+	configMap := objects.ConfigMap(modelName, settings)
 	deployment, err := realisticDeployment()
 	if err != nil {
 		return m, err
@@ -98,16 +99,20 @@ func (b *bench) newModels(ctx context.Context) (m models, err error) {
 		return m, err
 	}
 	if err := b.report(ctx, set, appsv1.ReplicaSetStatus{
-		ObservedGeneration: 1, Replicas: replicas, FullyLabeledReplicas: replicas, ReadyReplicas: replicas, AvailableReplicas: replicas,
+		ObservedGeneration: 1, Replicas: replicas, FullyLabeledReplicas: replicas,
+		ReadyReplicas: replicas, AvailableReplicas: replicas,
 	}); err != nil {
 		return m, err
 	}
 	if err := b.report(ctx, deployment, appsv1.DeploymentStatus{
-		ObservedGeneration: 1, Replicas: replicas, UpdatedReplicas: replicas, ReadyReplicas: replicas, AvailableReplicas: replicas,
+		ObservedGeneration: 1, Replicas: replicas, UpdatedReplicas: replicas,
+		ReadyReplicas: replicas, AvailableReplicas: replicas,
 	}); err != nil {
 		return m, err
 	}
-	if err := errors.Join(m.secret.set(secret), m.configMap.set(configMap), m.deployment.set(deployment), m.replicaSet.set(set), m.pod.set(pod)); err != nil {
+	err = errors.Join(m.secret.set(secret), m.configMap.set(configMap),
+		m.deployment.set(deployment), m.replicaSet.set(set), m.pod.set(pod))
+	if err != nil {
 		return m, err
 	}
 	return m, errors.Join(b.remove(ctx, deployment), b.remove(ctx, set), b.remove(ctx, pod))
@@ -116,24 +121,32 @@ func (b *bench) newModels(ctx context.Context) (m models, err error) {
 // realisticDeployment has 40 variables, a sidecar, probes and kubectl's copy of
 // itself. It reads a Secret and a ConfigMap of its own, and two of its namespace.
 func realisticDeployment() (*appsv1.Deployment, error) {
-	probe := &corev1.Probe{ProbeHandler: corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Path: "/healthz", Port: intstr.FromInt32(8080)}}}
+	probe := &corev1.Probe{
+		ProbeHandler: corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Path: "/healthz", Port: intstr.FromInt32(8080)}},
+	}
 	configured := func(variables int) objects.Tweak {
 		return func(w *objects.Workload) {
 			c := &w.Template.Spec.Containers[len(w.Template.Spec.Containers)-1]
 			c.Image, c.ReadinessProbe, c.LivenessProbe = "localhost/"+c.Name+":"+modelRevision, probe, probe
 			c.Resources = corev1.ResourceRequirements{
-				Requests: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("100m"), corev1.ResourceMemory: resource.MustParse("128Mi")},
-				Limits:   corev1.ResourceList{corev1.ResourceMemory: resource.MustParse("512Mi")},
+				Requests: corev1.ResourceList{
+					corev1.ResourceCPU: resource.MustParse("100m"), corev1.ResourceMemory: resource.MustParse("128Mi"),
+				},
+				Limits: corev1.ResourceList{corev1.ResourceMemory: resource.MustParse("512Mi")},
 			}
 			c.SecurityContext = &corev1.SecurityContext{
-				RunAsNonRoot: new(true), ReadOnlyRootFilesystem: new(true), Capabilities: &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
+				RunAsNonRoot: new(true), ReadOnlyRootFilesystem: new(true),
+				Capabilities: &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
 			}
 			for i := range variables {
-				c.Env = append(c.Env, corev1.EnvVar{Name: fmt.Sprint("APP_SETTING_NUMBER_", i), Value: fmt.Sprintf("https://service-%d.internal.example.com/v1", i)})
+				c.Env = append(c.Env, corev1.EnvVar{
+					Name: fmt.Sprint("APP_SETTING_NUMBER_", i), Value: fmt.Sprintf("https://service-%d.internal.example.com/v1", i),
+				})
 			}
 		}
 	}
-	deployment := objects.Deployment(modelName, objects.Replicas(replicas), objects.Annotated(optIn, "true"), objects.Annotated(waveOptIn, "true"),
+	deployment := objects.Deployment(modelName, objects.Replicas(replicas),
+		objects.Annotated(optIn, "true"), objects.Annotated(waveOptIn, "true"),
 		configured(37), objects.EnvFromSecretKey(sharedSecret, "token"), objects.EnvFromConfigMap(modelName),
 		objects.EnvFromSecretKey(modelName, "user"), objects.EnvFromSecretKey(modelName, "password"),
 		objects.Sidecar("proxy"), configured(8), objects.MountConfigMap(meshConfigMap, "/etc/mesh"))

@@ -21,7 +21,8 @@ import (
 	"github.com/driftmend/driftmend/tests/internal/pki"
 )
 
-// bundles are healthy webhooks with one backend, of which driftmend repairs those of even number, and cainjector the others.
+// bundles are healthy webhooks with one backend, of which driftmend repairs those of even number, and cainjector
+// the others.
 type bundles struct {
 	*bench
 	webhooks []*admissionv1.ValidatingWebhookConfiguration
@@ -55,7 +56,8 @@ func (b *bench) newBundles(ctx context.Context, count int) (*bundles, error) {
 func (u *bundles) config() string {
 	var entries []string
 	for pair := range slices.Chunk(u.webhooks, 2) {
-		entries = append(entries, fmt.Sprintf("{target: validatingwebhookconfiguration/%s, secret: %s/policy-tls}", pair[0].Name, namespace))
+		entry := fmt.Sprintf("{target: validatingwebhookconfiguration/%s, secret: %s/policy-tls}", pair[0].Name, namespace)
+		entries = append(entries, entry)
 	}
 	return "caBundles: [" + strings.Join(entries, ", ") + "]"
 }
@@ -71,29 +73,36 @@ func (u *bundles) corrupt(ctx context.Context, i int) (contender, error) {
 			return nil, fmt.Errorf("the bundle of %s was written, and is still wrong", last.Name)
 		}
 	}
-	patch := fmt.Appendf(nil, `[{"op": "add", "path": "/webhooks/0/clientConfig/caBundle", "value": %q}]`, base64.StdEncoding.EncodeToString([]byte("garbage")))
+	patch := fmt.Appendf(nil, `[{"op": "add", "path": "/webhooks/0/clientConfig/caBundle", "value": %q}]`,
+		base64.StdEncoding.EncodeToString([]byte("garbage")))
 	return u.untilWritten(ctx, u.webhooks[i], 2, func(ctx context.Context) error {
-		_, err := u.Kube.AdmissionregistrationV1().ValidatingWebhookConfigurations().Patch(ctx, u.webhooks[i].Name, types.JSONPatchType, patch, metav1.PatchOptions{})
+		configurations := u.Kube.AdmissionregistrationV1().ValidatingWebhookConfigurations()
+		_, err := configurations.Patch(ctx, u.webhooks[i].Name, types.JSONPatchType, patch, metav1.PatchOptions{})
 		return err
 	})
 }
 
 func (b *bench) patchSecret(ctx context.Context, namespace, name, key, value string) error {
 	patch := fmt.Appendf(nil, `{"stringData": {%q: %q}}`, key, value)
-	_, err := b.Kube.CoreV1().Secrets(namespace).Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: "deployer"})
+	_, err := b.Kube.CoreV1().Secrets(namespace).
+		Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: "deployer"})
 	return err
 }
 
 // untilWritten returns a contender that makes a change, and ends when an object's
 // spec has been written so many times. The time includes the change's own request.
-func (b *bench) untilWritten(ctx context.Context, object objects.Object, writes int64, change func(context.Context) error) (contender, error) {
+func (b *bench) untilWritten(
+	ctx context.Context, object objects.Object, writes int64, change func(context.Context) error,
+) (contender, error) {
 	client, err := metadata.NewForConfig(b.Config)
 	if err != nil {
 		return nil, err
 	}
 	resource, _ := meta.UnsafeGuessKindToResource(object.GetObjectKind().GroupVersionKind())
 	collection := client.Resource(resource).Namespace(object.GetNamespace())
-	options := metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector(metav1.ObjectNameField, object.GetName()).String()}
+	options := metav1.ListOptions{
+		FieldSelector: fields.OneTermEqualSelector(metav1.ObjectNameField, object.GetName()).String(),
+	}
 	before, err := collection.List(ctx, options)
 	if err != nil {
 		return nil, err

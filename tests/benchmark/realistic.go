@@ -23,14 +23,16 @@ func (o *realisticOptions) addFlags() {
 	flag.IntVar(&o.others, "others", 1000, "realistic: the Deployments that did not")
 	flag.IntVar(&o.hanging, "hanging", 300, "realistic: the endpoints of the Service that never answers")
 	flag.DurationVar(&o.window, "window", 30*time.Second, "realistic: count the requests of a waiting run for this long")
-	flag.DurationVar(&o.patience, "patience", time.Minute, "realistic: stop waiting for the repair of a bundle after this long")
+	flag.DurationVar(&o.patience, "patience", time.Minute,
+		"realistic: stop waiting for the repair of a bundle after this long")
 }
 
 func (o realisticOptions) validate() error {
 	switch {
 	case o.namespaces < concurrentRollouts || o.workloads < o.namespaces:
 		// Each namespace has one changed Secret, and so starts with one rollout, its canary.
-		return fmt.Errorf("%d rollouts at once need -namespaces of at least %[1]d, and -workloads of at least -namespaces", concurrentRollouts)
+		return fmt.Errorf("%d rollouts at once need -namespaces of at least %[1]d, and -workloads of at least -namespaces",
+			concurrentRollouts)
 	case o.others < 0:
 		return errors.New("-others must not be negative")
 	case o.hanging < 1 || o.hanging > 1000:
@@ -56,12 +58,15 @@ func (b *bench) measureRealistic(ctx context.Context) (err error) {
 
 	o := b.realistic
 	shop := &teams{bench: b, models: models, prefix: "shop", namespaces: 1, workloads: 1}
-	fleet := &teams{bench: b, models: models, prefix: "team", namespaces: o.namespaces, workloads: o.workloads, others: o.others}
+	fleet := &teams{
+		bench: b, models: models, prefix: "team", namespaces: o.namespaces, workloads: o.workloads, others: o.others,
+	}
 	race := func(work string, enter func(build) entrant) error {
 		return b.race(ctx, work, b.rounds, b.perBuild(enter)...)
 	}
 	healthy := fmt.Sprintf("A healthy pass over %d realistic Deployments, among %%d other pods", o.workloads)
-	waiting := fmt.Sprintf("A minute of waiting on %d rollouts, with %d queued", concurrentRollouts, o.workloads-concurrentRollouts)
+	waiting := fmt.Sprintf("A minute of waiting on %d rollouts, with %d queued",
+		concurrentRollouts, o.workloads-concurrentRollouts)
 	for _, step := range []func() error{
 		func() error { return race("A broken bundle, alone", bundle.repairByOneRun()) },
 		func() error { return bundle.raceBesideHangingService(ctx) },

@@ -45,7 +45,8 @@ func (b *bench) measureSidecars(ctx context.Context) (err error) {
 			{"image", "expect: [{image: {}, matches: proxy}]"},
 			{"tls", fmt.Sprintf("source: secret/proxy-tls, expect: [{tls: {port: %d}, servesKey: tls.crt}]", backend.Port)},
 		} {
-			config := "audit: false\nrevisions: {enabled: false}\nsidecars: [{selector: app, container: proxy, " + probe.fields + "}]"
+			config := "audit: false\nrevisions: {enabled: false}\n" +
+				"sidecars: [{selector: app, container: proxy, " + probe.fields + "}]"
 			work := fmt.Sprintf("The %s probe of %d selected pods", probe.name, pods)
 			if err := b.race(ctx, work, b.rounds, ready(driftmend, b.today().fix(config))); err != nil {
 				return err

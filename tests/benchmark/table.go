@@ -62,13 +62,16 @@ func (s sample) seconds() string {
 
 func (t table) String() string {
 	var out strings.Builder
-	out.WriteString("| Work | By | Seconds | driftmend's time over it | CPU seconds | Peak MB | Requests | Secret reads | Writes | Events |\n|---|---|--:|--:|--:|--:|--:|--:|--:|--:|\n")
+	out.WriteString("| Work | By | Seconds | driftmend's time over it | " +
+		"CPU seconds | Peak MB | Requests | Secret reads | Writes | Events |\n" +
+		"|---|---|--:|--:|--:|--:|--:|--:|--:|--:|\n")
 	for i, r := range t {
 		work, ratio, cpu, peak := r.work, "", "", ""
 		if i > 0 && t[i-1].work == r.work {
 			work = ""
 		}
-		if ours := slices.IndexFunc(t, func(o row) bool { return o.work == r.work && o.who == driftmend }); ours >= 0 && ours != i {
+		ours := slices.IndexFunc(t, func(o row) bool { return o.work == r.work && o.who == driftmend })
+		if ours >= 0 && ours != i {
 			ratio = fmt.Sprintf("%.2f", t[ours].took.Seconds()/r.took.Seconds())
 			if r.unfinished || t[ours].unfinished {
 				ratio = ""
@@ -77,7 +80,8 @@ func (t table) String() string {
 		if r.peakKB > 0 {
 			cpu, peak = fmt.Sprintf("%.2f", r.cpu.Seconds()), fmt.Sprintf("%.0f", float64(r.peakKB)*1024/1e6)
 		}
-		fmt.Fprintf(&out, "| %s | %s | %s | %s | %s | %s | %d | %d | %d | %d |\n", work, r.who, r.seconds(), ratio, cpu, peak, r.requests, r.secretReads, r.writes, r.events)
+		fmt.Fprintf(&out, "| %s | %s | %s | %s | %s | %s | %d | %d | %d | %d |\n",
+			work, r.who, r.seconds(), ratio, cpu, peak, r.requests, r.secretReads, r.writes, r.events)
 	}
 	return out.String()
 }

@@ -53,7 +53,9 @@ func (t *teams) build(ctx context.Context) error {
 		if err := t.addNamespace(ctx, team.namespace); err != nil {
 			return err
 		}
-		all := []objects.Object{t.models.secret.copy(team.namespace, sharedSecret, ""), t.models.configMap.copy(team.namespace, meshConfigMap, "")}
+		all := []objects.Object{
+			t.models.secret.copy(team.namespace, sharedSecret, ""), t.models.configMap.copy(team.namespace, meshConfigMap, ""),
+		}
 		for _, name := range team.workloads {
 			all = append(all, t.workload(team.namespace, name)...)
 		}
@@ -117,7 +119,9 @@ func (t *teams) rewrite(ctx context.Context) (int, error) {
 // dismiss deletes the Deployments that opted in, so that no later pass reads their namespaces.
 func (t *teams) dismiss(ctx context.Context) error {
 	return t.eachTeam(func(team team) error {
-		return inParallel(len(team.workloads), func(i int) error { return t.remove(ctx, t.deployment(team.namespace, team.workloads[i])) })
+		return inParallel(len(team.workloads), func(i int) error {
+			return t.remove(ctx, t.deployment(team.namespace, team.workloads[i]))
+		})
 	})
 }
 
@@ -156,9 +160,15 @@ func (t *teams) other(namespace, name string, pods int32) []objects.Object {
 func (t *teams) running(deployment *appsv1.Deployment, pods int32) []objects.Object {
 	namespace, name, set := deployment.Namespace, deployment.Name, t.replicaSet(deployment, 0)
 	deployment.Spec.Replicas, set.Spec.Replicas = &pods, &pods
-	deployment.Status = appsv1.DeploymentStatus{ObservedGeneration: 1, Replicas: pods, UpdatedReplicas: pods, ReadyReplicas: pods, AvailableReplicas: pods}
-	set.Status = appsv1.ReplicaSetStatus{ObservedGeneration: 1, Replicas: pods, FullyLabeledReplicas: pods, ReadyReplicas: pods, AvailableReplicas: pods}
-	all := []objects.Object{t.models.secret.copy(namespace, name, ""), t.models.configMap.copy(namespace, name, ""), deployment, set}
+	deployment.Status = appsv1.DeploymentStatus{
+		ObservedGeneration: 1, Replicas: pods, UpdatedReplicas: pods, ReadyReplicas: pods, AvailableReplicas: pods,
+	}
+	set.Status = appsv1.ReplicaSetStatus{
+		ObservedGeneration: 1, Replicas: pods, FullyLabeledReplicas: pods, ReadyReplicas: pods, AvailableReplicas: pods,
+	}
+	all := []objects.Object{
+		t.models.secret.copy(namespace, name, ""), t.models.configMap.copy(namespace, name, ""), deployment, set,
+	}
 	first := t.models.pod.copy(namespace, name, revisionName(0))
 	first.OwnerReferences = controlledBy(set)
 	for i := range pods {

@@ -26,12 +26,14 @@ func (o *watchingOptions) addFlags() {
 	flag.IntVar(&o.crowd, "crowd", 50_000, "watching: the unrelated Secrets in the end; the further ones have 1 kB")
 	flag.IntVar(&o.events, "events", 100_000, "watching: the events of the storm")
 	flag.IntVar(&o.shared, "shared", 500, "watching: the small Deployments that share a Secret")
-	flag.DurationVar(&o.idle, "idle", 3*time.Minute, "watching: count the requests of an idle process for this long; every watch is renewed within 3m")
+	flag.DurationVar(&o.idle, "idle", 3*time.Minute,
+		"watching: count the requests of an idle process for this long; every watch is renewed within 3m")
 }
 
 func (o watchingOptions) validate() error {
 	if o.secrets < 0 || o.crowd < o.secrets || o.events < 0 || o.shared < 0 || o.idle <= 0 {
-		return errors.New("-secrets, -events and -shared must not be negative, -crowd must be at least -secrets, and -idle must be positive")
+		return errors.New("-secrets, -events and -shared must not be negative, " +
+			"-crowd must be at least -secrets, and -idle must be positive")
 	}
 	return nil
 }
@@ -58,7 +60,9 @@ func (b *bench) measureWatching(ctx context.Context) (err error) {
 		return err
 	}
 	o := b.realistic
-	w := &watching{bench: b, fleet: &teams{bench: b, models: models, prefix: "team", namespaces: o.namespaces, workloads: o.workloads, others: o.others}}
+	w := &watching{bench: b, fleet: &teams{
+		bench: b, models: models, prefix: "team", namespaces: o.namespaces, workloads: o.workloads, others: o.others,
+	}}
 	if w.bundles, err = b.newBundles(ctx, 2*reactionRounds*b.rounds); err != nil {
 		return err
 	}
@@ -77,7 +81,8 @@ func (b *bench) measureWatching(ctx context.Context) (err error) {
 
 // watcher returns fix --watch, yet to be started, with the restart limits off.
 func (w *watching) watcher(flags ...string) peer {
-	p := newPeer(w.today().path, "fix", "--watch", "--schedule", "@every 1h", "--listen", "127.0.0.1:0", "--config", "-", "--dial", "address", "--log-level", "error")
+	p := newPeer(w.today().path, "fix", "--watch", "--schedule", "@every 1h", "--listen", "127.0.0.1:0",
+		"--config", "-", "--dial", "address", "--log-level", "error")
 	p.Args = append(p.Args, flags...)
 	p.Stdin, p.Stderr = strings.NewReader(configHeader+w.bundles.config()+noLimits), os.Stderr
 	return p
@@ -156,11 +161,15 @@ func (w *watching) measureReactions(ctx context.Context) (err error) {
 		}
 		return w.race(ctx, work, rounds, entrants...)
 	}
-	return errors.Join(race(workBundle, "cainjector", &injector, w.bundles.corrupt), race(workSecret, "Wave", &wave, w.changeSecret))
+	return errors.Join(race(workBundle, "cainjector", &injector, w.bundles.corrupt),
+		race(workSecret, "Wave", &wave, w.changeSecret))
 }
 
-// alone is an entrant during whose rounds the other processes are suspended. It changes every second object, from first on.
-func alone(name string, own *peer, all []*peer, first int, change func(context.Context, int) (contender, error)) entrant {
+// alone is an entrant during whose rounds the other processes are suspended. It changes every second object, from
+// first on.
+func alone(
+	name string, own *peer, all []*peer, first int, change func(context.Context, int) (contender, error),
+) entrant {
 	// In this time driftmend verifies and reports its last repair, and gives up its Lease.
 	const rest = 2 * time.Second
 	next := first
@@ -229,15 +238,19 @@ func (w *watching) measureSharedSecret(ctx context.Context) error {
 	}}}
 	if wave.Path != "" {
 		// Between its rounds it is suspended, since it looks after the same Deployments.
-		entrants = append(entrants, entrant{name: "Wave", stop: func() error { return wave.suspend(true) }, prepare: func(ctx context.Context) (contender, error) {
-			if err := wave.startOrResume(); err != nil {
-				return nil, err
-			}
-			return round(ctx, wave)
-		}})
+		entrants = append(entrants, entrant{
+			name: "Wave", stop: func() error { return wave.suspend(true) },
+			prepare: func(ctx context.Context) (contender, error) {
+				if err := wave.startOrResume(); err != nil {
+					return nil, err
+				}
+				return round(ctx, wave)
+			},
+		})
 	}
 	err := errors.Join(w.race(ctx, work, w.rounds, entrants...), wave.stop())
-	return errors.Join(err, w.Kube.AppsV1().Deployments(namespace).DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{}))
+	return errors.Join(err,
+		w.Kube.AppsV1().Deployments(namespace).DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{}))
 }
 
 // measureCrowd starts driftmend among many more Secrets, and then has events rain on it.
@@ -252,7 +265,8 @@ func (w *watching) measureCrowd(ctx context.Context) error {
 		return err
 	}
 	return beside(w.watcher(), func(p peer) error {
-		if err := w.race(ctx, fmt.Sprintf("Started, among %d Secrets", w.watching.crowd), 1, ready(driftmend, p.withUsage(nothing))); err != nil {
+		work := fmt.Sprintf("Started, among %d Secrets", w.watching.crowd)
+		if err := w.race(ctx, work, 1, ready(driftmend, p.withUsage(nothing))); err != nil {
 			return err
 		}
 		const stages = 4

@@ -30,7 +30,8 @@ func (b *bench) webhooks(ctx context.Context) (err error) {
 	var injector peer
 	configurations := b.Kube.AdmissionregistrationV1().ValidatingWebhookConfigurations()
 	tidy := func() error {
-		return errors.Join(injector.stop(), configurations.DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{}))
+		return errors.Join(injector.stop(),
+			configurations.DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{}))
 	}
 	defer func() { err = errors.Join(err, tidy(), backend.Close()) }()
 
@@ -42,7 +43,8 @@ func (b *bench) webhooks(ctx context.Context) (err error) {
 	}
 	work := fmt.Sprintf("%d broken webhook bundles", webhookCount)
 	broken := func(ctx context.Context, do contender) (contender, error) {
-		if err := errors.Join(tidy(), inParallel(webhookCount, func(i int) error { return b.create(ctx, brokenWebhook(service, i)) })); err != nil {
+		create := func(i int) error { return b.create(ctx, brokenWebhook(service, i)) }
+		if err := errors.Join(tidy(), inParallel(webhookCount, create)); err != nil {
 			return nil, err
 		}
 		return b.untilAllChange(ctx, webhookConfigurations, metav1.NamespaceNone, do)
@@ -80,7 +82,8 @@ func brokenWebhook(service objects.ServiceRef, i int) *admissionv1.ValidatingWeb
 }
 
 func (b *bench) bareBundlePatches(bundle []byte) contender {
-	patch := fmt.Appendf(nil, `[{"op": "add", "path": "/webhooks/0/clientConfig/caBundle", "value": %q}]`, base64.StdEncoding.EncodeToString(bundle))
+	patch := fmt.Appendf(nil, `[{"op": "add", "path": "/webhooks/0/clientConfig/caBundle", "value": %q}]`,
+		base64.StdEncoding.EncodeToString(bundle))
 	return func(ctx context.Context) (outcome, error) {
 		client, err := b.bareClient()
 		if err != nil {

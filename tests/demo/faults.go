@@ -34,7 +34,8 @@ func (f *corruptBundle) install(ctx context.Context) (string, error) {
 		}
 		backend[0], backend[1] = objects.ManualService("metrics", server.Address.String())
 	}
-	config := fmt.Sprintf("caBundles:\n  - {target: apiservice/%s, secret: %s/metrics-tls}\n", f.api.Name, service.Namespace)
+	config := fmt.Sprintf("caBundles:\n  - {target: apiservice/%s, secret: %s/metrics-tls}\n",
+		f.api.Name, service.Namespace)
 	return config, f.create(ctx, objects.Secret("metrics-tls", objects.TLSData(leaf)), backend[0], backend[1], f.api)
 }
 
@@ -48,7 +49,8 @@ func (f *corruptBundle) symptom(ctx context.Context) (string, bool, error) {
 		return "", false, errors.Join(err, errors.New("the APIService has no status"))
 	}
 	if err := f.CallAPI(ctx, f.api); err != nil {
-		return fmt.Sprintf("Kubernetes says Available=%s, and the API fails: %v", f.api.Status.Conditions[0].Status, err), true, nil
+		message := fmt.Sprintf("Kubernetes says Available=%s, and the API fails: %v", f.api.Status.Conditions[0].Status, err)
+		return message, true, nil
 	}
 	return "The metrics API answers", false, nil
 }
@@ -73,7 +75,8 @@ func (f *rotatedSecret) install(ctx context.Context) (string, error) {
 
 func (f *rotatedSecret) strike(ctx context.Context) (string, error) {
 	f.password, f.rotated = "autumn", time.Now()
-	return "The password in Secret db is rotated", f.client.Apply(ctx, objects.Secret("db", objects.Data{"PASSWORD": f.password}))
+	secret := objects.Secret("db", objects.Data{"PASSWORD": f.password})
+	return "The password in Secret db is rotated", f.client.Apply(ctx, secret)
 }
 
 func (f *rotatedSecret) symptom(ctx context.Context) (string, bool, error) {
@@ -107,7 +110,8 @@ func (f *lostPush) install(ctx context.Context) (string, error) {
     expect: [{file: %[5]s, containsKey: caCerts}]
     repair: [{touch: configmap/%[4]s}]
 `, f.client.Namespace, objects.KappName, objects.KappSidecar, objects.KappConfig, objects.KappCAFile)
-	return config, f.create(ctx, append([]objects.Object{objects.ConfigMap(objects.KappConfig, objects.Data{"caCerts": f.ca})}, kapp.Objects()...)...)
+	configMap := objects.ConfigMap(objects.KappConfig, objects.Data{"caCerts": f.ca})
+	return config, f.create(ctx, append([]objects.Object{configMap}, kapp.Objects()...)...)
 }
 
 func (f *lostPush) strike(ctx context.Context) (string, error) {

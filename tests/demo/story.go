@@ -50,11 +50,13 @@ func tell(ctx context.Context, c *cluster.Cluster, in setting, out io.Writer) er
 	if s.realPods {
 		faults = append(faults, &lostPush{stage: s})
 	} else {
-		s.say("\nNo node can start here: %s.\nLeft out: the sidecar, which needs real pods. The API's backend runs in this process, and pods are simulated.", in.noNode)
+		s.say("\nNo node can start here: %s.\nLeft out: the sidecar, which needs real pods. "+
+			"The API's backend runs in this process, and pods are simulated.", in.noNode)
 	}
 
 	s.say("\n== Installing a healthy shop")
-	s.config = "apiVersion: driftmend.io/v1\nkind: Config\nnamespaces: [" + in.namespace + "]\nrestarts: {settle: 1s, soak: 1s}\n"
+	s.config = "apiVersion: driftmend.io/v1\nkind: Config\nnamespaces: [" + in.namespace + "]\n" +
+		"restarts: {settle: 1s, soak: 1s}\n"
 	for _, name := range []string{in.namespace, in.stateNamespace} {
 		if err := s.client.Apply(ctx, objects.Namespace(name)); err != nil {
 			return err
@@ -123,7 +125,8 @@ func (s *stage) show(ctx context.Context, title string, faults []fault, wantBrok
 
 func (s *stage) run(ctx context.Context, title, command string, wantCode int) error {
 	s.say("\n== %s\n$ driftmend %s --config driftmend.yaml", title, command)
-	cmd := exec.CommandContext(ctx, s.Program(driftmend), command, "--config", "-", "--state-namespace", s.stateNamespace, "--log-level", "warn")
+	cmd := exec.CommandContext(ctx, s.Program(driftmend), command,
+		"--config", "-", "--state-namespace", s.stateNamespace, "--log-level", "warn")
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(s.config), s.out, s.out
 	if err := cmd.Run(); err != nil && !errors.As(err, new(*exec.ExitError)) {
 		return err

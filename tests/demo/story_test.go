@@ -22,7 +22,10 @@ func TestStoryOnRealPods(t *testing.T) {
 
 	require.NoError(t, tell(t.Context(), s.Cluster, setting{s.Namespace, s.StateNamespace, ""}, &out), "%s", &out)
 
-	for _, line := range []string{"Available=True, and the API fails", `has "spring"`, "lacks the corporate CA", "3 fixed", `has "autumn"`} {
+	lines := []string{
+		"Available=True, and the API fails", `has "spring"`, "lacks the corporate CA", "3 fixed", `has "autumn"`,
+	}
+	for _, line := range lines {
 		assert.Contains(t, out.String(), line)
 	}
 }
@@ -32,7 +35,8 @@ func TestStoryOnAControlPlaneSaysWhatItLeftOut(t *testing.T) {
 	s := scenario.New(t)
 	var out strings.Builder
 
-	require.NoError(t, tell(t.Context(), s.Cluster, setting{s.Namespace, s.StateNamespace, "it needs root"}, &out), "%s", &out)
+	err := tell(t.Context(), s.Cluster, setting{s.Namespace, s.StateNamespace, "it needs root"}, &out)
+	require.NoError(t, err, "%s", &out)
 
 	for _, line := range []string{"it needs root", "Left out: the sidecar", "2 fixed"} {
 		assert.Contains(t, out.String(), line)

@@ -32,7 +32,8 @@ func build(t *testing.T) product {
 	// Reading the source ties go test's cache to it.
 	constants(t)
 	p := product{binary: filepath.Join(t.TempDir(), "driftmend"), home: t.TempDir()}
-	output, err := exec.CommandContext(t.Context(), "go", "build", "-o", p.binary, root+"/runner/cmd/driftmend").CombinedOutput()
+	cmd := exec.CommandContext(t.Context(), "go", "build", "-o", p.binary, root+"/runner/cmd/driftmend")
+	output, err := cmd.CombinedOutput()
 	require.NoError(t, err, "%s", output)
 	return p
 }
@@ -46,7 +47,10 @@ func (p product) complaint(t *testing.T, stdin string, args ...string) string {
 	}
 	var stderr strings.Builder
 	command := exec.CommandContext(t.Context(), p.binary, args...)
-	command.Dir, command.Env, command.Stdin, command.Stderr = p.home, []string{"HOME=" + p.home}, strings.NewReader(stdin), &stderr
+	command.Dir = p.home
+	command.Env = []string{"HOME=" + p.home}
+	command.Stdin = strings.NewReader(stdin)
+	command.Stderr = &stderr
 	if err := command.Run(); err != nil && !noCluster.MatchString(stderr.String()) {
 		return err.Error() + ": " + stderr.String()
 	}
@@ -130,7 +134,8 @@ func goComplaint(t *testing.T, args []string) string {
 // checkedElsewhere are the programs whose lines other tests hold: the tasks here, the releases, completion
 // and nginx's digest where they are run, and the installation of packages in .ci/run and the harness.
 var checkedElsewhere = []string{
-	"task", "git", "cd", "sha256sum", "mkdir", "tar", "uname", "sed", "ln", "cosign", "source", "echo", "cut", "apt-get", "micromamba", "ctr",
+	"task", "git", "cd", "sha256sum", "mkdir", "tar", "uname", "sed", "ln", "cosign",
+	"source", "echo", "cut", "apt-get", "micromamba", "ctr",
 }
 
 func find(t *testing.T, tool tools.Tool) string {
@@ -161,13 +166,18 @@ func TestEveryCommandIsAccepted(t *testing.T) {
 		}
 		return "no test knows this program"
 	}
-	for _, wrong := range []string{"driftmend fix --typo", "kubectl get --typo", "helm upgrade --typo", "go run ./tests/typo", "go run ./tests/demo -typo", "typo"} {
+	mistakes := []string{
+		"driftmend fix --typo", "kubectl get --typo", "helm upgrade --typo", "go run ./tests/typo",
+		"go run ./tests/demo -typo", "typo",
+	}
+	for _, wrong := range mistakes {
 		require.NotEmpty(t, complaint(strings.Fields(wrong)), wrong)
 	}
 
 	commands := 0
 	for path, page := range pages(t) {
-		inSentences := firstGroups("`((?:driftmend [a-z]+ -|kubectl [a-z -]+ -|go (?:test|run) )[^`]*)`", fenced.ReplaceAllString(page, ""))
+		inSentences := firstGroups("`((?:driftmend [a-z]+ -|kubectl [a-z -]+ -|go (?:test|run) )[^`]*)`",
+			fenced.ReplaceAllString(page, ""))
 		for _, script := range slices.Concat(blocks(page, "sh"), inSentences) {
 			for _, words := range commandsIn(t, script) {
 				commands++

@@ -15,7 +15,8 @@ import (
 	"github.com/driftmend/driftmend/tests/internal/tools"
 )
 
-var configKey = regexp.MustCompile(`(?m)^(apiVersion: driftmend|(namespaces|audit|presets|caBundles|apis|sidecars|revisions|restarts|compat):)`)
+var configKey = regexp.MustCompile(
+	`(?m)^(apiVersion: driftmend|(namespaces|audit|presets|caBundles|apis|sidecars|revisions|restarts|compat):)`)
 
 // Every YAML block of the manual is a config, or values for the chart, or those of a chart that depends on it.
 func TestEveryConfigAndAllValuesAreAccepted(t *testing.T) {

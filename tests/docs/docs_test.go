@@ -82,7 +82,8 @@ func TestLinksResolve(t *testing.T) {
 			if file != "" {
 				target = filepath.Join(filepath.Dir(path), file)
 			}
-			if _, err := os.Stat(filepath.Join(root, target)); assert.NoError(t, err, "%s links to %s", path, link) && anchor != "" {
+			_, err := os.Stat(filepath.Join(root, target))
+			if assert.NoError(t, err, "%s links to %s", path, link) && anchor != "" {
 				assert.Contains(t, anchors(read(t, target)), anchor, "%s links to %s", path, link)
 			}
 		}
@@ -130,7 +131,8 @@ func constants(t *testing.T) (reasons, others []string) {
 func TestEveryReasonHasItsCure(t *testing.T) {
 	reasons, _ := constants(t)
 	require.NotEmpty(t, reasons)
-	assert.ElementsMatch(t, reasons, firstGroups("(?m)^\\| `(\\w+)` \\| \\S[^|]+ \\| \\S[^|]+ \\|$", read(t, "docs/reasons.md")))
+	assert.ElementsMatch(t, reasons,
+		firstGroups("(?m)^\\| `(\\w+)` \\| \\S[^|]+ \\| \\S[^|]+ \\|$", read(t, "docs/reasons.md")))
 }
 
 func TestEveryMetricIsListed(t *testing.T) {
