@@ -31,7 +31,8 @@ var optIn = objects.Annotated("driftmend.io/revisions", "true")
 func staleFleet(s *scenario.Scenario, size int) (fleet []*appsv1.Deployment) {
 	s.Secret("db", objects.Data{"password": "old"})
 	for i := range size {
-		fleet = append(fleet, objects.Deployment(fmt.Sprintf("app-%02d", i), objects.Hollow(), objects.EnvFromSecret("db"), optIn))
+		fleet = append(fleet,
+			objects.Deployment(fmt.Sprintf("app-%02d", i), objects.Hollow(), objects.EnvFromSecret("db"), optIn))
 		s.Create(fleet[i])
 	}
 	for _, deployment := range fleet {
@@ -76,7 +77,8 @@ func TestAResidentKeepsItsScheduleWhileARolloutIsStuck(t *testing.T) {
 	stuck := staleFleet(s, 1)[0]
 	newPodsNeverStart(s)
 	webhook, entry := brokenWebhook(s, "policy")
-	resident := s.Start(s.Config("caBundles: [%s]\n%s", entry, noPauses), "fix", "--schedule", "@every 3s", "--listen", s.Cluster.NewAddress().String()+":8080")
+	resident := s.Start(s.Config("caBundles: [%s]\n%s", entry, noPauses), "fix",
+		"--schedule", "@every 3s", "--listen", s.Cluster.NewAddress().String()+":8080")
 	s.Eventually("the rollout has begun", func() bool { return s.ReplicaSets(stuck) == 2 })
 
 	for range 2 {
@@ -108,7 +110,8 @@ func TestAServiceThatHangsDelaysNoOtherRepair(t *testing.T) {
 	}
 	s.Deploy("hanging", objects.Hollow())
 
-	fix := s.Run(s.Config("audit: false\ncaBundles: [%s]", entry), "fix", "--dial", "address", "--log-level", "debug").Exits(3)
+	config := s.Config("audit: false\ncaBundles: [%s]", entry)
+	fix := s.Run(config, "fix", "--dial", "address", "--log-level", "debug").Exits(3)
 
 	fix.Expect("ca-bundle", webhook, "fixed/EmptyBundle")
 	before, _, _ := strings.Cut(fix.Stderr, "patch caBundle")

@@ -35,10 +35,12 @@ func TestEveryRequestIsForbidden(t *testing.T) {
 	s := scenario.New(t)
 	webhook, entry := brokenWebhook(s, "policy")
 
-	fix := s.RunWith(scenario.RunOptions{User: cluster.User{Name: s.Namespace + "-nobody"}}, s.Config("caBundles: [%s]", entry), "fix")
+	fix := s.RunWith(scenario.RunOptions{User: cluster.User{Name: s.Namespace + "-nobody"}},
+		s.Config("caBundles: [%s]", entry), "fix")
 
 	fix.Exits(3).WritesNothing()
-	assert.Contains(t, fix.Expect("ca-bundle", webhook, "unknown/Forbidden").Hint, "resources: [validatingwebhookconfigurations], verbs: [get]")
+	assert.Contains(t, fix.Expect("ca-bundle", webhook, "unknown/Forbidden").Hint,
+		"resources: [validatingwebhookconfigurations], verbs: [get]")
 	assert.Zero(t, fix.Report.Summary["ok"])
 }
 
@@ -93,7 +95,8 @@ func TestOneBadObjectStopsNoOther(t *testing.T) {
 		faulty.Pass(w, r, server)
 	})
 
-	fix := s.RunWith(proxy, s.Config("caBundles: [%s, %s, {target: apiservice/v1.absent.example.com, secret: $NS/sound}]", first, second), "fix")
+	config := s.Config("caBundles: [%s, %s, {target: apiservice/v1.absent.example.com, secret: $NS/sound}]", first, second)
+	fix := s.RunWith(proxy, config, "fix")
 
 	fix.Exits(1) // The absent target has failed, and that outranks what is unknown.
 	fix.Expect("ca-bundle", unreadable, "unknown/Unreachable")
@@ -174,7 +177,8 @@ func TestSIGTERMEndsTheRunWithAReport(t *testing.T) {
 	t.Parallel()
 	s := scenario.New(t)
 	s.Secret("db", objects.Data{"password": "old"})
-	shop := s.Deploy("shop", objects.Hollow(), objects.EnvFromSecret("db"), objects.Annotated("driftmend.io/revisions", "true"))
+	shop := s.Deploy("shop", objects.Hollow(), objects.EnvFromSecret("db"),
+		objects.Annotated("driftmend.io/revisions", "true"))
 	config := s.Config("restarts: {settle: 0s, soak: 0s}")
 	s.Run(config, "fix").Exits(0)
 	s.UpdateSecret("db", objects.Data{"password": "new"})
@@ -192,7 +196,8 @@ func TestSIGTERMEndsTheRunWithAReport(t *testing.T) {
 	stopped := process.Wait().Exits(3)
 
 	assert.Equal(t, "unknown/Interrupted", stopped.Report.Findings[0].Verdict())
-	lease, err := s.Cluster.Kube.CoordinationV1().Leases(s.StateNamespace).Get(t.Context(), "driftmend", metav1.GetOptions{})
+	lease, err := s.Cluster.Kube.CoordinationV1().Leases(s.StateNamespace).
+		Get(t.Context(), "driftmend", metav1.GetOptions{})
 	require.NoError(t, err)
 	assert.Empty(t, *lease.Spec.HolderIdentity, "the next run need not wait for the Lease")
 
@@ -209,7 +214,8 @@ func TestTwoChecksCauseOneRollout(t *testing.T) {
 	backend := s.PodBackend("metrics", objects.Serving("tls"), objects.Annotated("driftmend.io/revisions", "true"))
 	api := objects.APIService(service, leaf.Root().PEM())
 	s.Create(api)
-	config := s.Config("caBundles: [{target: apiservice/%s, secret: $NS/tls, restartStale: true}]\nrestarts: {settle: 0s, soak: 0s}", api.Name)
+	config := s.Config("caBundles: [{target: apiservice/%s, secret: $NS/tls, restartStale: true}]\n"+
+		"restarts: {settle: 0s, soak: 0s}", api.Name)
 	s.WaitAPIAnswers(api)
 	s.Run(config, "fix").Exits(0).RepairsNothing()
 	leaf = pki.NewCA("new-ca").Issue(service.DNSNames())

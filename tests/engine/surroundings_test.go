@@ -26,7 +26,8 @@ func TestARunWhoseOutputIsClosedFinishes(t *testing.T) {
 	metrics := filepath.Join(t.TempDir(), "driftmend.prom")
 
 	// Exit 3 says that the report could not be printed.
-	s.RunWith(scenario.RunOptions{Output: writer}, s.Config("caBundles: [%s]\n%s", entry, noPauses), "fix", "--metrics-file", metrics).Exits(3)
+	s.RunWith(scenario.RunOptions{Output: writer}, s.Config("caBundles: [%s]\n%s", entry, noPauses),
+		"fix", "--metrics-file", metrics).Exits(3)
 
 	require.NoError(t, writer.Close())
 	assert.NotEmpty(t, s.CABundle(webhook))
@@ -42,7 +43,9 @@ func TestALedgerThatCannotBeCreatedNamesTheCause(t *testing.T) {
 		"a ResourceQuota": func(t *testing.T, s *scenario.Scenario) {
 			none := corev1.ResourceList{corev1.ResourceSecrets: resource.MustParse("0")}
 			quotas := s.Cluster.Kube.CoreV1().ResourceQuotas(s.StateNamespace)
-			quota, err := quotas.Create(t.Context(), &corev1.ResourceQuota{ObjectMeta: metav1.ObjectMeta{Name: "none"}, Spec: corev1.ResourceQuotaSpec{Hard: none}}, metav1.CreateOptions{})
+			quota, err := quotas.Create(t.Context(), &corev1.ResourceQuota{
+				ObjectMeta: metav1.ObjectMeta{Name: "none"}, Spec: corev1.ResourceQuotaSpec{Hard: none},
+			}, metav1.CreateOptions{})
 			require.NoError(t, err)
 			quota.ResourceVersion, quota.Status = "", corev1.ResourceQuotaStatus{Hard: none, Used: none}
 			_, err = quotas.UpdateStatus(t.Context(), quota, metav1.UpdateOptions{})
@@ -53,7 +56,8 @@ func TestALedgerThatCannotBeCreatedNamesTheCause(t *testing.T) {
 			held.Finalizers = []string{"example.com/held"}
 			_, err := s.Cluster.Kube.CoreV1().ConfigMaps(s.StateNamespace).Create(t.Context(), held, metav1.CreateOptions{})
 			require.NoError(t, err)
-			require.NoError(t, s.Cluster.Kube.CoreV1().Namespaces().Delete(t.Context(), s.StateNamespace, metav1.DeleteOptions{}))
+			namespaces := s.Cluster.Kube.CoreV1().Namespaces()
+			require.NoError(t, namespaces.Delete(t.Context(), s.StateNamespace, metav1.DeleteOptions{}))
 		},
 	} {
 		t.Run(cause, func(t *testing.T) {
@@ -63,7 +67,8 @@ func TestALedgerThatCannotBeCreatedNamesTheCause(t *testing.T) {
 			shop := s.Deploy("shop", objects.Hollow(), objects.EnvFromSecret("db"), optIn)
 			obstruct(t, s)
 			s.Eventually("Secrets are refused", func() bool {
-				_, err := s.Cluster.Kube.CoreV1().Secrets(s.StateNamespace).Create(t.Context(), objects.Secret("probe", nil), metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+				_, err := s.Cluster.Kube.CoreV1().Secrets(s.StateNamespace).
+					Create(t.Context(), objects.Secret("probe", nil), metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 				return err != nil
 			})
 

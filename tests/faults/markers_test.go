@@ -37,7 +37,8 @@ func (m markers) leak(text string) string {
 			forms = append(forms, hex.EncodeToString(raw)[:16], strings.ToUpper(hex.EncodeToString(raw)[:16]))
 			// Within a longer text, base64 can meet a value at three offsets.
 			for offset := range 3 {
-				forms = append(forms, base64.StdEncoding.EncodeToString(raw[offset:offset+12]), base64.URLEncoding.EncodeToString(raw[offset:offset+12]))
+				forms = append(forms, base64.StdEncoding.EncodeToString(raw[offset:offset+12]),
+					base64.URLEncoding.EncodeToString(raw[offset:offset+12]))
 			}
 		}
 		for _, form := range forms {
@@ -71,11 +72,13 @@ func TestNoSecretValueReachesAnyOutput(t *testing.T) {
 	i.Secret("misplaced", objects.Data{"tls.crt": i.secrets[0], "ca.crt": i.secrets[1]})
 	crd := objects.ConvertingCRD(i.Service("policy"), nil)
 	i.Create(crd)
-	config := strings.Replace(i.config, "caBundles: [", fmt.Sprintf("caBundles: [{target: crd/%s, secret: %s/misplaced}, ", crd.Name, i.Namespace), 1)
+	config := strings.Replace(i.config, "caBundles: [",
+		fmt.Sprintf("caBundles: [{target: crd/%s, secret: %s/misplaced}, ", crd.Name, i.Namespace), 1)
 	metrics := filepath.Join(t.TempDir(), "metrics.prom")
 
 	for _, command := range [][]string{
-		{"init"}, {"check", "-o", "table"}, {"check", "-o", "junit", "--log-format", "json"}, {"fix", "--dry-run", "-o", "table"},
+		{"init"}, {"check", "-o", "table"}, {"check", "-o", "junit", "--log-format", "json"},
+		{"fix", "--dry-run", "-o", "table"},
 		{"wait", "--timeout", "3s"}, {"fix", "--metrics-file", metrics}, {"status"}, {"status", "-o", "json"},
 	} {
 		run := i.Run(config, append(command, "--log-level", "trace")...)
@@ -89,7 +92,8 @@ func TestNoSecretValueReachesAnyOutput(t *testing.T) {
 	written, err := os.ReadFile(metrics)
 	require.NoError(t, err)
 	i.secrets.assertAbsent(t, string(written))
-	events, err := i.Cluster.Kube.CoreV1().Events("").List(t.Context(), metav1.ListOptions{FieldSelector: "source=driftmend"})
+	events, err := i.Cluster.Kube.CoreV1().Events("").
+		List(t.Context(), metav1.ListOptions{FieldSelector: "source=driftmend"})
 	require.NoError(t, err)
 	require.NotEmpty(t, events.Items)
 	i.secrets.assertAbsent(t, events.String())

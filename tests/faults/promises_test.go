@@ -64,7 +64,8 @@ func (i *incident) assertTruthful(run scenario.Result) {
 		run.Exits(0)
 	}
 	for _, finding := range run.Report.Findings {
-		assert.NotContains(t, []string{"Reverted", "Halted", "RolloutFailed", "RestartIneffective"}, finding.Reason, "nobody did that: %s", finding.Message)
+		assert.NotContains(t, []string{"Reverted", "Halted", "RolloutFailed", "RestartIneffective"}, finding.Reason,
+			"nobody did that: %s", finding.Message)
 	}
 
 	judge := func(check string, object objects.Object, cured func() bool) {
@@ -73,7 +74,9 @@ func (i *incident) assertTruthful(run scenario.Result) {
 		}
 		findings := run.Findings(check, object)
 		assert.True(t, len(findings) > 0 || run.ExitCode != 0, "it exits 0, and says nothing of %s", object.GetName())
-		unwell := slices.ContainsFunc(findings, func(f scenario.Finding) bool { return f.Status != "ok" && f.Status != "fixed" && f.Status != "skipped" })
+		unwell := slices.ContainsFunc(findings, func(f scenario.Finding) bool {
+			return f.Status != "ok" && f.Status != "fixed" && f.Status != "skipped"
+		})
 		if len(findings) > 0 && !unwell {
 			assert.True(t, cured(), "it calls %s healthy", object.GetName())
 		}

@@ -18,9 +18,12 @@ const stormTimeout = 9 * time.Second
 var stormArguments = []string{"fix", "--timeout", stormTimeout.String(), "--log-level", "trace"}
 
 var (
-	readFaults  = []faulty.Fault{faulty.Throttle, faulty.Fail, faulty.Fail, faulty.Cut, faulty.Cut, faulty.CutShort, faulty.CutShort, faulty.Stall}
+	readFaults = []faulty.Fault{
+		faulty.Throttle, faulty.Fail, faulty.Fail, faulty.Cut, faulty.Cut, faulty.CutShort, faulty.CutShort, faulty.Stall,
+	}
 	writeFaults = []faulty.Fault{
-		faulty.Conflict, faulty.Conflict, faulty.Throttle, faulty.Fail, faulty.Cut, faulty.CutShort, faulty.Stall, faulty.Late,
+		faulty.Conflict, faulty.Conflict, faulty.Throttle, faulty.Fail,
+		faulty.Cut, faulty.CutShort, faulty.Stall, faulty.Late,
 		faulty.LoseReply(faulty.Cut), faulty.LoseReply(faulty.Fail),
 	}
 )
@@ -50,11 +53,13 @@ func pick[T any](random *rand.Rand, from ...T) T { return from[random.IntN(len(f
 func newSchedule(seed uint64) schedule {
 	random := rand.New(rand.NewPCG(seed, 0))
 	plan := schedule{
-		seed: seed, readRate: pick(random, 0, 0.02, 0.05, 0.15), writeRate: pick(random, 0.1, 0.25, 0.5), evicts: pick(random, true, false),
+		seed: seed, readRate: pick(random, 0, 0.02, 0.05, 0.15),
+		writeRate: pick(random, 0.1, 0.25, 0.5), evicts: pick(random, true, false),
 		victim: pick(random, "", "", "", victimWorkload, victimWebhook), recreated: pick(random, true, false),
 	}
 	for range pick(random, 1, 1, 3) {
-		plan.runners = append(plan.runners, runner{pick[os.Signal](random, nil, nil, syscall.SIGTERM, syscall.SIGKILL), 1 + random.IntN(150)})
+		plan.runners = append(plan.runners,
+			runner{pick[os.Signal](random, nil, nil, syscall.SIGTERM, syscall.SIGKILL), 1 + random.IntN(150)})
 	}
 	return plan
 }

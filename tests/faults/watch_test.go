@@ -55,7 +55,8 @@ func TestAPIServerRestartsUnderAWatcher(t *testing.T) {
 func watchFate(random *rand.Rand) faulty.Fault {
 	after := time.Duration(random.Int64N(int64(5 * time.Second)))
 	expire := faulty.ExpireWhen(func() <-chan time.Time { return time.After(after) })
-	return pick(random, faulty.Pass, faulty.CutAfter(after), faulty.CutAfter(after), expire, expire, faulty.Expire, faulty.Fail, faulty.Throttle, faulty.Cut)
+	return pick(random, faulty.Pass, faulty.CutAfter(after), faulty.CutAfter(after), expire,
+		expire, faulty.Expire, faulty.Fail, faulty.Throttle, faulty.Cut)
 }
 
 // watch lets faults and a storm of events meet watchers, and returns those that run when
@@ -113,8 +114,10 @@ func (i *incident) rainEvents() (end func() int) {
 	count := 0
 	return i.Meanwhile(40*time.Millisecond, func(ctx context.Context, _ objects.Client) error {
 		count++
-		patch := fmt.Appendf(nil, `{"metadata": {"annotations": {%q: "%s %d"}}}`, corev1.LastAppliedConfigAnnotation, i.secrets[count%2], count)
-		_, err := i.Cluster.Kube.CoreV1().Secrets(i.Namespace).Patch(ctx, []string{"db", "tls"}[count%2], "application/merge-patch+json", patch, metav1.PatchOptions{})
+		patch := fmt.Appendf(nil, `{"metadata": {"annotations": {%q: "%s %d"}}}`,
+			corev1.LastAppliedConfigAnnotation, i.secrets[count%2], count)
+		_, err := i.Cluster.Kube.CoreV1().Secrets(i.Namespace).
+			Patch(ctx, []string{"db", "tls"}[count%2], "application/merge-patch+json", patch, metav1.PatchOptions{})
 		return err
 	})
 }
@@ -134,7 +137,8 @@ func (i *incident) holdWatchersToPromises(watchers []scenario.Watcher) {
 			assert.NotContains(t, result.Stdout, `"`+reason+`"`, "nobody did that")
 		}
 	}
-	events, err := i.Cluster.Kube.CoreV1().Events("").List(t.Context(), metav1.ListOptions{FieldSelector: "source=driftmend"})
+	events, err := i.Cluster.Kube.CoreV1().Events("").
+		List(t.Context(), metav1.ListOptions{FieldSelector: "source=driftmend"})
 	require.NoError(t, err)
 	i.secrets.assertAbsent(t, events.String())
 	i.holdToPromises(nil).RepairsNothing()

@@ -26,7 +26,8 @@ func TestAGatewayThatPassesOnlyOneKindOfStream(t *testing.T) {
 	deployment := s.PodBackend("api", objects.Serving("tls"))
 	webhook := objects.ValidatingWebhook(s.Service("api"), pki.NewCA("wrong").PEM())
 	s.Create(webhook)
-	config := s.Config("sidecars: [{workload: $NS/deployment/api, container: app, expect: [{exec: [echo, alive], matches: alive}]}]")
+	config := s.Config("sidecars: [{workload: $NS/deployment/api, container: app, " +
+		"expect: [{exec: [echo, alive], matches: alive}]}]")
 
 	for _, refused := range []string{"spdy", "websocket"} {
 		gateway := s.Through(func(w http.ResponseWriter, r *http.Request, server http.Handler) {

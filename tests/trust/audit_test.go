@@ -45,7 +45,8 @@ func TestAuditWarnsOfAWebhookThatCouldBlockDriftmend(t *testing.T) {
 	s.Create(webhook)
 
 	s.Run("", "check", "-n", s.Namespace).Exits(0).Expect(caBundle, webhook, "ok/Healthy")
-	s.Run("", "check", "-n", s.Namespace, "--state-namespace", s.Namespace).Exits(0).Expect(caBundle, webhook, "warning/CouldBlockDriftmend")
+	s.Run("", "check", "-n", s.Namespace, "--state-namespace", s.Namespace).Exits(0).
+		Expect(caBundle, webhook, "warning/CouldBlockDriftmend")
 }
 
 func TestAuditCountsWhatItCannotSeeAndFailsIfThatIsEverything(t *testing.T) {
@@ -61,7 +62,8 @@ func TestAuditCountsWhatItCannotSeeAndFailsIfThatIsEverything(t *testing.T) {
 
 	s.LocalBackend("seen", b.ca.Issue(s.Service("seen").DNSNames()))
 	s.Create(objects.ValidatingWebhook(s.Service("seen"), b.ca.PEM()))
-	assert.Contains(t, s.Run("", "check", "-n", s.Namespace, "-o", "table").Exits(0).Stdout, "1 skipped, 1 ok; 1 of them not seen live")
+	assert.Contains(t, s.Run("", "check", "-n", s.Namespace, "-o", "table").Exits(0).Stdout,
+		"1 skipped, 1 ok; 1 of them not seen live")
 }
 
 func TestHealthyOdditiesRaiseNoAlarm(t *testing.T) {
@@ -102,7 +104,9 @@ func TestAdviceNamesOnlyEntriesThatWork(t *testing.T) {
 	for _, name := range []string{"split", "lone", "memory", "injected"} {
 		webhooks[name] = objects.ValidatingWebhook(s.Service(name), placeholder)
 	}
-	webhooks["injected"].Annotations = map[string]string{"cert-manager.io/inject-ca-from-secret": s.Namespace + "/split-ca"}
+	webhooks["injected"].Annotations = map[string]string{
+		"cert-manager.io/inject-ca-from-secret": s.Namespace + "/split-ca",
+	}
 	secret := objects.Secret("split-ca", nil)
 	s.Update(secret, func() { secret.Annotations = map[string]string{"cert-manager.io/allow-direct-injection": "true"} })
 	for _, webhook := range webhooks {

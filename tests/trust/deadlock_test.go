@@ -20,10 +20,12 @@ import (
 func podGuard(s *scenario.Scenario, name string) (*appsv1.Deployment, *admissionv1.MutatingWebhookConfiguration) {
 	ca := pki.NewCA(name)
 	s.Secret(name, objects.TLSData(ca.Issue(s.Service(name).DNSNames())))
-	return s.PodBackend(name, objects.Serving(name)), objects.MutatingWebhook(s.Service(name), fixture.ValidatePath, ca.PEM())
+	return s.PodBackend(name, objects.Serving(name)),
+		objects.MutatingWebhook(s.Service(name), fixture.ValidatePath, ca.PEM())
 }
 
-// losePods ends the pods of the deployments together, as the loss of their node would, and waits until new ones are refused.
+// losePods ends the pods of the deployments together, as the loss of their node would, and waits until new ones are
+// refused.
 func losePods(t *testing.T, s *scenario.Scenario, deployments ...*appsv1.Deployment) {
 	scale := func(replicas int32) {
 		for _, deployment := range deployments {
@@ -54,7 +56,8 @@ func TestAWebhookThatGuardsItsOwnPodsDeadlocksUntilItsHintIsFollowed(t *testing.
 	s.Run("", "check", "-n", s.Namespace).Exits(0).Expect(caBundle, webhook, "ok/Healthy")
 	s.Update(webhook, func() { webhook.Webhooks[0].ObjectSelector = nil })
 
-	warned := s.RunWith(s.LeastPrivileged("", "--read-only"), "", "check", "-n", s.Namespace).Exits(0).Expect(caBundle, webhook, "warning/CouldDeadlock")
+	warned := s.RunWith(s.LeastPrivileged("", "--read-only"), "", "check", "-n", s.Namespace).Exits(0).
+		Expect(caBundle, webhook, "warning/CouldDeadlock")
 	losePods(t, s, deployment)
 	stuck := s.Run("", "check", "-n", s.Namespace).Exits(1).Expect(caBundle, webhook, "drifted/NoEndpoints")
 
@@ -94,26 +97,39 @@ func TestWhichWebhooksCouldKeepAClusterFromRecovering(t *testing.T) {
 			Rule:       admissionv1.Rule{APIGroups: []string{group}, APIVersions: []string{"*"}, Resources: []string{resource}},
 		}}
 	}
-	onPods, optIn := on("", "pods", admissionv1.Create), &metav1.LabelSelector{MatchLabels: map[string]string{"inject": "true"}}
+	onPods := on("", "pods", admissionv1.Create)
+	optIn := &metav1.LabelSelector{MatchLabels: map[string]string{"inject": "true"}}
 	cases := map[string]struct {
 		admissionv1.ValidatingWebhook
 		exempts string
 	}{
-		"pods":             {admissionv1.ValidatingWebhook{Rules: onPods}, `["kube-system"]`},
-		"leases":           {admissionv1.ValidatingWebhook{Rules: on("coordination.k8s.io", "leases", admissionv1.Update)}, `["kube-node-lease"]`},
-		"everything":       {admissionv1.ValidatingWebhook{Rules: on("*", "*", admissionv1.OperationAll)}, `["kube-node-lease","kube-system"]`},
+		"pods": {admissionv1.ValidatingWebhook{Rules: onPods}, `["kube-system"]`},
+		"leases": {
+			admissionv1.ValidatingWebhook{Rules: on("coordination.k8s.io", "leases", admissionv1.Update)}, `["kube-node-lease"]`,
+		},
+		"everything": {
+			admissionv1.ValidatingWebhook{Rules: on("*", "*", admissionv1.OperationAll)}, `["kube-node-lease","kube-system"]`,
+		},
 		"fails-open":       {admissionv1.ValidatingWebhook{Rules: onPods, FailurePolicy: new(admissionv1.Ignore)}, ""},
 		"pod-opt-in":       {admissionv1.ValidatingWebhook{Rules: onPods, ObjectSelector: optIn}, ""},
 		"namespace-opt-in": {admissionv1.ValidatingWebhook{Rules: onPods, NamespaceSelector: optIn}, ""},
 		"pod-updates":      {admissionv1.ValidatingWebhook{Rules: on("", "pods", admissionv1.Update)}, ""},
 		"evictions":        {admissionv1.ValidatingWebhook{Rules: on("", "pods/eviction", admissionv1.Create)}, ""},
-		"conditions":       {admissionv1.ValidatingWebhook{Rules: onPods, MatchConditions: []admissionv1.MatchCondition{{Name: "never", Expression: "false"}}}, ""},
+		"conditions": {
+			admissionv1.ValidatingWebhook{
+				Rules: onPods, MatchConditions: []admissionv1.MatchCondition{{Name: "never", Expression: "false"}},
+			},
+			"",
+		},
 	}
 	configuration := objects.ValidatingWebhook(b.service, b.ca.PEM())
 	template := configuration.Webhooks[0]
 	configuration.Webhooks = nil
 	for name, c := range cases {
-		c.Name, c.ClientConfig, c.SideEffects, c.AdmissionReviewVersions = name+".example.com", template.ClientConfig, template.SideEffects, template.AdmissionReviewVersions
+		c.Name = name + ".example.com"
+		c.ClientConfig = template.ClientConfig
+		c.SideEffects = template.SideEffects
+		c.AdmissionReviewVersions = template.AdmissionReviewVersions
 		configuration.Webhooks = append(configuration.Webhooks, c.ValidatingWebhook)
 	}
 	s.Create(configuration)

@@ -26,7 +26,8 @@ func assertSameEverywhere(t *testing.T, s *scenario.Scenario, webhook objects.Ob
 	for _, finding := range []scenario.Finding{
 		s.Run("", "check", "-n", s.Namespace).Exits(1).Expect(caBundle, webhook, "drifted/"+reason),
 		s.Run(bySecret(s, webhook), "check").Exits(1).Expect(caBundle, webhook, "drifted/"+reason),
-		s.Run(s.Config("webhooks: [{target: %s}]", target(webhook)), "check").Exits(1).Expect(apiReady, webhook, "drifted/"+reason),
+		s.Run(s.Config("webhooks: [{target: %s}]", target(webhook)), "check").Exits(1).Expect(apiReady,
+			webhook, "drifted/"+reason),
 	} {
 		assert.Contains(t, finding.Message, cause)
 		assert.Contains(t, finding.Hint, cure)
@@ -47,7 +48,8 @@ func TestAServerThatFailsEveryHandshake(t *testing.T) {
 	}{
 		"plain HTTP": {nil, "NotTLS", "not with TLS", "turn TLS on"},
 		"TLS 1.1": {
-			func(c *tls.Config) { c.MinVersion, c.MaxVersion = tls.VersionTLS10, tls.VersionTLS11 }, "HandshakeFailed", "neither TLS 1.2 nor TLS 1.3", "enable TLS 1.2",
+			func(c *tls.Config) { c.MinVersion, c.MaxVersion = tls.VersionTLS10, tls.VersionTLS11 },
+			"HandshakeFailed", "neither TLS 1.2 nor TLS 1.3", "enable TLS 1.2",
 		},
 		"no common cipher": {
 			func(c *tls.Config) {
@@ -62,7 +64,9 @@ func TestAServerThatFailsEveryHandshake(t *testing.T) {
 		"another key": {
 			func(c *tls.Config) {
 				c.GetCertificate = func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
-					return &tls.Certificate{Certificate: pki.NewCA("a").TLS().Certificate, PrivateKey: pki.NewCA("b").TLS().PrivateKey}, nil
+					return &tls.Certificate{
+						Certificate: pki.NewCA("a").TLS().Certificate, PrivateKey: pki.NewCA("b").TLS().PrivateKey,
+					}, nil
 				}
 			}, "HandshakeFailed", "does not belong to its certificate", "matching certificate and key",
 		},
@@ -108,7 +112,8 @@ func TestTheServiceMovedToAnotherPort(t *testing.T) {
 	s.Eventually("the webhook refuses", func() bool {
 		return s.Run(bySecret(s, webhook), "check").Finding(caBundle, webhook).Reason == "ServicePortMissing"
 	})
-	assertSameEverywhere(t, s, webhook, "ServicePortMissing", `the port "renamed", which none of its ready pods has`, "targetPort")
+	assertSameEverywhere(t, s, webhook, "ServicePortMissing",
+		`the port "renamed", which none of its ready pods has`, "targetPort")
 }
 
 func TestOneReadyEndpointRefuses(t *testing.T) {
@@ -121,7 +126,8 @@ func TestOneReadyEndpointRefuses(t *testing.T) {
 	s.Create(webhook)
 	require.NoError(t, b.Endpoints[1].Close())
 
-	assertSameEverywhere(t, s, webhook, "EndpointDown", b.Endpoints[1].Address.String()+" refuses connections", "readiness probe")
+	assertSameEverywhere(t, s, webhook, "EndpointDown",
+		b.Endpoints[1].Address.String()+" refuses connections", "readiness probe")
 
 	s.Update(b.Slice, func() { b.Slice.Endpoints[1].Conditions.Ready = new(false) })
 	assertHealed(t, s, webhook)
@@ -141,9 +147,11 @@ func TestAWebhookThatInsistsOnAClientCertificate(t *testing.T) {
 	for _, version := range []uint16{tls.VersionTLS12, tls.VersionTLS13} {
 		pod.serve(serveTLS(leaf, func(c *tls.Config) { c.MaxVersion, c.ClientAuth = version, tls.RequireAnyClientCert }))
 		s.Eventually("the webhook refuses", func() bool { return !admits(t, s) })
-		finding := s.RunWith(listed, bySecret(s, webhook), "check").Exits(0).Expect(caBundle, webhook, "warning/ClientCertificateRequired")
+		finding := s.RunWith(listed, bySecret(s, webhook), "check").Exits(0).
+			Expect(caBundle, webhook, "warning/ClientCertificateRequired")
 		assert.Contains(t, finding.Evidence, "insists on a client certificate")
-		s.Run(s.Config("webhooks: [{target: %s}]", target(webhook)), "check").Exits(3).Expect(apiReady, webhook, "unknown/ClientCertificateRequired")
+		s.Run(s.Config("webhooks: [{target: %s}]", target(webhook)), "check").Exits(3).
+			Expect(apiReady, webhook, "unknown/ClientCertificateRequired")
 
 		pod.serve(serveTLS(leaf, func(c *tls.Config) { c.MaxVersion, c.ClientAuth = version, tls.RequestClientCert }))
 		assertHealed(t, s, webhook)
@@ -163,10 +171,15 @@ func TestAFirewallKeepsTheControlPlaneFromAWebhook(t *testing.T) {
 	s.Create(webhook)
 	config := bySecret(s, webhook)
 
-	assert.Contains(t, s.Run("", "check", "-n", s.Namespace).Exits(1).Expect(caBundle, webhook, "drifted/WebhookUnreachable").Hint, "firewalls")
-	assert.Contains(t, s.Run(config, "check", "--hook").Expect(caBundle, webhook, "warning/WebhookUnreachable").Hint, "firewalls")
+	assert.Contains(t,
+		s.Run("", "check", "-n", s.Namespace).Exits(1).Expect(caBundle, webhook, "drifted/WebhookUnreachable").Hint,
+		"firewalls")
+	assert.Contains(t, s.Run(config, "check", "--hook").Expect(caBundle, webhook, "warning/WebhookUnreachable").Hint,
+		"firewalls")
 	gate := s.Start(config, "wait")
-	s.Eventually("wait says what it waits for", func() bool { return strings.Contains(gate.Stderr(), "the API server cannot reach the backend") })
+	s.Eventually("wait says what it waits for", func() bool {
+		return strings.Contains(gate.Stderr(), "the API server cannot reach the backend")
+	})
 	require.Empty(t, gate.Stdout())
 
 	lift()
@@ -214,7 +227,8 @@ func TestAResourceListOfFiveMegabytes(t *testing.T) {
 		}
 		w.Header().Set("Content-Type", "application/json")
 		// driftmend hangs up before the end.
-		_, _ = fmt.Fprintf(w, `{"kind": "APIResourceList", "apiVersion": "v1", "groupVersion": %q, "resources": [{"name": "gadgets", "kind": %q, "verbs": []}]}`,
+		_, _ = fmt.Fprintf(w, `{"kind": "APIResourceList", "apiVersion": "v1", "groupVersion": %q, `+
+			`"resources": [{"name": "gadgets", "kind": %q, "verbs": []}]}`,
 			groupVersion, strings.Repeat("G", 5<<20))
 	})
 	podEndpoint(s, "api", large)

@@ -44,7 +44,9 @@ func entriesIn(t *testing.T, s *scenario.Scenario, hint string) string {
 }
 
 func restart(s *scenario.Scenario, deployment *appsv1.Deployment) {
-	s.Update(deployment, func() { deployment.Spec.Template.Annotations = map[string]string{"restarted": time.Now().String()} })
+	s.Update(deployment, func() {
+		deployment.Spec.Template.Annotations = map[string]string{"restarted": time.Now().String()}
+	})
 	s.WaitRolledOut(deployment)
 }
 
@@ -71,7 +73,8 @@ func TestWhatIsPrintedForAnExpiredSecretRenewsItForEveryHolder(t *testing.T) {
 	t.Parallel()
 	for name, config := range map[string]func(*testing.T, *scenario.Scenario, objects.Object) string{
 		"audit": func(t *testing.T, s *scenario.Scenario, webhook objects.Object) string {
-			return entriesIn(t, s, s.Run("", "check", "-n", s.Namespace).Exits(1).Expect(caBundle, webhook, "drifted/CAExpired").Hint)
+			return entriesIn(t, s,
+				s.Run("", "check", "-n", s.Namespace).Exits(1).Expect(caBundle, webhook, "drifted/CAExpired").Hint)
 		},
 		"init": func(_ *testing.T, s *scenario.Scenario, _ objects.Object) string {
 			starter, _, _ := strings.Cut(s.Run("", "init", "-n", s.Namespace).Exits(0).Stdout, "\napis:")
@@ -187,7 +190,8 @@ func TestAWebhookThatRefusesItsOwnCure(t *testing.T) {
 			s.PodBackend("api", objects.Serving("tls"))
 			webhook := objects.ValidatingWebhook(service, ca.PEM())
 			rule := &webhook.Webhooks[0].Rules[0]
-			rule.Operations, rule.Resources = []admissionv1.OperationType{admissionv1.Create, admissionv1.Update}, []string{"configmaps", guarded}
+			rule.Operations = []admissionv1.OperationType{admissionv1.Create, admissionv1.Update}
+			rule.Resources = []string{"configmaps", guarded}
 			second := objects.MutatingWebhook(service, fixture.ValidatePath, ca.PEM())
 			second.Webhooks[0].Rules, second.Webhooks[0].ObjectSelector = webhook.Webhooks[0].Rules, nil
 			s.Create(webhook, second)
@@ -196,7 +200,9 @@ func TestAWebhookThatRefusesItsOwnCure(t *testing.T) {
 
 			refused := s.Run(config, "fix", "--timeout=25s")
 
-			i := slices.IndexFunc(refused.Report.Findings, func(f scenario.Finding) bool { return strings.Contains(f.Hint, "refuses its own cure") })
+			i := slices.IndexFunc(refused.Report.Findings, func(f scenario.Finding) bool {
+				return strings.Contains(f.Hint, "refuses its own cure")
+			})
 			require.GreaterOrEqual(t, i, 0)
 			patches := patchesIn(t, s, refused.Report.Findings[i].Hint)
 			require.Len(t, patches, 4)
@@ -246,6 +252,7 @@ func TestASecretWithItsPrivateKeyUnderAnotherNameIsNotIssued(t *testing.T) {
 	s.Create(webhook)
 
 	assert.NotContains(t, s.Run("", "init", "-n", s.Namespace).Exits(0).Stdout, "issue:")
-	refused := s.Run(issuing(s, "issue: {adopt: true}", webhook), "fix").Exits(1).RepairsNothing().Expect(caBundle, tlsSecret(s), "failed/SourceInvalid")
+	refused := s.Run(issuing(s, "issue: {adopt: true}", webhook), "fix").Exits(1).RepairsNothing().
+		Expect(caBundle, tlsSecret(s), "failed/SourceInvalid")
 	assert.Contains(t, refused.Message, "its private key is in key.pem")
 }

@@ -53,7 +53,8 @@ func TestEveryKindOfHolderIsRestored(t *testing.T) {
 			fix := s.RunWith(runner, config, "fix").Exits(0)
 
 			for _, holder := range holders {
-				assert.Contains(t, fix.Expect(caBundle, holder, "fixed/"+fault.reason).Evidence, "handshake with 1 endpoint by address")
+				assert.Contains(t, fix.Expect(caBundle, holder, "fixed/"+fault.reason).Evidence,
+					"handshake with 1 endpoint by address")
 				assertBundle(t, s.CABundle(holder), b.ca)
 			}
 			require.Len(t, fix.Landed(), len(holders))
@@ -85,15 +86,17 @@ func TestCRDWithPlaceholderBecomesEstablished(t *testing.T) {
 	widget.SetKind("Widget")
 	widget.SetName("converted")
 	s.EventuallySucceeds("a widget is converted", func() error {
-		_, err := s.Cluster.Dynamic.Resource(widget.GroupVersionKind().GroupVersion().WithResource("widgets")).Namespace(s.Namespace).
-			Create(t.Context(), widget, metav1.CreateOptions{})
+		_, err := s.Cluster.Dynamic.Resource(widget.GroupVersionKind().GroupVersion().WithResource("widgets")).
+			Namespace(s.Namespace).Create(t.Context(), widget, metav1.CreateOptions{})
 		return err
 	})
 	s.Get(crd)
 	assert.True(t, apihelpers.IsCRDConditionTrue(crd, apiextensionsv1.Established))
 }
 
-func withEntry(configuration *admissionv1.ValidatingWebhookConfiguration, name string, service objects.ServiceRef, bundle []byte) {
+func withEntry(
+	configuration *admissionv1.ValidatingWebhookConfiguration, name string, service objects.ServiceRef, bundle []byte,
+) {
 	entry := objects.ValidatingWebhook(service, bundle).Webhooks[0]
 	entry.Name = name + ".example.com"
 	configuration.Webhooks = append(configuration.Webhooks, entry)
@@ -117,7 +120,8 @@ func TestEachWebhookEntryIsJudgedAloneAndPatchedTogether(t *testing.T) {
 	fix := s.Run(bySecret(s, webhook), "fix").Exits(1)
 
 	for part, verdict := range map[string]string{
-		"wiped": "fixed/EmptyBundle", "working": "ok/Healthy", "garbled": "fixed/InvalidBundle", "elsewhere": "drifted/InvalidBundle",
+		"wiped": "fixed/EmptyBundle", "working": "ok/Healthy", "garbled": "fixed/InvalidBundle",
+		"elsewhere": "drifted/InvalidBundle",
 	} {
 		assert.Equal(t, verdict, fix.PartFinding(caBundle, webhook, part+".example.com").Verdict(), part)
 	}
@@ -136,7 +140,8 @@ func TestAServiceIsDialledOnceHoweverManyBundlesPointAtIt(t *testing.T) {
 	leaf := pki.NewCA("api-ca").Issue(service.DNSNames())
 	s.Secret("tls", objects.TLSData(leaf))
 	s.PodBackend("api", objects.Serving("tls"), objects.Replicas(2))
-	webhook, crd := objects.ValidatingWebhook(service, leaf.Root().PEM()), objects.ConvertingCRD(service, leaf.Root().PEM())
+	webhook := objects.ValidatingWebhook(service, leaf.Root().PEM())
+	crd := objects.ConvertingCRD(service, leaf.Root().PEM())
 	withEntry(webhook, "second", service, leaf.Root().PEM())
 	s.Create(webhook, crd)
 
@@ -145,7 +150,8 @@ func TestAServiceIsDialledOnceHoweverManyBundlesPointAtIt(t *testing.T) {
 
 	assert.Equal(t, 3, laptop.Report.Summary["ok"])
 	assert.Contains(t, laptop.Finding(caBundle, crd).Evidence, "handshake with 2 endpoints by port-forward")
-	assert.Len(t, laptop.Requests.Where(isPortForward), 2*(1+2), "for each pod, one handshake and one review for each path")
+	assert.Len(t, laptop.Requests.Where(isPortForward), 2*(1+2),
+		"for each pod, one handshake and one review for each path")
 	assert.Contains(t, inCluster.Finding(caBundle, crd).Evidence, "handshake with 2 endpoints by address")
 	assert.Empty(t, inCluster.Requests.Where(isPortForward))
 }
@@ -157,7 +163,9 @@ func TestWhatUsesNoBundleIsSkippedAndNeverDialled(t *testing.T) {
 	insecure := objects.APIService(b.service, nil)
 	insecure.Spec.InsecureSkipTLSVerify = true
 	byURL := objects.ValidatingWebhook(b.service, placeholder)
-	byURL.Webhooks[0].ClientConfig = admissionv1.WebhookClientConfig{URL: new("https://127.0.0.1:1/validate"), CABundle: placeholder}
+	byURL.Webhooks[0].ClientConfig = admissionv1.WebhookClientConfig{
+		URL: new("https://127.0.0.1:1/validate"), CABundle: placeholder,
+	}
 	ignored := objects.MutatingWebhook(b.service, fixture.InjectPath, nil)
 	ignored.Annotations = map[string]string{"driftmend.io/ignore": "true"}
 	s.Create(insecure, byURL, ignored)
@@ -171,7 +179,8 @@ caBundles:
   - {target: %s, secret: $NS/tls}
   - {target: %s, secret: $NS/tls}
   - {target: %s, secret: $NS/tls}
-  - {target: crd/later.example.com, secret: $NS/tls, optional: true}`, target(insecure), target(byURL), target(local), target(ignored)), "fix")
+  - {target: crd/later.example.com, secret: $NS/tls, optional: true}`,
+		target(insecure), target(byURL), target(local), target(ignored)), "fix")
 
 	fix.Exits(0).WritesNothing()
 	for _, holder := range []objects.Object{insecure, byURL, local} {

@@ -48,7 +48,8 @@ func TestIssuingSurvivesAKillAtEachWrite(t *testing.T) {
 				b := newDueBackend(s)
 				webhook, api := newHolders(s, b)
 				beginning.begin(s)
-				stop, config := reloadAtOnce(t, s, b, "tls.crt", "tls.key", webhook, api), issuing(s, "issue: {adopt: true}", webhook, api)
+				stop := reloadAtOnce(t, s, b, "tls.crt", "tls.key", webhook, api)
+				config := issuing(s, "issue: {adopt: true}", webhook, api)
 
 				var mu sync.Mutex
 				landed := 0
@@ -101,7 +102,8 @@ func TestThreeRunsAtOnceIssueOneCertificate(t *testing.T) {
 			b := newDueBackend(s)
 			webhook, api := newHolders(s, b)
 			beginning.begin(s)
-			stop, config := reloadAtOnce(t, s, b, "tls.crt", "tls.key", webhook, api), issuing(s, "issue: {adopt: true}", webhook, api)
+			stop := reloadAtOnce(t, s, b, "tls.crt", "tls.key", webhook, api)
+			config := issuing(s, "issue: {adopt: true}", webhook, api)
 
 			// No run writes until all three have decided to issue.
 			var decided sync.WaitGroup
@@ -142,9 +144,11 @@ func keyForms(t *testing.T, keyPEM []byte) (forms []string) {
 	}
 	line := []byte(strings.Split(string(keyPEM), "\n")[1])
 	for _, raw := range [][]byte{secret, line[44:]} {
-		forms = append(forms, hex.EncodeToString(raw[:8]), strings.ToUpper(hex.EncodeToString(raw[:8])), strings.Trim(fmt.Sprintf("%d", raw[:8]), "[]"))
+		forms = append(forms, hex.EncodeToString(raw[:8]), strings.ToUpper(hex.EncodeToString(raw[:8])),
+			strings.Trim(fmt.Sprintf("%d", raw[:8]), "[]"))
 		for offset := range 3 {
-			forms = append(forms, base64.StdEncoding.EncodeToString(raw[offset:offset+12]), base64.URLEncoding.EncodeToString(raw[offset:offset+12]))
+			forms = append(forms, base64.StdEncoding.EncodeToString(raw[offset:offset+12]),
+				base64.URLEncoding.EncodeToString(raw[offset:offset+12]))
 		}
 	}
 	return forms
@@ -169,7 +173,8 @@ func TestNoPrivateKeyReachesAnyOutput(t *testing.T) {
 		assert.NoError(t, json.NewDecoder(r.Body).Decode(&patch))
 		key := patch.Data["driftmend-next-key"]
 		refused.Store(&key)
-		status := apierrors.NewBadRequest(fmt.Sprintf("denied by policy: %s %s %x %v", key, base64.StdEncoding.EncodeToString(key), key, key)).Status()
+		message := fmt.Sprintf("denied by policy: %s %s %x %v", key, base64.StdEncoding.EncodeToString(key), key, key)
+		status := apierrors.NewBadRequest(message).Status()
 		status.TypeMeta = metav1.TypeMeta{APIVersion: "v1", Kind: "Status"}
 		w.Header().Set("Content-Type", "application/json")
 		w.Header().Set("Warning", fmt.Sprintf(`299 - "%s"`, base64.StdEncoding.EncodeToString(key)))
@@ -193,7 +198,8 @@ func TestNoPrivateKeyReachesAnyOutput(t *testing.T) {
 	killed := staging.Kill()
 	output += killed.Stdout + killed.Stderr
 	for _, command := range [][]string{
-		{"init"}, {"check", "-o", "table"}, {"check", "-o", "junit", "--log-format", "json"}, {"fix", "--dry-run", "-o", "table"},
+		{"init"}, {"check", "-o", "table"}, {"check", "-o", "junit", "--log-format", "json"},
+		{"fix", "--dry-run", "-o", "table"},
 		{"wait", "--timeout", "2s"}, {"fix", "--metrics-file", metrics}, {"status"},
 	} {
 		run := s.Run(config, append(command, "--log-level", "trace")...)
@@ -204,7 +210,8 @@ func TestNoPrivateKeyReachesAnyOutput(t *testing.T) {
 
 	written, err := os.ReadFile(metrics)
 	require.NoError(t, err)
-	events, err := s.Cluster.Kube.CoreV1().Events("").List(t.Context(), metav1.ListOptions{FieldSelector: "source=driftmend"})
+	events, err := s.Cluster.Kube.CoreV1().Events("").
+		List(t.Context(), metav1.ListOptions{FieldSelector: "source=driftmend"})
 	require.NoError(t, err)
 	secret := tlsSecret(s)
 	output += string(written) + events.String() + secret.ObjectMeta.String()
@@ -219,7 +226,8 @@ func TestKeyFormsFindAKeyInAnyEncoding(t *testing.T) {
 	key := pki.NewCA("any").KeyPEM()
 	block, _ := pem.Decode(key)
 	for _, raw := range [][]byte{key, block.Bytes, append([]byte("x"), key...)} {
-		for _, text := range []string{base64.StdEncoding.EncodeToString(raw), fmt.Sprintf("%x", raw), fmt.Sprintf("%d", raw)} {
+		encodings := []string{base64.StdEncoding.EncodeToString(raw), fmt.Sprintf("%x", raw), fmt.Sprintf("%d", raw)}
+		for _, text := range encodings {
 			assert.Condition(t, func() bool {
 				for _, form := range keyForms(t, key) {
 					if strings.Contains(text, form) {

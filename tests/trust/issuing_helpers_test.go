@@ -31,7 +31,8 @@ func issuing(s *scenario.Scenario, settings string, holders ...objects.Object) s
 	for i, holder := range holders {
 		entries[i], settings = fmt.Sprintf("{target: %s, secret: $NS/tls, %s}", target(holder), settings), ""
 	}
-	return s.Config("caBundles: [%s]\naudit: false\nrevisions: {enabled: false}\nrestarts: {settle: 0s, soak: 0s}", strings.Join(entries, ", "))
+	return s.Config("caBundles: [%s]\naudit: false\nrevisions: {enabled: false}\nrestarts: {settle: 0s, soak: 0s}",
+		strings.Join(entries, ", "))
 }
 
 // tlsSecret reads the Secret "tls".
@@ -49,7 +50,8 @@ func assertRenewed(t *testing.T, s *scenario.Scenario, holders ...objects.Object
 	t.Helper()
 	secret := tlsSecret(s)
 	assert.Equal(t, []string{"ca.crt", "tls.crt", "tls.key"}, keysOf(secret))
-	assert.WithinDuration(t, time.Now().Add(8760*time.Hour), pki.Load(secret.Data["tls.crt"], secret.Data["tls.key"]).X509.NotAfter, time.Hour)
+	assert.WithinDuration(t, time.Now().Add(8760*time.Hour),
+		pki.Load(secret.Data["tls.crt"], secret.Data["tls.key"]).X509.NotAfter, time.Hour)
 	assert.Equal(t, 1, certificatesIn(secret.Data["ca.crt"]))
 	for _, holder := range holders {
 		s.Get(holder)
@@ -62,7 +64,9 @@ func assertRenewed(t *testing.T, s *scenario.Scenario, holders ...objects.Object
 // reloadAtOnce has a local backend serve whatever the Secret "tls" holds, with none
 // of the kubelet's delay. All the while, each holder must verify what is served,
 // with at most two CAs. stop returns how many new certificates were served.
-func reloadAtOnce(t *testing.T, s *scenario.Scenario, b backend, certKey, keyKey string, holders ...objects.Object) (stop func() int) {
+func reloadAtOnce(
+	t *testing.T, s *scenario.Scenario, b backend, certKey, keyKey string, holders ...objects.Object,
+) (stop func() int) {
 	served, loads := b.leaf, 0
 	var copies []objects.Object
 	for _, holder := range holders {

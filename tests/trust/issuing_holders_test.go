@@ -39,7 +39,8 @@ func TestARenewalWaitsForEveryHolderToBeListed(t *testing.T) {
 			prepare(s)
 			config := issuing(s, "issue: {adopt: true}", webhook)
 
-			blocked := s.RunWith(s.LeastPrivileged(config), config, "fix").Exits(1).RepairsNothing().Expect(caBundle, secret, "failed/IssuingBlocked")
+			blocked := s.RunWith(s.LeastPrivileged(config), config, "fix").Exits(1).RepairsNothing().
+				Expect(caBundle, secret, "failed/IssuingBlocked")
 
 			for _, forgotten := range []objects.Object{api, crd} {
 				assert.Contains(t, blocked.Hint, "{target: "+target(forgotten)+", secret: "+s.Namespace+"/tls}")
@@ -76,13 +77,15 @@ func TestARenewalUnderRolesThatCannotListHoldersSaysWhatItCouldNotRuleOut(t *tes
 	patch := rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"secrets"}, Verbs: []string{"patch"}}
 	name := metav1.ObjectMeta{Name: "patch-secrets"}
 	s.Create(&rbacv1.Role{ObjectMeta: name, Rules: []rbacv1.PolicyRule{patch}}, &rbacv1.RoleBinding{
-		ObjectMeta: name, RoleRef: rbacv1.RoleRef{Kind: "Role", Name: name.Name}, Subjects: []rbacv1.Subject{{Kind: rbacv1.UserKind, Name: withoutIssue.User.Name}},
+		ObjectMeta: name, RoleRef: rbacv1.RoleRef{Kind: "Role", Name: name.Name},
+		Subjects: []rbacv1.Subject{{Kind: rbacv1.UserKind, Name: withoutIssue.User.Name}},
 	})
 	s.WaitAllowed(withoutIssue.User, s.Namespace, patch)
 
 	fix := s.RunWith(withoutIssue, issuing(s, "issue: {adopt: true}", webhook), "fix").Exits(0)
 
-	assert.Contains(t, fix.Expect(caBundle, tlsSecret(s), "fixed/RenewalDue").Message, "could not be ruled out that a holder which is not listed depends on it")
+	assert.Contains(t, fix.Expect(caBundle, tlsSecret(s), "fixed/RenewalDue").Message,
+		"could not be ruled out that a holder which is not listed depends on it")
 }
 
 func TestAServiceThatServesAnotherSecretIsLeftOut(t *testing.T) {
@@ -99,7 +102,8 @@ func TestAServiceThatServesAnotherSecretIsLeftOut(t *testing.T) {
 	s.Run(issuing(s, "issue: {adopt: true}", webhook), "fix").Exits(0)
 
 	secret := tlsSecret(s)
-	assert.NotContains(t, pki.Load(secret.Data["tls.crt"], secret.Data["tls.key"]).X509.DNSNames, s.Service("other").DNSNames()[0])
+	assert.NotContains(t, pki.Load(secret.Data["tls.crt"], secret.Data["tls.key"]).X509.DNSNames,
+		s.Service("other").DNSNames()[0])
 	s.Get(webhook)
 	assert.Equal(t, secret.Data["ca.crt"], webhook.Webhooks[0].ClientConfig.CABundle)
 	assertBundle(t, webhook.Webhooks[1].ClientConfig.CABundle, other)
@@ -111,9 +115,11 @@ func TestTheEntryForAHolderThatHasAnotherSourceComesWithItsService(t *testing.T)
 	b := newDueBackend(s)
 	webhook, api := newHolders(s, b)
 	s.ConfigMap("root", objects.Data{"ca.crt": string(b.ca.PEM())})
-	const entries = "caBundles: [{target: %s, secret: $NS/tls, issue: {adopt: true, %s}}, {target: %s, ca: $NS/configmap/root}, %s]"
+	const entries = "caBundles: [{target: %s, secret: $NS/tls, issue: {adopt: true, %s}}, " +
+		"{target: %s, ca: $NS/configmap/root}, %s]"
 
-	hint := s.Run(s.Config(entries, target(webhook), "", target(api), ""), "fix").Exits(1).Expect(caBundle, tlsSecret(s), "failed/IssuingBlocked").Hint
+	hint := s.Run(s.Config(entries, target(webhook), "", target(api), ""), "fix").Exits(1).
+		Expect(caBundle, tlsSecret(s), "failed/IssuingBlocked").Hint
 
 	entry := "{target: " + target(api) + ", secret: " + s.Namespace + "/tls}"
 	assert.Equal(t, "add to caBundles: "+entry+"; add to issue.services: api", hint)
@@ -128,7 +134,8 @@ func TestAnotherPortOfTheServiceMayHaveItsOwnSecret(t *testing.T) {
 	ours, theirs := ca.Issue(service.DNSNames(), dueForRenewal()), pki.NewCA("other-ca").Issue(service.DNSNames())
 	secret := s.Secret("tls", objects.TLSData(ours))
 	s.Secret("other", objects.TLSData(theirs))
-	pod := podEndpoint(s, "api", serveTLS(ours), objects.MountSecret("tls", "/tls"), objects.MountSecret("other", "/other"))
+	pod := podEndpoint(s, "api", serveTLS(ours), objects.MountSecret("tls", "/tls"),
+		objects.MountSecret("other", "/other"))
 	second := &endpoint{s: s, address: strings.Replace(pod.address, ":8443", ":9443", 1)}
 	s.Cleanup(second.stop)
 	second.serve(serveTLS(theirs))
@@ -139,7 +146,9 @@ func TestAnotherPortOfTheServiceMayHaveItsOwnSecret(t *testing.T) {
 	webhook, crd := objects.ValidatingWebhook(service, ca.PEM()), objects.ConvertingCRD(service, theirs.Root().PEM())
 	crd.Spec.Conversion.Webhook.ClientConfig.Service.Port = new(int32(9443))
 	s.Create(webhook, crd)
-	s.Eventually("both ports have their endpoint", func() bool { return s.Run("", "check", "-n", s.Namespace).ExitCode == 0 })
+	s.Eventually("both ports have their endpoint", func() bool {
+		return s.Run("", "check", "-n", s.Namespace).ExitCode == 0
+	})
 
 	s.Run(issuing(s, "issue: {adopt: true}", webhook), "check").Exits(1).Expect(caBundle, secret, "drifted/RenewalDue")
 }

@@ -30,10 +30,12 @@ type busyBackend struct {
 func newBusyBackend(s *scenario.Scenario, flags ...string) busyBackend {
 	service, ca := s.Service("api"), pki.NewCA("old-ca")
 	s.Secret("tls", objects.TLSData(ca.Issue(service.DNSNames(), dueForRenewal())))
-	deployment := s.PodBackend("api", objects.Replicas(2), objects.Serving("tls", append(flags, "-no-keep-alive")...), objects.LingerOnExit(3))
+	deployment := s.PodBackend("api", objects.Replicas(2),
+		objects.Serving("tls", append(flags, "-no-keep-alive")...), objects.LingerOnExit(3))
 	webhook, api := objects.ValidatingWebhook(service, nil), newAPI(s, ca.PEM())
 	admit := func(ctx context.Context) error {
-		_, err := s.Cluster.Kube.CoreV1().ConfigMaps(s.Namespace).Create(ctx, objects.ConfigMap("probe", nil), metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+		_, err := s.Cluster.Kube.CoreV1().ConfigMaps(s.Namespace).
+			Create(ctx, objects.ConfigMap("probe", nil), metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 		return err
 	}
 	s.Create(webhook)
@@ -42,9 +44,10 @@ func newBusyBackend(s *scenario.Scenario, flags ...string) busyBackend {
 	s.EventuallySucceeds("the webhook answers", func() error { return admit(context.Background()) })
 	s.WaitAPIAnswers(api)
 	called := api.DeepCopy()
-	return busyBackend{deployment, []objects.Object{webhook, api}, s.Meanwhile(50*time.Millisecond, func(ctx context.Context, _ objects.Client) error {
+	stop := s.Meanwhile(50*time.Millisecond, func(ctx context.Context, _ objects.Client) error {
 		return errors.Join(admit(ctx), s.Cluster.CallAPI(ctx, called))
-	})}
+	})
+	return busyBackend{deployment, []objects.Object{webhook, api}, stop}
 }
 
 func TestNoRequestFailsWhilePodsReloadARenewedCertificate(t *testing.T) {
@@ -106,10 +109,14 @@ func TestAnExpiredCertificateIsHealedWhileItsWebhookBlocksNewPods(t *testing.T) 
 	}}
 	s.Create(webhook)
 	startPod := func() error {
-		_, err := s.Cluster.Kube.CoreV1().Pods(shop).Create(t.Context(), objects.Pod("web"), metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+		_, err := s.Cluster.Kube.CoreV1().Pods(shop).
+			Create(t.Context(), objects.Pod("web"), metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 		return err
 	}
-	s.Eventually("new pods are refused", func() bool { err := startPod(); return err != nil && strings.Contains(err.Error(), "expired") })
+	s.Eventually("new pods are refused", func() bool {
+		err := startPod()
+		return err != nil && strings.Contains(err.Error(), "expired")
+	})
 
 	fix := s.Run(issuing(s, "restartStale: true, issue: {adopt: true}", webhook), "fix", strictly).Exits(0)
 

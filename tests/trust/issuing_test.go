@@ -38,9 +38,11 @@ func TestOneSecretIsIssuedForAllFourKindsOfHolder(t *testing.T) {
 	absent := objects.Secret("tls", nil)
 	absent.Kind, absent.Namespace = "Secret", s.Namespace
 
-	checked := s.RunWith(runner, config, "check").Exits(1).WritesNothing().Expect(caBundle, absent, "drifted/SourceMissing")
+	checked := s.RunWith(runner, config, "check").Exits(1).WritesNothing().
+		Expect(caBundle, absent, "drifted/SourceMissing")
 	assert.Contains(t, checked.Hint, api.DNSNames()[0]+", "+hooks.DNSNames()[0])
-	diff := s.RunWith(runner, config, "fix", "--dry-run").Exits(1).WritesNothing().Expect(caBundle, absent, "drifted/SourceMissing").Diff
+	diff := s.RunWith(runner, config, "fix", "--dry-run").Exits(1).WritesNothing().
+		Expect(caBundle, absent, "drifted/SourceMissing").Diff
 	assert.Contains(t, strings.Join(diff, "\n"), "+ tls.crt: a certificate that lasts 8760h0m0s, for "+api.DNSNames()[0])
 
 	s.RunWith(runner, config, "fix").Exits(0).Expect(caBundle, absent, "fixed/SourceMissing")
@@ -81,14 +83,18 @@ func TestAnAdoptedSecretIsLeftAloneUntilItLacksAName(t *testing.T) {
 	t.Parallel()
 	s := scenario.New(t)
 	b := newBackend(s)
-	s.UpdateSecret("tls", objects.Data{"ca": string(b.ca.PEM()), "cert": string(b.leaf.PEM()), "key": string(b.leaf.KeyPEM()), "token": "stays"})
+	s.UpdateSecret("tls", objects.Data{
+		"ca": string(b.ca.PEM()), "cert": string(b.leaf.PEM()), "key": string(b.leaf.KeyPEM()), "token": "stays",
+	})
 	webhook := objects.ValidatingWebhook(b.service, b.ca.PEM())
 	s.Create(webhook)
 	stop := reloadAtOnce(t, s, b, "cert", "key", webhook)
 
-	foreign := s.Run(issuing(s, "issue: {}", webhook), "fix").Exits(1).RepairsNothing().Expect(caBundle, tlsSecret(s), "failed/SecretNotOurs")
+	foreign := s.Run(issuing(s, "issue: {}", webhook), "fix").Exits(1).RepairsNothing().
+		Expect(caBundle, tlsSecret(s), "failed/SecretNotOurs")
 	assert.Contains(t, foreign.Hint, "adopt: true")
-	misread := s.Run(issuing(s, "issue: {adopt: true}", webhook), "fix").Exits(1).RepairsNothing().Expect(caBundle, tlsSecret(s), "failed/SourceInvalid")
+	misread := s.Run(issuing(s, "issue: {adopt: true}", webhook), "fix").Exits(1).RepairsNothing().
+		Expect(caBundle, tlsSecret(s), "failed/SourceInvalid")
 	assert.Contains(t, misread.Hint, "certgen")
 	s.Run(issuing(s, "issue: {adopt: true, keys: certgen}", webhook), "fix", strictly).Exits(0).WritesNothing()
 
@@ -99,7 +105,8 @@ func TestAnAdoptedSecretIsLeftAloneUntilItLacksAName(t *testing.T) {
 	assert.Equal(t, []string{"ca", "cert", "key", "token"}, keysOf(secret))
 	assert.Equal(t, "stays", string(secret.Data["token"]))
 	assert.Equal(t, secret.Data["ca"], s.CABundle(webhook))
-	assert.NoError(t, pki.Load(secret.Data["cert"], secret.Data["key"]).X509.VerifyHostname(s.Service("second").DNSNames()[0]))
+	assert.NoError(t,
+		pki.Load(secret.Data["cert"], secret.Data["key"]).X509.VerifyHostname(s.Service("second").DNSNames()[0]))
 	assert.Equal(t, 1, stop())
 }
 
@@ -114,7 +121,9 @@ func TestASecretThatMayNotBeWrittenIsRefused(t *testing.T) {
 			s.Annotations = map[string]string{"cert-manager.io/certificate-name": "api"}
 		}, "failed/SecretNotOurs", "belongs to cert-manager"},
 		"controller": {func(s *corev1.Secret) {
-			s.OwnerReferences = []metav1.OwnerReference{{APIVersion: "bitnami.com/v1alpha1", Kind: "SealedSecret", Name: "tls", UID: "1", Controller: new(true)}}
+			s.OwnerReferences = []metav1.OwnerReference{
+				{APIVersion: "bitnami.com/v1alpha1", Kind: "SealedSecret", Name: "tls", UID: "1", Controller: new(true)},
+			}
 		}, "failed/SecretNotOurs", "belongs to SealedSecret tls"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -126,7 +135,8 @@ func TestASecretThatMayNotBeWrittenIsRefused(t *testing.T) {
 			s.Update(secret, func() { c.change(secret) })
 			config := issuing(s, "issue: {adopt: true}", webhook)
 
-			assert.Contains(t, s.Run(config, "fix").Exits(1).RepairsNothing().Expect(caBundle, tlsSecret(s), c.verdict).Message, c.says)
+			assert.Contains(t, s.Run(config, "fix").Exits(1).RepairsNothing().Expect(caBundle, tlsSecret(s), c.verdict).Message,
+				c.says)
 
 			s.Delete(secret)
 			reloadAtOnce(t, s, b, "tls.crt", "tls.key", webhook)
@@ -147,7 +157,8 @@ func TestTheSecretIsNotWrittenUnlessEveryHolderCanBe(t *testing.T) {
 			beginning.begin(s)
 			config := issuing(s, "issue: {adopt: true}", webhook, api)
 			// It may read the webhook, under webhooks, and may not patch it.
-			narrow := s.LeastPrivileged(issuing(s, "issue: {adopt: true}", api) + "webhooks: [{target: " + target(webhook) + "}]\n")
+			webhookEntry := "webhooks: [{target: " + target(webhook) + "}]\n"
+			narrow := s.LeastPrivileged(issuing(s, "issue: {adopt: true}", api) + webhookEntry)
 
 			fix := s.RunWith(narrow, config, "fix").Exits(1).RepairsNothing()
 
@@ -166,7 +177,8 @@ func TestNoBundleIsWrittenUnlessTheSecretCanBe(t *testing.T) {
 			webhook, api := newHolders(s, newDueBackend(s))
 			beginning.begin(s)
 
-			fix := s.RunWith(s.LeastPrivileged(issuing(s, "", webhook, api)), issuing(s, "issue: {adopt: true}", webhook, api), "fix").Exits(1)
+			fix := s.RunWith(s.LeastPrivileged(issuing(s, "", webhook, api)),
+				issuing(s, "issue: {adopt: true}", webhook, api), "fix").Exits(1)
 
 			assert.Empty(t, fix.Landed().Strings())
 			assert.Contains(t, fix.Stdout, "resources: [secrets]")
@@ -176,7 +188,8 @@ func TestNoBundleIsWrittenUnlessTheSecretCanBe(t *testing.T) {
 
 // undoing puts a bundle back after each patch of a webhook configuration.
 func undoing(t *testing.T, s *scenario.Scenario, webhook string, bundle []byte) scenario.RunOptions {
-	revert := fmt.Appendf(nil, `[{"op": "add", "path": "/webhooks/0/clientConfig/caBundle", "value": %q}]`, base64.StdEncoding.EncodeToString(bundle))
+	revert := fmt.Appendf(nil, `[{"op": "add", "path": "/webhooks/0/clientConfig/caBundle", "value": %q}]`,
+		base64.StdEncoding.EncodeToString(bundle))
 	return s.Through(func(w http.ResponseWriter, r *http.Request, server http.Handler) {
 		if server.ServeHTTP(w, r); r.Method == http.MethodPatch && strings.HasSuffix(r.URL.Path, webhook) {
 			_, err := s.Cluster.Kube.AdmissionregistrationV1().ValidatingWebhookConfigurations().
@@ -300,7 +313,9 @@ func TestAWebhookOfTheSameHolderKeepsItsOwnSource(t *testing.T) {
 	s.Create(webhook)
 	reloadAtOnce(t, s, b, "tls.crt", "tls.key", webhook)
 
-	s.Run(s.Config("caBundles: [{target: %[1]s, secret: $NS/other}, {target: %[1]s, secret: $NS/tls, issue: {adopt: true, services: [api]}}]\naudit: false", target(webhook)), "fix", strictly).Exits(0)
+	config := s.Config("caBundles: [{target: %[1]s, secret: $NS/other}, "+
+		"{target: %[1]s, secret: $NS/tls, issue: {adopt: true, services: [api]}}]\naudit: false", target(webhook))
+	s.Run(config, "fix", strictly).Exits(0)
 
 	assert.Equal(t, tlsSecret(s).Data["ca.crt"], s.CABundle(webhook))
 	assertBundle(t, webhook.Webhooks[1].ClientConfig.CABundle, otherCA)
@@ -309,7 +324,8 @@ func TestAWebhookOfTheSameHolderKeepsItsOwnSource(t *testing.T) {
 func TestAValidityTooShortToRenewIsAUsageError(t *testing.T) {
 	t.Parallel()
 	s := scenario.New(t)
-	fix := s.Run(s.Config("caBundles: [{target: crd/a.example.com, secret: $NS/tls, issue: {validity: 5m}}]"), "fix").Exits(2)
+	fix := s.Run(s.Config("caBundles: [{target: crd/a.example.com, secret: $NS/tls, issue: {validity: 5m}}]"), "fix").
+		Exits(2)
 	assert.Contains(t, fix.Stderr, "at least 1h")
 	assert.Empty(t, fix.Requests)
 }

@@ -49,7 +49,8 @@ func newAPI(s *scenario.Scenario, bundle []byte) *apiregistrationv1.APIService {
 }
 
 func target(holder objects.Object) string {
-	return conf.HolderRef{Kind: checks.Kind(holder.GetObjectKind().GroupVersionKind().Kind), Name: holder.GetName()}.String()
+	kind := checks.Kind(holder.GetObjectKind().GroupVersionKind().Kind)
+	return conf.HolderRef{Kind: kind, Name: holder.GetName()}.String()
 }
 
 // bySecret lists holder with the Secret "tls".

@@ -19,7 +19,8 @@ func TestBrokenWebhookThatMatchesEverything(t *testing.T) {
 	b := newBackend(s)
 	api := newAPI(s, placeholder)
 	s.Secret("db", objects.Data{"password": "old"})
-	shop := s.Deploy("shop", objects.Hollow(), objects.EnvFromSecret("db"), objects.Annotated("driftmend.io/revisions", "true"))
+	shop := s.Deploy("shop", objects.Hollow(), objects.EnvFromSecret("db"),
+		objects.Annotated("driftmend.io/revisions", "true"))
 	s.Run(s.Config("audit: false"), "fix").Exits(0)
 	s.UpdateSecret("db", objects.Data{"password": "new"})
 	everything := []string{"*"}
@@ -35,14 +36,15 @@ func TestBrokenWebhookThatMatchesEverything(t *testing.T) {
 	blocked := s.Run(s.Config("restarts: {settle: 0s}"), "fix").Exits(3).RepairsNothing()
 	assert.Contains(t, blocked.Expect("revision", shop, "unknown/LedgerUnavailable").Evidence, "failed calling webhook")
 
-	fix := s.Run(s.Config("caBundles: [{target: %s, secret: $NS/tls}, {target: %s, secret: $NS/tls}]\nrestarts: {settle: 0s, soak: 0s}",
-		target(api), target(webhook)), "fix").Exits(0)
+	fix := s.Run(s.Config("caBundles: [{target: %s, secret: $NS/tls}, {target: %s, secret: $NS/tls}]\n"+
+		"restarts: {settle: 0s, soak: 0s}", target(api), target(webhook)), "fix").Exits(0)
 
 	assert.Equal(t, "validatingwebhookconfigurations", fix.Writes[0].Resource)
 	fix.Expect(caBundle, webhook, "fixed/InvalidBundle")
 	fix.Expect(caBundle, api, "fixed/InvalidBundle")
 	fix.Expect("revision", shop, "fixed/SourceChanged")
-	assert.GreaterOrEqual(t, fix.Landed()[2].Time.Sub(fix.Landed()[0].Time), 2*time.Second, "no pod is replaced before the repair has stood")
+	assert.GreaterOrEqual(t, fix.Landed()[2].Time.Sub(fix.Landed()[0].Time), 2*time.Second,
+		"no pod is replaced before the repair has stood")
 }
 
 func TestTrustIsRepairedWhileLedgerLeaseAndEventsAreRefused(t *testing.T) {
@@ -85,9 +87,11 @@ func TestAPIServerCannotReachThePod(t *testing.T) {
 	s.BlockTrafficTo(pod)
 	api := newAPI(s, leaf.Root().PEM())
 
-	fix := s.Run(s.Config("caBundles: [{target: %s, secret: $NS/tls}]\napis: [{apiService: %s}]", target(api), api.Name), "fix").Exits(1).WritesNothing()
+	config := s.Config("caBundles: [{target: %s, secret: $NS/tls}]\napis: [{apiService: %s}]", target(api), api.Name)
+	fix := s.Run(config, "fix").Exits(1).WritesNothing()
 
-	assert.Contains(t, fix.Expect(caBundle, api, "warning/APIUnavailable").Message, "caBundle is right, but the API server cannot reach the backend")
+	assert.Contains(t, fix.Expect(caBundle, api, "warning/APIUnavailable").Message,
+		"caBundle is right, but the API server cannot reach the backend")
 	assert.Contains(t, fix.Expect("api-ready", api, "drifted/APIUnavailable").Hint, "firewalls")
 }
 
@@ -102,9 +106,11 @@ func TestUnrelatedAPIServiceIsBroken(t *testing.T) {
 	newBackend(s)
 	api := newAPI(s, nil)
 	s.Secret("db", objects.Data{"password": "old"})
-	shop := s.Deploy("shop", objects.Hollow(), objects.EnvFromSecret("db"), objects.Annotated("driftmend.io/revisions", "true"))
+	shop := s.Deploy("shop", objects.Hollow(), objects.EnvFromSecret("db"),
+		objects.Annotated("driftmend.io/revisions", "true"))
 
-	fix := s.Run(s.Config("caBundles: [{target: %s, secret: $NS/tls}]\napis: [{apiService: %s}]", target(api), api.Name), "fix").Exits(0)
+	config := s.Config("caBundles: [{target: %s, secret: $NS/tls}]\napis: [{apiService: %s}]", target(api), api.Name)
+	fix := s.Run(config, "fix").Exits(0)
 
 	fix.Expect(caBundle, api, "fixed/EmptyBundle")
 	fix.Expect("api-ready", api, "ok/Healthy")

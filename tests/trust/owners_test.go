@@ -67,12 +67,16 @@ func TestCertManagerCertificateLeadsToItsSecret(t *testing.T) {
 	s := scenario.New(t)
 	b := newBackend(s)
 	crd := objects.ConvertingCRD(b.service, nil)
-	crd.Name, crd.Spec.Group, crd.Spec.Conversion, crd.Spec.Versions = "certificates.cert-manager.io", "cert-manager.io", nil, crd.Spec.Versions[:1]
+	crd.Name = "certificates.cert-manager.io"
+	crd.Spec.Group = "cert-manager.io"
+	crd.Spec.Conversion = nil
+	crd.Spec.Versions = crd.Spec.Versions[:1]
 	crd.Spec.Names = apiextensionsv1.CustomResourceDefinitionNames{Plural: "certificates", Kind: "Certificate"}
 	s.Create(crd)
 	certificate := &unstructured.Unstructured{}
 	assert.NoError(t, certificate.UnmarshalJSON([]byte(
-		`{"apiVersion": "cert-manager.io/v1", "kind": "Certificate", "metadata": {"name": "serving"}, "spec": {"secretName": "tls"}}`)))
+		`{"apiVersion": "cert-manager.io/v1", "kind": "Certificate", `+
+			`"metadata": {"name": "serving"}, "spec": {"secretName": "tls"}}`)))
 	s.EventuallySucceeds("Certificates are served", func() error {
 		return objects.Client{Dynamic: s.Cluster.Dynamic, Namespace: s.Namespace}.Create(t.Context(), certificate)
 	})
@@ -96,7 +100,8 @@ func TestOfBothAnnotationsTheSecretWinsAsForCainjector(t *testing.T) {
 	s.Update(secret, func() { secret.Annotations = map[string]string{"cert-manager.io/allow-direct-injection": "true"} })
 	webhook := objects.ValidatingWebhook(b.service, nil)
 	webhook.Annotations = map[string]string{
-		"cert-manager.io/inject-ca-from": s.Namespace + "/another", "cert-manager.io/inject-ca-from-secret": s.Namespace + "/tls",
+		"cert-manager.io/inject-ca-from":        s.Namespace + "/another",
+		"cert-manager.io/inject-ca-from-secret": s.Namespace + "/tls",
 	}
 	s.Create(webhook)
 

@@ -30,13 +30,15 @@ func TestALeafIsRenewedUnderTheSameCA(t *testing.T) {
 	s := scenario.NewWithPods(t)
 	ca, names := pki.NewCA("steady-ca"), append(s.Service("deaf").DNSNames(), s.Service("reloading").DNSNames()...)
 	s.Secret("tls", objects.TLSData(ca.Issue(names)))
-	deaf, reloading := s.PodBackend("deaf", objects.Serving("tls")), s.PodBackend("reloading", objects.Serving("tls", "-reload"))
+	deaf := s.PodBackend("deaf", objects.Serving("tls"))
+	reloading := s.PodBackend("reloading", objects.Serving("tls", "-reload"))
 	webhook := objects.ValidatingWebhook(s.Service("deaf"), ca.PEM())
 	withEntry(webhook, "reloading", s.Service("reloading"), ca.PEM())
 	s.Create(webhook)
 	renewed := ca.Issue(names)
 	s.UpdateSecret("tls", objects.TLSData(renewed))
-	config := s.Config("caBundles: [{target: %s, secret: $NS/tls, restartStale: true}]\nrestarts: {settle: 0s, soak: 0s}", target(webhook))
+	config := s.Config("caBundles: [{target: %s, secret: $NS/tls, restartStale: true}]\nrestarts: {settle: 0s, soak: 0s}",
+		target(webhook))
 	part := webhook.Webhooks[0].Name
 
 	s.Run(config, "fix", "--fail-on", "warning").Exits(0).RepairsNothing()
@@ -59,7 +61,8 @@ func TestAStalePodNearItsEndIsDrift(t *testing.T) {
 	t.Parallel()
 	s := scenario.New(t)
 	b := newBackend(s)
-	b.Endpoints[0].SetCertificate(b.ca.Issue(b.service.DNSNames(), pki.ValidBetween(time.Now().AddDate(0, -3, 0), time.Now().AddDate(0, 0, 1))))
+	b.Endpoints[0].SetCertificate(b.ca.Issue(b.service.DNSNames(),
+		pki.ValidBetween(time.Now().AddDate(0, -3, 0), time.Now().AddDate(0, 0, 1))))
 	webhook := objects.ValidatingWebhook(b.service, b.ca.PEM())
 	s.Create(webhook)
 	backdate(s, "tls")
@@ -79,13 +82,15 @@ func TestASecretWithOnlyALeafNeverReplacesTheCA(t *testing.T) {
 	webhook := objects.ValidatingWebhook(b.service, b.ca.PEM())
 	s.Create(webhook)
 
-	finding := s.Run(bySecret(s, webhook), "fix").Exits(0).WritesNothing().Expect(caBundle, webhook, "warning/SourceInvalid")
+	finding := s.Run(bySecret(s, webhook), "fix").Exits(0).WritesNothing().
+		Expect(caBundle, webhook, "warning/SourceInvalid")
 	assert.Contains(t, finding.Message, "no CA certificate was found")
 	assert.Contains(t, finding.Hint, "ca: NAMESPACE/secret/NAME or NAMESPACE/configmap/NAME")
 
 	s.SetCABundle(webhook, placeholder)
 	s.Run(bySecret(s, webhook), "fix").Exits(1).RepairsNothing().Expect(caBundle, webhook, "failed/SourceInvalid")
-	config := s.Config("caBundles: [{target: %s, secret: $NS/tls, ca: $NS/configmap/trust, key: root}]\nrevisions: {enabled: false}", target(webhook))
+	config := s.Config("caBundles: [{target: %s, secret: $NS/tls, ca: $NS/configmap/trust, key: root}]\n"+
+		"revisions: {enabled: false}", target(webhook))
 	s.RunWith(s.LeastPrivileged(config), config, "fix").Exits(0).Expect(caBundle, webhook, "fixed/InvalidBundle")
 	assertBundle(t, s.CABundle(webhook), b.ca)
 }
@@ -97,9 +102,11 @@ func TestACAAloneMayLieInAnotherNamespaceThanItsService(t *testing.T) {
 	pkiTeam.ConfigMap("trust", objects.Data{"root": string(pki.NewCA("unrelated").PEM())})
 	webhook := objects.ValidatingWebhook(b.service, placeholder)
 	s.Create(webhook)
-	config := s.Config("caBundles: [{target: %s, ca: %s/configmap/trust}]\naudit: false\nrevisions: {enabled: false}", target(webhook), pkiTeam.Namespace)
+	config := s.Config("caBundles: [{target: %s, ca: %s/configmap/trust}]\naudit: false\nrevisions: {enabled: false}",
+		target(webhook), pkiTeam.Namespace)
 
-	s.RunWith(s.LeastPrivileged(config), config, "fix", "--dial", "address").Exits(1).RepairsNothing().Expect(caBundle, webhook, "drifted/InvalidBundle")
+	s.RunWith(s.LeastPrivileged(config), config, "fix", "--dial", "address").Exits(1).RepairsNothing().
+		Expect(caBundle, webhook, "drifted/InvalidBundle")
 	pkiTeam.UpdateConfigMap("trust", objects.Data{"root": string(b.ca.PEM())})
 	s.Run(config, "fix", "-n", s.Namespace).Exits(0).Expect(caBundle, webhook, "fixed/InvalidBundle")
 	assert.Empty(t, s.Run(config, "check", "-n", "default").Report.Summary)

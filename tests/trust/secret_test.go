@@ -27,7 +27,8 @@ func TestChartRegeneratesSecretAndBundleWhilePodsKeepTheOldCertificate(t *testin
 	unaided := s.Run(bySecret(s, api), "fix").Exits(1).WritesNothing()
 	assert.Contains(t, unaided.Expect(caBundle, api, "drifted/StalePods").Message, stalePod)
 
-	config := s.Config("caBundles: [{target: %s, secret: $NS/tls, restartStale: true}]\nrestarts: {settle: 0s, soak: 0s}\nrevisions: {enabled: false}", target(api))
+	config := s.Config("caBundles: [{target: %s, secret: $NS/tls, restartStale: true}]\n"+
+		"restarts: {settle: 0s, soak: 0s}\nrevisions: {enabled: false}", target(api))
 	s.Run(config, "fix", "--no-restarts").Exits(0).WritesNothing().Expect(caBundle, api, "pending/RestartsDisabled")
 	runner := s.LeastPrivileged(config)
 	fix := s.RunWith(runner, config, "fix").Exits(0)
@@ -50,7 +51,9 @@ func TestCARotatesBeforeThePodsReload(t *testing.T) {
 	s.WaitAvailable(api)
 	s.WaitAPIAnswers(api)
 	name := api.DeepCopy()
-	stopCalling := s.Meanwhile(100*time.Millisecond, func(ctx context.Context, _ objects.Client) error { return s.Cluster.CallAPI(ctx, name) })
+	stopCalling := s.Meanwhile(100*time.Millisecond, func(ctx context.Context, _ objects.Client) error {
+		return s.Cluster.CallAPI(ctx, name)
+	})
 
 	s.UpdateSecret("tls", objects.TLSData(newCA.Issue(names)))
 	s.Run(bySecret(s, api), "fix").Exits(0).Expect(caBundle, api, "fixed/UnknownAuthority")
@@ -67,7 +70,8 @@ func TestAWriteKeepsOnlyWhatIsNeeded(t *testing.T) {
 	s := scenario.New(t)
 	b := newBackend(s)
 	unused, expired := pki.NewCA("unused"), pki.NewCA("expired", pki.Expired())
-	webhook := objects.ValidatingWebhook(b.service, append([]byte("garbage\n"), pki.Bundle(unused, b.ca, expired, b.ca)...))
+	webhook := objects.ValidatingWebhook(b.service,
+		append([]byte("garbage\n"), pki.Bundle(unused, b.ca, expired, b.ca)...))
 	s.Create(webhook)
 	next := pki.NewCA("next")
 	s.UpdateSecret("tls", objects.TLSData(next.Issue(b.service.DNSNames())))
@@ -119,17 +123,25 @@ func TestUnusableSourceFailsWithNoWrite(t *testing.T) {
 		data            objects.Data
 		reason, message string
 	}{
-		"missing":      {nil, "SourceMissing", "does not exist"},
-		"unparsable":   {objects.Data{"tls.crt": "nonsense", "ca.crt": string(b.ca.PEM())}, "SourceInvalid", "no certificate"},
-		"wrong-ca":     {objects.Data{"tls.crt": string(b.leaf.PEM()), "ca.crt": string(pki.NewCA("other").PEM())}, "SourceInvalid", "does not verify"},
-		"expired-ca":   {objects.TLSData(pki.NewCA("lapsed", pki.Expired()).Issue(names)), "SourceExpired", `the CA "lapsed"`},
+		"missing": {nil, "SourceMissing", "does not exist"},
+		"unparsable": {
+			objects.Data{"tls.crt": "nonsense", "ca.crt": string(b.ca.PEM())}, "SourceInvalid", "no certificate",
+		},
+		"wrong-ca": {
+			objects.Data{"tls.crt": string(b.leaf.PEM()), "ca.crt": string(pki.NewCA("other").PEM())},
+			"SourceInvalid", "does not verify",
+		},
+		"expired-ca": {
+			objects.TLSData(pki.NewCA("lapsed", pki.Expired()).Issue(names)), "SourceExpired", `the CA "lapsed"`,
+		},
 		"expired-leaf": {objects.TLSData(b.ca.Issue(names, pki.Expired())), "SourceExpired", "tls.crt expired"},
 		"other-name":   {objects.TLSData(b.ca.Issue([]string{"other.example.com"})), "NameMismatch", "[other.example.com]"},
 	} {
 		if want.data != nil {
 			s.Secret(secret, want.data)
 		}
-		fix := s.Run(s.Config("caBundles: [{target: %s, secret: $NS/%s}]", target(webhook), secret), "fix").Exits(1).RepairsNothing()
+		fix := s.Run(s.Config("caBundles: [{target: %s, secret: $NS/%s}]", target(webhook), secret), "fix").
+			Exits(1).RepairsNothing()
 		assert.Contains(t, fix.Expect(caBundle, webhook, "failed/"+want.reason).Message, want.message)
 	}
 }

@@ -51,7 +51,8 @@ func TestTwoReplicasSignTheirOwnCertificates(t *testing.T) {
 
 	audit := s.Config("revisions: {enabled: false}")
 	untrusting := s.RunWith(s.LeastPrivileged(audit), audit, "fix").Exits(0).WritesNothing()
-	assert.Contains(t, untrusting.Expect(caBundle, api, "warning/EmptyBundle").Hint, "servedBy: "+s.Namespace+"/deployment/api")
+	assert.Contains(t, untrusting.Expect(caBundle, api, "warning/EmptyBundle").Hint,
+		"servedBy: "+s.Namespace+"/deployment/api")
 	fix := s.Run(servedBy(s, api, "api"), "fix").Exits(0)
 
 	assert.Contains(t, fix.Expect(caBundle, api, "fixed/EmptyBundle").Evidence, "2 endpoints")
@@ -100,7 +101,8 @@ func TestOneConfigurationWithASourceForEachService(t *testing.T) {
 	for _, name := range []string{"a", "b"} {
 		s.PodBackend(name, objects.SelfSigning(s.Service(name)))
 		withEntry(webhook, name, s.Service(name), nil)
-		entries += "\n  - {target: validatingwebhookconfiguration/" + webhook.Name + ", servedBy: $NS/deployment/" + name + "}"
+		entries += "\n  - {target: validatingwebhookconfiguration/" + webhook.Name +
+			", servedBy: $NS/deployment/" + name + "}"
 	}
 	authorities := map[int]*pki.Cert{2: pki.NewCA("c"), 3: pki.NewCA("d")}
 	for _, name := range []string{"c", "d"} {
@@ -133,7 +135,9 @@ func TestRestartStaleNeverRollsAStranger(t *testing.T) {
 	s.Create(service, webhook)
 	s.WaitForEndpoints("api", 2)
 
-	fix := s.Run(s.Config("caBundles: [{target: %s, secret: $NS/tls, restartStale: true}]\nrestarts: {settle: 0s}", target(webhook)), "fix")
+	config := s.Config("caBundles: [{target: %s, secret: $NS/tls, restartStale: true}]\nrestarts: {settle: 0s}",
+		target(webhook))
+	fix := s.Run(config, "fix")
 
 	assert.Contains(t, fix.Exits(1).WritesNothing().Expect(caBundle, webhook, "drifted/StalePods").Message, "/stranger-")
 }

@@ -41,7 +41,8 @@ type endpoint struct {
 // podEndpoint puts a hollow pod behind a Service of the same name, and serves its port.
 func podEndpoint(s *scenario.Scenario, name string, initial server, tweaks ...objects.Tweak) *endpoint {
 	s.Create(objects.Service(name))
-	e := &endpoint{s: s, address: net.JoinHostPort(s.Pod(s.Deploy(name, append(tweaks, objects.Hollow())...)).Status.PodIP, strconv.Itoa(fixture.Port))}
+	pod := s.Pod(s.Deploy(name, append(tweaks, objects.Hollow())...))
+	e := &endpoint{s: s, address: net.JoinHostPort(pod.Status.PodIP, strconv.Itoa(fixture.Port))}
 	s.Cleanup(e.stop)
 	e.serve(initial)
 	s.WaitForEndpoints(name, 1)
@@ -59,7 +60,9 @@ func (e *endpoint) serve(next server) {
 	if next.tls != nil {
 		listener = tls.NewListener(listener, next.tls)
 	}
-	e.running = &httptest.Server{Listener: listener, Config: &http.Server{Handler: next.handler, ErrorLog: log.New(io.Discard, "", 0)}}
+	e.running = &httptest.Server{
+		Listener: listener, Config: &http.Server{Handler: next.handler, ErrorLog: log.New(io.Discard, "", 0)},
+	}
 	e.running.Start()
 }
 

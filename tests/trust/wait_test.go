@@ -33,7 +33,8 @@ func TestKubectlWaitPassesOnABrokenAPIAndDriftmendWaitDoesNot(t *testing.T) {
 			s.WaitAPIFails(api)
 			config := s.Config("apis: [{apiService: %s}]", api.Name)
 
-			kubectl := exec.CommandContext(t.Context(), s.Cluster.Tools[tools.Kubectl], "wait", "--for", "condition=Available", "apiservice/"+api.Name)
+			kubectl := exec.CommandContext(t.Context(), s.Cluster.Tools[tools.Kubectl], "wait",
+				"--for", "condition=Available", "apiservice/"+api.Name)
 			kubectl.Env = append(kubectl.Environ(), "HOME="+t.TempDir())
 			output, err := kubectl.CombinedOutput()
 			require.NoError(t, err, "%s", output)
@@ -63,16 +64,22 @@ func TestWaitHoldsUntilTheOldPodIsGone(t *testing.T) {
 	s.Eventually("Kubernetes calls the rollout complete", func() bool {
 		s.Get(deployment)
 		status := deployment.Status
-		return status.ObservedGeneration == deployment.Generation && status.Replicas == 1 && status.UpdatedReplicas == 1 && status.AvailableReplicas == 1
+		return status.ObservedGeneration == deployment.Generation && status.Replicas == 1 &&
+			status.UpdatedReplicas == 1 && status.AvailableReplicas == 1
 	})
 	s.WaitAPIAnswers(api)
 
 	gate := s.Start(s.Config("apis: [{apiService: %s, workload: $NS/deployment/api}]", api.Name), "wait")
-	s.Eventually("wait says what it waits for", func() bool { return strings.Contains(gate.Stderr(), "1 old pod not gone yet") })
-	s.Eventually("it has looked more often than a pass needs", func() bool { return len(gate.Requests().To("apiservices", api.Name)) > 3 })
+	s.Eventually("wait says what it waits for", func() bool {
+		return strings.Contains(gate.Stderr(), "1 old pod not gone yet")
+	})
+	s.Eventually("it has looked more often than a pass needs", func() bool {
+		return len(gate.Requests().To("apiservices", api.Name)) > 3
+	})
 	require.Empty(t, gate.Stdout())
 
-	require.NoError(t, s.Cluster.Kube.CoreV1().Pods(s.Namespace).Delete(t.Context(), old.Name, *metav1.NewDeleteOptions(0)))
+	require.NoError(t, s.Cluster.Kube.CoreV1().Pods(s.Namespace).
+		Delete(t.Context(), old.Name, *metav1.NewDeleteOptions(0)))
 	gate.Wait().Exits(0).WritesNothing().Expect(apiReady, api, "ok/Healthy")
 }
 
@@ -84,7 +91,8 @@ func TestHalfOfAnUpgradeDoesNotPass(t *testing.T) {
 	s.Create(api)
 	deployment := s.Deploy("server", objects.Hollow(), objects.Annotated("example.com/version", "v1"))
 	s.WaitAPIAnswers(api)
-	config := s.Config("apis: [{apiService: %s, workload: $NS/deployment/server, versionAnnotation: example.com/version}]", api.Name)
+	config := s.Config("apis: [{apiService: %s, workload: $NS/deployment/server, versionAnnotation: example.com/version}]",
+		api.Name)
 
 	finding := s.Run(config, "check").Exits(1).Expect(apiReady, api, "drifted/VersionMismatch")
 	assert.Contains(t, finding.Message, `"v2" on the APIService and "v1" on Deployment`)

@@ -17,15 +17,17 @@ import (
 )
 
 const (
-	configMapProbe = "resource: configmaps, object: {apiVersion: v1, kind: ConfigMap, metadata: {name: probe, namespace: $NS}}"
-	podProbe       = `resource: pods, object: {apiVersion: v1, kind: Pod, metadata: {generateName: probe-, namespace: $NS},
+	configMapProbe = "resource: configmaps, " +
+		"object: {apiVersion: v1, kind: ConfigMap, metadata: {name: probe, namespace: $NS}}"
+	podProbe = `resource: pods, object: {apiVersion: v1, kind: Pod, metadata: {generateName: probe-, namespace: $NS},
   spec: {containers: [{name: app, image: app, ports: [{containerPort: 80}], resources: {limits: {cpu: 0.5}}}]}}`
 )
 
 func isProxy(e audit.Event) bool { return e.Subresource == "proxy" }
 
 func probing(s *scenario.Scenario, holder objects.Object, probe string) string {
-	return s.Config("audit: false\nrevisions: {enabled: false}\nwebhooks: [{target: %s, probe: {%s}}]", target(holder), probe)
+	return s.Config("audit: false\nrevisions: {enabled: false}\nwebhooks: [{target: %s, probe: {%s}}]",
+		target(holder), probe)
 }
 
 // probeBecomes allows for the moment that the API server takes to learn of a changed webhook.
@@ -46,7 +48,8 @@ func TestWaitHoldsAFirstInstallUntilTheWebhookAnswers(t *testing.T) {
 	leaf := pki.NewCA("ca").Issue(s.Service("api").DNSNames())
 	webhook := objects.ValidatingWebhook(s.Service("api"), nil)
 	s.Create(webhook, objects.Service("api"), objects.Deployment("api", objects.Serving("tls")))
-	config := s.Config("webhooks: [{target: %s, workload: $NS/deployment/api, probe: {%s}}]", target(webhook), configMapProbe)
+	config := s.Config("webhooks: [{target: %s, workload: $NS/deployment/api, probe: {%s}}]",
+		target(webhook), configMapProbe)
 	gate := s.StartWith(s.LeastPrivileged(config, "--read-only"), config, "wait", "--dial", "address")
 	waitsFor := func(words string) {
 		s.Eventually("wait says "+words, func() bool { return strings.Contains(gate.Stderr(), words) })
@@ -96,7 +99,8 @@ func TestAProbeFindsAWrongPathAndItsOwnMistakes(t *testing.T) {
 	s.Create(webhook)
 
 	s.Eventually("the hint names the path", func() bool {
-		return strings.Contains(probeBecomes(s, webhook, configMapProbe, "drifted/WebhookCallFailed").Hint, "clientConfig.service.path")
+		return strings.Contains(probeBecomes(s, webhook, configMapProbe, "drifted/WebhookCallFailed").Hint,
+			"clientConfig.service.path")
 	})
 	s.Update(webhook, func() { webhook.Webhooks[0].ClientConfig.Service.Path = new(fixture.ValidatePath) })
 	probeBecomes(s, webhook, configMapProbe, "ok/Healthy")
@@ -104,7 +108,8 @@ func TestAProbeFindsAWrongPathAndItsOwnMistakes(t *testing.T) {
 	probeBecomes(s, webhook, strings.Replace(configMapProbe, "name: probe", "name: kube-root-ca.crt", 1), "ok/Healthy")
 	probeBecomes(s, webhook, strings.Replace(configMapProbe, "name: probe", "name: Probe", 1), "drifted/ProbeInvalid")
 	for _, unmatched := range []string{podProbe, strings.Replace(configMapProbe, "$NS", "default", 1)} {
-		assert.Contains(t, probeBecomes(s, webhook, unmatched, "drifted/ProbeInvalid").Message, "none of its webhooks is called")
+		assert.Contains(t, probeBecomes(s, webhook, unmatched, "drifted/ProbeInvalid").Message,
+			"none of its webhooks is called")
 	}
 }
 
@@ -134,7 +139,8 @@ func TestDefaultsAreNotTakenForAnInjection(t *testing.T) {
 	s.Create(webhook)
 	mutated := podProbe + ", expect: mutated"
 
-	assert.True(t, strings.HasSuffix(probeBecomes(s, webhook, mutated, "ok/Healthy").Evidence, "which changed spec.containers.sidecar"))
+	assert.True(t, strings.HasSuffix(probeBecomes(s, webhook, mutated, "ok/Healthy").Evidence,
+		"which changed spec.containers.sidecar"))
 	probeBecomes(s, webhook, mutated+", changes: spec.initContainers", "drifted/ProbeAnswerUnexpected")
 
 	require.NoError(t, b.Endpoints[0].Close())
@@ -147,7 +153,8 @@ func TestAConversionWebhookIsProbedThroughAnotherVersion(t *testing.T) {
 	b := newBackend(s)
 	crd := objects.ConvertingCRD(b.service, pki.NewCA("wrong").PEM())
 	s.Create(crd)
-	widget := "resource: widgets, object: {apiVersion: " + crd.Spec.Group + "/v2, kind: Widget, metadata: {name: probe, namespace: $NS}}"
+	widget := "resource: widgets, " +
+		"object: {apiVersion: " + crd.Spec.Group + "/v2, kind: Widget, metadata: {name: probe, namespace: $NS}}"
 
 	probeBecomes(s, crd, widget, "drifted/WebhookCallFailed")
 	s.SetCABundle(crd, b.ca.PEM())
@@ -161,11 +168,13 @@ func TestOneServiceIsProbedOnceHoweverManyEntriesCallIt(t *testing.T) {
 	leaf := pki.NewCA("ca").Issue(service.DNSNames())
 	s.Secret("tls", objects.TLSData(leaf))
 	s.PodBackend("api", objects.Serving("tls"))
-	webhook, crd := objects.ValidatingWebhook(service, leaf.Root().PEM()), objects.ConvertingCRD(service, leaf.Root().PEM())
+	webhook := objects.ValidatingWebhook(service, leaf.Root().PEM())
+	crd := objects.ConvertingCRD(service, leaf.Root().PEM())
 	withEntry(webhook, "second", service, leaf.Root().PEM())
 	s.Create(webhook, crd)
 
-	check := s.Run(bySecret(s, webhook)+fmt.Sprintf("webhooks: [{target: %s}, {target: %s}]", target(webhook), target(crd)), "check").Exits(0)
+	webhooks := fmt.Sprintf("webhooks: [{target: %s}, {target: %s}]", target(webhook), target(crd))
+	check := s.Run(bySecret(s, webhook)+webhooks, "check").Exits(0)
 
 	assert.Equal(t, map[string]int{"ok": 6}, check.Report.Summary)
 	assert.Len(t, check.Requests.Where(isProxy), 1)
@@ -178,8 +187,10 @@ func TestAProbeVouchesOnlyForWhatItCalled(t *testing.T) {
 	b := newBackend(s)
 	webhook := objects.ValidatingWebhook(b.service, b.ca.PEM())
 	for name, change := range map[string]func(*admissionv1.ValidatingWebhook){
-		"same-bundle":  func(*admissionv1.ValidatingWebhook) {},
-		"other-bundle": func(w *admissionv1.ValidatingWebhook) { w.ClientConfig.CABundle = pki.Bundle(b.ca, pki.NewCA("other")) },
+		"same-bundle": func(*admissionv1.ValidatingWebhook) {},
+		"other-bundle": func(w *admissionv1.ValidatingWebhook) {
+			w.ClientConfig.CABundle = pki.Bundle(b.ca, pki.NewCA("other"))
+		},
 		"by-url": func(w *admissionv1.ValidatingWebhook) {
 			w.ClientConfig = admissionv1.WebhookClientConfig{URL: new("https://127.0.0.1:1/")}
 		},

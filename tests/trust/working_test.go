@@ -81,7 +81,8 @@ func TestAMeshSidecarThatTakesThePortIsNamedAndNothingIsRolled(t *testing.T) {
 		c.X509.DNSNames, c.X509.URIs = nil, []*url.URL{{Scheme: "spiffe", Host: "cluster.local", Path: "/ns/default/sa/api"}}
 	})
 	mesh := serveTLS(identity, func(c *tls.Config) { c.ClientAuth = tls.RequireAnyClientCert })
-	// The API server's proxy sends no server name. So here it meets the mesh, while driftmend gets past as by a port-forward.
+	// The API server's proxy sends no server name. So here it meets the mesh, while driftmend gets past as by a
+	// port-forward.
 	bypassed := serveTLS(leaf, func(c *tls.Config) {
 		c.GetConfigForClient = func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
 			return map[bool]*tls.Config{true: mesh.tls}[hello.ServerName == ""], nil
@@ -120,7 +121,8 @@ func TestTheFirstRunCountsPodsOlderThanTheirSourcesAndSaysWhatItProved(t *testin
 	s.UpdateSecret("db", objects.Data{"password": "new"})
 	s.UpdateSecret("tls", objects.TLSData(b.ca.Issue(b.service.DNSNames())))
 	look := func(config string) string {
-		return s.Run(config, "check", "-n", s.Namespace, "-o", "table", "--fail-on", "warning").Exits(0).WritesNothing().Stdout
+		return s.Run(config, "check", "-n", s.Namespace, "-o", "table", "--fail-on", "warning").
+			Exits(0).WritesNothing().Stdout
 	}
 
 	first := look("")

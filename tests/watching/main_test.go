@@ -39,7 +39,8 @@ func newPolicy(s *scenario.Scenario) (p policy) {
 	s.Secret("tls", objects.TLSData(leaf))
 	p.backend, p.webhook = s.LocalBackend("policy", leaf), objects.ValidatingWebhook(s.Service("policy"), p.ca.PEM())
 	s.Create(p.webhook)
-	p.config = s.Config("audit: false\nrevisions: {enabled: false}\ncaBundles: [{target: validatingwebhookconfiguration/%s, secret: $NS/tls}]", p.webhook.Name)
+	p.config = s.Config("audit: false\nrevisions: {enabled: false}\n"+
+		"caBundles: [{target: validatingwebhookconfiguration/%s, secret: $NS/tls}]", p.webhook.Name)
 	return p
 }
 

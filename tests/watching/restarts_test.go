@@ -155,7 +155,8 @@ func TestEvictionsGoOnWhenABudgetIsLiftedAfterTheDeadline(t *testing.T) {
 	t.Parallel()
 	s := scenario.New(t)
 	s.Secret("db", objects.Data{"PASSWORD": "first"})
-	web := s.Deploy("web", objects.Hollow(), objects.Replicas(2), objects.EnvFromSecret("db"), optIn, objects.Annotated("driftmend.io/restart-by", "evict"))
+	web := s.Deploy("web", objects.Hollow(), objects.Replicas(2), objects.EnvFromSecret("db"),
+		optIn, objects.Annotated("driftmend.io/restart-by", "evict"))
 	budget := &policyv1.PodDisruptionBudget{
 		ObjectMeta: metav1.ObjectMeta{Name: "web"},
 		Spec:       policyv1.PodDisruptionBudgetSpec{Selector: web.Spec.Selector, MinAvailable: new(intstr.FromInt32(2))},
@@ -183,7 +184,8 @@ func TestATeamPausesAWorkloadAndThenSetsItsWindow(t *testing.T) {
 
 	s.Update(web, func() {
 		delete(web.Annotations, "driftmend.io/paused")
-		web.Annotations["driftmend.io/windows"] = fmt.Sprintf(`[{start: "0 %d * * *", duration: 1h}]`, (time.Now().UTC().Hour()+12)%24)
+		web.Annotations["driftmend.io/windows"] = fmt.Sprintf(`[{start: "0 %d * * *", duration: 1h}]`,
+			(time.Now().UTC().Hour()+12)%24)
 	})
 	awaitVerdicts(s, w, "pending/OutsideWindow")
 	assert.Equal(t, 1, s.ReplicaSets(web))

@@ -20,10 +20,14 @@ import (
 
 // deployByReference runs a Rollout on the Secret db, whose workloadRef names a Deployment. A test that
 // calls it runs alone: other watchers would answer the arrival of the CRD with a pass.
-func deployByReference(t *testing.T, s *scenario.Scenario, tweaks ...objects.Tweak) (*unstructured.Unstructured, *appsv1.Deployment) {
+func deployByReference(
+	t *testing.T, s *scenario.Scenario, tweaks ...objects.Tweak,
+) (*unstructured.Unstructured, *appsv1.Deployment) {
 	var crd apiextensionsv1.CustomResourceDefinition
 	require.NoError(t, yaml.Unmarshal([]byte(argo.CRD), &crd))
-	if _, err := s.Cluster.Extensions.ApiextensionsV1().CustomResourceDefinitions().Create(t.Context(), &crd, metav1.CreateOptions{}); !apierrors.IsAlreadyExists(err) {
+	_, err := s.Cluster.Extensions.ApiextensionsV1().CustomResourceDefinitions().
+		Create(t.Context(), &crd, metav1.CreateOptions{})
+	if !apierrors.IsAlreadyExists(err) {
 		require.NoError(t, err)
 	}
 	s.EventuallySucceeds("Rollouts are served", func() error {
@@ -33,9 +37,11 @@ func deployByReference(t *testing.T, s *scenario.Scenario, tweaks ...objects.Twe
 	go argo.StandIn{Kube: s.Cluster.Kube, Dynamic: s.Cluster.Dynamic}.Run(t.Context())
 
 	s.Secret("db", objects.Data{"PASSWORD": "first"})
-	template := objects.Deployment("template", append(tweaks, objects.Hollow(), objects.EnvFromSecret("db"), objects.Replicas(0))...)
+	template := objects.Deployment("template",
+		append(tweaks, objects.Hollow(), objects.EnvFromSecret("db"), objects.Replicas(0))...)
 	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(&argo.Rollout{
-		TypeMeta: metav1.TypeMeta{APIVersion: argo.Resource.GroupVersion().String(), Kind: "Rollout"}, ObjectMeta: metav1.ObjectMeta{Name: "web"},
+		TypeMeta:   metav1.TypeMeta{APIVersion: argo.Resource.GroupVersion().String(), Kind: "Rollout"},
+		ObjectMeta: metav1.ObjectMeta{Name: "web"},
 		Spec: argo.Spec{
 			Replicas: 1, Selector: template.Spec.Selector, Strategy: argo.Strategy{Canary: &argo.Canary{}},
 			WorkloadRef: &argo.WorkloadRef{APIVersion: "apps/v1", Kind: "Deployment", Name: template.Name},

@@ -13,7 +13,8 @@ import (
 
 // watchProxies watches under a sidecar entry that selects pods by the label mesh=on. more is further keys of it.
 func watchProxies(s *scenario.Scenario, more string) scenario.Watcher {
-	config := s.Config("audit: false\nrevisions: {enabled: false}\nsidecars: [{selector: mesh=on, container: proxy, expect: [{image: {}, matches: .}], %s}]", more)
+	config := s.Config("audit: false\nrevisions: {enabled: false}\n"+
+		"sidecars: [{selector: mesh=on, container: proxy, expect: [{image: {}, matches: .}], %s}]", more)
 	return s.Watch(s.LeastPrivileged(config, "--watch"), config)
 }
 
@@ -30,7 +31,8 @@ func TestASelectedPodWithNoWorkloadComesChangesAndGoes(t *testing.T) {
 	s.Update(bare, func() { metav1.SetMetaDataAnnotation(&bare.ObjectMeta, "driftmend.io/ignore", "true") })
 	awaitVerdicts(s, w, "skipped/Ignored")
 
-	require.NoError(t, s.Cluster.Kube.CoreV1().Pods(s.Namespace).Delete(t.Context(), bare.Name, metav1.DeleteOptions{GracePeriodSeconds: new(int64(0))}))
+	require.NoError(t, s.Cluster.Kube.CoreV1().Pods(s.Namespace).
+		Delete(t.Context(), bare.Name, metav1.DeleteOptions{GracePeriodSeconds: new(int64(0))}))
 	awaitVerdicts(s, w)
 }
 

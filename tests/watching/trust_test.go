@@ -31,18 +31,22 @@ func TestABundleIsOverwrittenAndThenItsSecretRotated(t *testing.T) {
 	assert.Contains(t, metrics, `driftmend_last_repair_timestamp_seconds{check="ca-bundle"`)
 	assert.Equal(t, "ok\n", w.Get("/healthz"))
 	s.Eventually("the repair has an Event", func() bool {
-		events, err := s.Cluster.Kube.CoreV1().Events("default").List(t.Context(), metav1.ListOptions{FieldSelector: "involvedObject.name=" + p.webhook.Name})
+		events, err := s.Cluster.Kube.CoreV1().Events("default").
+			List(t.Context(), metav1.ListOptions{FieldSelector: "involvedObject.name=" + p.webhook.Name})
 		return err == nil && len(events.Items) == 1
 	})
 
 	next := pki.NewCA("next-ca")
 	s.UpdateSecret("tls", objects.TLSData(next.Issue(s.Service("policy").DNSNames())))
-	s.Eventually("the bundle has both CAs", func() bool { return len(s.CABundle(p.webhook)) == len(p.ca.PEM())+len(next.PEM()) })
+	s.Eventually("the bundle has both CAs", func() bool {
+		return len(s.CABundle(p.webhook)) == len(p.ca.PEM())+len(next.PEM())
+	})
 
 	assert.Equal(t, 1, w.Passes())
 	result := w.Stop()
 	assert.Len(t, result.Repairs, 2)
-	for _, request := range result.Requests.Where(func(e audit.Event) bool { return e.Verb == "watch" && e.Resource == "secrets" }) {
+	watchesSecrets := func(e audit.Event) bool { return e.Verb == "watch" && e.Resource == "secrets" }
+	for _, request := range result.Requests.Where(watchesSecrets) {
 		assert.Equal(t, "tls", request.Name, "what the config names is watched by name")
 	}
 	assert.Empty(t, result.Requests.Forbidden().Strings())
@@ -63,7 +67,8 @@ func TestASecretComesToConsent(t *testing.T) {
 	s.Update(secret, func() { secret.Annotations = map[string]string{"cert-manager.io/allow-direct-injection": "true"} })
 
 	w.Await("ca-bundle", p.webhook, "fixed/EmptyBundle")
-	assert.Contains(t, w.Get("/metrics"), `driftmend_event_to_repair_seconds_count{check="ca-bundle"} 1`, "the event led to the repair, and not a retry")
+	assert.Contains(t, w.Get("/metrics"), `driftmend_event_to_repair_seconds_count{check="ca-bundle"} 1`,
+		"the event led to the repair, and not a retry")
 }
 
 func TestABackendIsReplacedByOneWithAnotherCertificate(t *testing.T) {
@@ -71,7 +76,8 @@ func TestABackendIsReplacedByOneWithAnotherCertificate(t *testing.T) {
 	s := scenario.New(t)
 	p := newPolicy(s)
 	w := s.Watch(superuser, p.config)
-	stranger, err := localbackend.Start(s.Cluster.NewAddress(), pki.NewCA("stranger").Issue(s.Service("policy").DNSNames()))
+	stranger, err := localbackend.Start(s.Cluster.NewAddress(),
+		pki.NewCA("stranger").Issue(s.Service("policy").DNSNames()))
 	require.NoError(t, err)
 	defer func() { assert.NoError(t, stranger.Close()) }()
 
