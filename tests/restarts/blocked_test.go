@@ -37,7 +37,11 @@ var obstacles = map[string]obstacle{
 			quota := &corev1.ResourceQuota{ObjectMeta: metav1.ObjectMeta{Name: "pods"}, Spec: corev1.ResourceQuotaSpec{
 				Hard: corev1.ResourceList{corev1.ResourcePods: resource.MustParse("0")},
 				ScopeSelector: &corev1.ScopeSelector{MatchExpressions: []corev1.ScopedResourceSelectorRequirement{
-					{ScopeName: corev1.ResourceQuotaScopePriorityClass, Operator: corev1.ScopeSelectorOpIn, Values: []string{"system-cluster-critical"}},
+					{
+						ScopeName: corev1.ResourceQuotaScopePriorityClass,
+						Operator:  corev1.ScopeSelectorOpIn,
+						Values:    []string{"system-cluster-critical"},
+					},
 				}},
 			}}
 			s.Create(quota)
@@ -94,12 +98,14 @@ func build(kind, name string, tweaks ...objects.Tweak) objects.Object {
 func TestBlockedRolloutHaltsNothing(t *testing.T) {
 	t.Parallel()
 	for _, test := range []struct{ obstacle, kind string }{
-		{"quota", "Deployment"}, {"quota", "StatefulSet"}, {"quota", "DaemonSet"}, {"volume", "Deployment"}, {"no room", "StatefulSet"},
+		{"quota", "Deployment"}, {"quota", "StatefulSet"}, {"quota", "DaemonSet"},
+		{"volume", "Deployment"}, {"no room", "StatefulSet"},
 	} {
 		t.Run(test.obstacle+" "+test.kind, func(t *testing.T) {
 			t.Parallel()
 			s, o := scenario.NewWithPods(t), obstacles[test.obstacle]
-			blocked := build(test.kind, "blocked", reading(s, "db"), o.tweak(s), objects.Annotated("driftmend.io/canary", "true"))
+			blocked := build(test.kind, "blocked", reading(s, "db"), o.tweak(s),
+				objects.Annotated("driftmend.io/canary", "true"))
 			s.Create(blocked)
 			s.WaitRolledOut(blocked)
 			neighbour := s.Deploy("neighbour", objects.Hollow(), objects.Replicas(2), reading(s, "db"))
@@ -119,7 +125,8 @@ func TestBlockedRolloutHaltsNothing(t *testing.T) {
 			assert.NotContains(t, s.Run("", "status").Stdout, "halted")
 			assert.Empty(t, fix.Requests.Forbidden().Strings())
 			if test.obstacle == "volume" {
-				assert.Contains(t, fix.Requests.Strings(), "get nodes "+cluster.NodeName+" 403", "confined roles do without the node")
+				assert.Contains(t, fix.Requests.Strings(), "get nodes "+cluster.NodeName+" 403",
+					"confined roles do without the node")
 			}
 
 			cure()
@@ -154,7 +161,9 @@ func TestDeadNodeBlocksThreeDaemonSets(t *testing.T) {
 		Spec:       corev1.NodeSpec{Taints: []corev1.Taint{{Key: s.Namespace, Effect: corev1.TaintEffectNoSchedule}}},
 		Status: corev1.NodeStatus{
 			Allocatable: corev1.ResourceList{corev1.ResourcePods: resource.MustParse("10")},
-			Conditions:  []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionUnknown, Message: "Kubelet stopped posting node status."}},
+			Conditions: []corev1.NodeCondition{
+				{Type: corev1.NodeReady, Status: corev1.ConditionUnknown, Message: "Kubelet stopped posting node status."},
+			},
 		},
 	}
 	s.Create(node)
@@ -163,7 +172,8 @@ func TestDeadNodeBlocksThreeDaemonSets(t *testing.T) {
 	for i := range 3 {
 		name := fmt.Sprint("agent-", i)
 		agents = append(agents, objects.DaemonSet(name, reading(s, name), func(w *objects.Workload) {
-			w.Template.Spec.NodeSelector, w.Template.Spec.Tolerations = node.Labels, []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
+			w.Template.Spec.NodeSelector = node.Labels
+			w.Template.Spec.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
 		}))
 	}
 	s.Create(agents...)
@@ -184,7 +194,10 @@ func TestDeadNodeBlocksThreeDaemonSets(t *testing.T) {
 	// Only the roles of a config without namespaces may get nodes.
 	blocked := s.RunWith(s.LeastPrivileged("audit: false"), config, "fix").Exits(1)
 
-	assert.Empty(t, blocked.Requests.Where(func(e audit.Event) bool { return e.Resource == "nodes" && e.Code != http.StatusOK }).Strings())
+	nodeErrors := blocked.Requests.Where(func(e audit.Event) bool {
+		return e.Resource == "nodes" && e.Code != http.StatusOK
+	})
+	assert.Empty(t, nodeErrors.Strings())
 	for _, agent := range agents {
 		finding := blocked.Expect(revision, agent, "drifted/RolloutBlocked")
 		assert.Contains(t, finding.Message, "node powered-off")

@@ -39,7 +39,9 @@ func TestDeploymentWhoseQuantityWasRespelt(t *testing.T) {
 	memory := func(quantity string) corev1.ResourceList {
 		return corev1.ResourceList{corev1.ResourceMemory: resource.MustParse(quantity)}
 	}
-	shop := s.Deploy("shop", objects.Hollow(), reading(s, "db"), func(w *objects.Workload) { w.Template.Spec.Containers[0].Resources.Limits = memory("1Gi") })
+	shop := s.Deploy("shop", objects.Hollow(), reading(s, "db"), func(w *objects.Workload) {
+		w.Template.Spec.Containers[0].Resources.Limits = memory("1Gi")
+	})
 	s.Update(shop, func() {
 		shop.Spec.Template.Spec.Containers[0].Resources.Limits, shop.Spec.MinReadySeconds = memory("1073741824"), 1
 	})

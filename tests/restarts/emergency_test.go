@@ -58,7 +58,10 @@ func TestARestartThatIsNoLongerWantedLeavesStatus(t *testing.T) {
 	s := scenario.New(t)
 	config, web := configFor("maxPerWorkloadPerHour: 1", s), hollowReader(s, "web", "db")
 	baseline(s, config)
-	for _, step := range []struct{ password, verdict string }{{"second", fixed}, {"third", "pending/HourlyLimit"}, {"second", "ok/Healthy"}} {
+	steps := []struct{ password, verdict string }{
+		{"second", fixed}, {"third", "pending/HourlyLimit"}, {"second", "ok/Healthy"},
+	}
+	for _, step := range steps {
 		s.NextSecond()
 		set(s, "db", step.password)
 		s.Run(config, "fix").Exits(0).Expect(revision, web, step.verdict)

@@ -65,7 +65,8 @@ func TestACanaryThatCannotFailProvesLittle(t *testing.T) {
 func TestAnApplicationWithNoProbeGivesUpAfterTwentySeconds(t *testing.T) {
 	t.Parallel()
 	s := scenario.NewWithPods(t)
-	config, slow := s.Config("audit: false\nrestarts: {settle: 0s}"), objects.Shell(`[ "$PASSWORD" = bad ] && { sleep 20; exit 1; }; exec sleep 99999`)
+	config := s.Config("audit: false\nrestarts: {settle: 0s}")
+	slow := objects.Shell(`[ "$PASSWORD" = bad ] && { sleep 20; exit 1; }; exec sleep 99999`)
 	first := s.Deploy("a", reading(s, "db"), slow)
 	s.Deploy("b", reading(s, "db"), slow)
 	baseline(s, config)
@@ -82,12 +83,14 @@ func TestASparedWorkloadIsDrainedOntoTheHaltedValue(t *testing.T) {
 	spared := s.Deploy("spared", reading(s, "shared"), picky, objects.MountSecret("shared", "/secret"))
 	baseline(s, config)
 	set(s, "shared", "bad")
-	assert.Contains(t, s.Run(config, "fix").Exits(1).Expect(revision, spared, "failed/Halted").Evidence, "its mounted files have the new value already, or will by")
+	assert.Contains(t, s.Run(config, "fix").Exits(1).Expect(revision, spared, "failed/Halted").Evidence,
+		"its mounted files have the new value already, or will by")
 
 	s.Delete(s.Pod(spared))
 	s.Eventually("its new pod crashes", func() bool {
 		pods := s.Pods(spared)
-		return len(pods) == 1 && len(pods[0].Status.ContainerStatuses) > 0 && pods[0].Status.ContainerStatuses[0].RestartCount > 1
+		return len(pods) == 1 && len(pods[0].Status.ContainerStatuses) > 0 &&
+			pods[0].Status.ContainerStatuses[0].RestartCount > 1
 	})
 
 	s.Eventually("it is reported as failed", func() bool {
@@ -164,7 +167,8 @@ func TestAGoodValueArrivesWhileAVolumeIsBroken(t *testing.T) {
 	s := scenario.NewWithPods(t)
 	config, disk := configFor("deadline: 5s", s), t.TempDir()
 	require.NoError(t, os.MkdirAll(filepath.Join(disk, "data", "app"), 0o755))
-	broken := s.Deploy("broken", reading(s, "db"), objects.Mount(corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: disk}}, "/data"),
+	broken := s.Deploy("broken", reading(s, "db"),
+		objects.Mount(corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: disk}}, "/data"),
 		func(w *objects.Workload) { w.Template.Spec.Containers[0].VolumeMounts[0].SubPath = "data/app" })
 	other := hollowReader(s, "other", "db")
 	baseline(s, config)
@@ -212,7 +216,9 @@ func TestAnOperatorTakesOurLabelOff(t *testing.T) {
 	s := scenario.New(t)
 	config, owner := configFor("", s), s.ConfigMap("cluster", nil)
 	web := s.Deploy("web", objects.Hollow(), reading(s, "db"), func(w *objects.Workload) {
-		w.Meta.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(owner, corev1.SchemeGroupVersion.WithKind("ConfigMap"))}
+		w.Meta.OwnerReferences = []metav1.OwnerReference{
+			*metav1.NewControllerRef(owner, corev1.SchemeGroupVersion.WithKind("ConfigMap")),
+		}
 	})
 	baseline(s, config)
 	rolledPodsAre(s, hollow.Unready)
@@ -232,8 +238,13 @@ func TestAPodsPredecessorHoldsTheOnlyNode(t *testing.T) {
 	s := scenario.NewWithPods(t)
 	config := configFor("deadline: 3s", s)
 	web := s.Deploy("web", reading(s, "db"), func(w *objects.Workload) {
-		apart := corev1.PodAffinityTerm{TopologyKey: corev1.LabelHostname, LabelSelector: &metav1.LabelSelector{MatchLabels: map[string]string{objects.AppLabel: "web"}}}
-		w.Template.Spec.Affinity = &corev1.Affinity{PodAntiAffinity: &corev1.PodAntiAffinity{RequiredDuringSchedulingIgnoredDuringExecution: []corev1.PodAffinityTerm{apart}}}
+		apart := corev1.PodAffinityTerm{
+			TopologyKey:   corev1.LabelHostname,
+			LabelSelector: &metav1.LabelSelector{MatchLabels: map[string]string{objects.AppLabel: "web"}},
+		}
+		w.Template.Spec.Affinity = &corev1.Affinity{PodAntiAffinity: &corev1.PodAntiAffinity{
+			RequiredDuringSchedulingIgnoredDuringExecution: []corev1.PodAffinityTerm{apart},
+		}}
 	})
 	old := s.Pod(web)
 	baseline(s, config)
@@ -241,7 +252,8 @@ func TestAPodsPredecessorHoldsTheOnlyNode(t *testing.T) {
 
 	s.Eventually("the predecessor is named", func() bool {
 		finding := s.Run(config, "fix").Finding(revision, web)
-		return strings.Contains(finding.Message, "its predecessor "+old.Name) && strings.Contains(finding.Hint, "maxUnavailable: 1")
+		return strings.Contains(finding.Message, "its predecessor "+old.Name) &&
+			strings.Contains(finding.Hint, "maxUnavailable: 1")
 	})
 
 	s.Update(web, func() { web.Spec.Strategy.RollingUpdate.MaxUnavailable = new(intstr.FromInt32(1)) })
@@ -263,7 +275,8 @@ func TestAValueThatAPodIsAlreadyCrashingOnTakesNoOtherWorkloadDown(t *testing.T)
 	s.Delete(s.Pod(web))
 	s.Eventually("the new pod has crashed twice", func() bool {
 		pods := s.Pods(web)
-		return len(pods) == 1 && len(pods[0].Status.ContainerStatuses) == 1 && pods[0].Status.ContainerStatuses[0].RestartCount >= 2
+		return len(pods) == 1 && len(pods[0].Status.ContainerStatuses) == 1 &&
+			pods[0].Status.ContainerStatuses[0].RestartCount >= 2
 	})
 
 	spared := s.Run(config, "fix").Exits(1).RepairsNothing().Expect(revision, db, "failed/SourceSuspect")

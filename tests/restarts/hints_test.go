@@ -57,18 +57,34 @@ func TestTheCureOfEachReasonWorks(t *testing.T) {
 		strike        func(stage)
 		cure          func(s stage, hint string)
 	}{
-		"RollingOut":       {verdict: "pending/RollingOut", ofCanary: true, flag: "--no-wait", strike: holdCanary, cure: wait},
-		"AwaitingCanary":   {verdict: "pending/AwaitingCanary", flag: "--no-wait", strike: holdCanary, cure: wait},
-		"ConcurrencyLimit": {verdict: "pending/ConcurrencyLimit", limits: "canary: false, maxConcurrent: 1", later: "maxConcurrent: 1", flag: "--no-wait", strike: holdCanary, cure: wait},
-		"RunLimit":         {verdict: "pending/RunLimit", limits: "maxPerRun: 1", later: "maxPerRun: 1", strike: rotate},
-		"Settling":         {verdict: "pending/Settling", limits: "settle: 20s", later: "settle: 20s", flag: "--timeout=15s", strike: rotate},
-		"OutsideWindow":    {verdict: "pending/OutsideWindow", limits: closedWindow, later: `windows: [{start: "* * * * *", duration: 1h}]`, strike: rotate},
+		"RollingOut": {
+			verdict: "pending/RollingOut", ofCanary: true, flag: "--no-wait", strike: holdCanary, cure: wait,
+		},
+		"AwaitingCanary": {verdict: "pending/AwaitingCanary", flag: "--no-wait", strike: holdCanary, cure: wait},
+		"ConcurrencyLimit": {
+			verdict: "pending/ConcurrencyLimit", limits: "canary: false, maxConcurrent: 1", later: "maxConcurrent: 1",
+			flag: "--no-wait", strike: holdCanary, cure: wait,
+		},
+		"RunLimit": {verdict: "pending/RunLimit", limits: "maxPerRun: 1", later: "maxPerRun: 1", strike: rotate},
+		"Settling": {
+			verdict: "pending/Settling", limits: "settle: 20s", later: "settle: 20s", flag: "--timeout=15s", strike: rotate,
+		},
+		"OutsideWindow": {
+			verdict: "pending/OutsideWindow",
+			limits:  closedWindow,
+			later:   `windows: [{start: "* * * * *", duration: 1h}]`,
+			strike:  rotate,
+		},
 		"RestartsDisabled": {verdict: "pending/RestartsDisabled", flag: "--no-restarts", strike: rotate},
 		"HourlyLimit": {
 			verdict: "pending/HourlyLimit", limits: "maxPerWorkloadPerHour: 3", later: "maxPerWorkloadPerHour: 3",
 			strike: rotateOften(func(int) string { return "vault" }), cure: passCap,
 		},
-		"Flapping":      {verdict: "pending/Flapping", strike: rotateOften(func(i int) string { return "issuer-" + strconv.Itoa(i%2) }), cure: passCap},
+		"Flapping": {
+			verdict: "pending/Flapping",
+			strike:  rotateOften(func(i int) string { return "issuer-" + strconv.Itoa(i%2) }),
+			cure:    passCap,
+		},
 		"RolloutFailed": {verdict: "failed/RolloutFailed", ofCanary: true, strike: crash, cure: correct},
 		"Halted":        {verdict: "failed/Halted", strike: crash, cure: correct},
 		"Halted, resumed": {verdict: "failed/Halted", strike: crash, cure: func(s stage, hint string) {

@@ -35,7 +35,8 @@ func configFor(restarts string, teams ...*scenario.Scenario) string {
 	for i, team := range teams {
 		names[i] = team.Namespace
 	}
-	return fmt.Sprintf("namespaces: [%s]\naudit: false\nrestarts: {<<: {settle: 0s, soak: 0s}, %s}\n", strings.Join(names, ", "), restarts)
+	return fmt.Sprintf("namespaces: [%s]\naudit: false\nrestarts: {<<: {settle: 0s, soak: 0s}, %s}\n",
+		strings.Join(names, ", "), restarts)
 }
 
 // newTeams returns scenarios in namespaces of their own, which share the ledger of s.
@@ -72,7 +73,8 @@ func hollowReader(s *scenario.Scenario, name string, secrets ...string) *appsv1.
 func readyIf(script string) objects.Tweak {
 	return func(w *objects.Workload) {
 		w.Template.Spec.Containers[len(w.Template.Spec.Containers)-1].ReadinessProbe = &corev1.Probe{
-			ProbeHandler: corev1.ProbeHandler{Exec: &corev1.ExecAction{Command: []string{"sh", "-c", script}}}, PeriodSeconds: 1, TimeoutSeconds: 5, FailureThreshold: 1,
+			ProbeHandler:  corev1.ProbeHandler{Exec: &corev1.ExecAction{Command: []string{"sh", "-c", script}}},
+			PeriodSeconds: 1, TimeoutSeconds: 5, FailureThreshold: 1,
 		}
 	}
 }
@@ -92,7 +94,8 @@ func baseline(s *scenario.Scenario, config string) {
 func rolledPodsAre(s *scenario.Scenario, state hollow.State, workloads ...string) {
 	s.SetHollowBehavior(func(pod *corev1.Pod) hollow.State {
 		for key := range pod.Labels {
-			if strings.HasPrefix(key, "revision.driftmend.io/") && (len(workloads) == 0 || slices.Contains(workloads, pod.Labels[objects.AppLabel])) {
+			wanted := len(workloads) == 0 || slices.Contains(workloads, pod.Labels[objects.AppLabel])
+			if strings.HasPrefix(key, "revision.driftmend.io/") && wanted {
 				return state
 			}
 		}

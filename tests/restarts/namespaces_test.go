@@ -114,7 +114,9 @@ func TestBreaker(t *testing.T) {
 			} else {
 				teams[1].SetHollowBehavior(nil)
 			}
-			s.Eventually("the bystander is rolled", func() bool { return slices.Contains(rolled(s.Run(config, "fix")), nameOf(bystander)) })
+			s.Eventually("the bystander is rolled", func() bool {
+				return slices.Contains(rolled(s.Run(config, "fix")), nameOf(bystander))
+			})
 			assert.NotContains(t, s.Run("", "status").Stdout, "restarts.breaker")
 		})
 	}
@@ -138,7 +140,8 @@ func TestOneBadPasswordIsCopiedToThreeNamespaces(t *testing.T) {
 
 	require.Equal(t, []string{nameOf(shops[0])}, rolled(fix))
 	fix.Expect(revision, shops[2], "failed/Halted")
-	assert.Contains(t, s.Run("", "status", "-n", teams[2].Namespace).Stdout, "restarts for Secret db in every namespace are halted")
+	assert.Contains(t, s.Run("", "status", "-n", teams[2].Namespace).Stdout,
+		"restarts for Secret db in every namespace are halted")
 
 	set(teams[0], "db", "corrected")
 	lagging := s.Run(config, "fix").Exits(1)

@@ -20,9 +20,11 @@ func TestCacheAndItsExporterShareAPassword(t *testing.T) {
 	port := service.Spec.Ports[0].TargetPort.String()
 	// By name and by size, the exporter would be the canary.
 	redis := s.Deploy("redis", reading(s, "db"), scratch("/www"), objects.LingerOnExit(2),
-		objects.Shell(`echo ok > /www/$PASSWORD; exec httpd -f -p `+port+` -h /www`), readyIf(`wget -qO- http://127.0.0.1:`+port+`/$PASSWORD`))
+		objects.Shell(`echo ok > /www/$PASSWORD; exec httpd -f -p `+port+` -h /www`),
+		readyIf(`wget -qO- http://127.0.0.1:`+port+`/$PASSWORD`))
 	login := `timeout 3 wget -qO- http://$REDIS_SERVICE_HOST:$REDIS_SERVICE_PORT/$PASSWORD`
-	exporter := s.Deploy("exporter", reading(s, "db"), after("deployment/redis"), objects.Shell(login+` && exec sleep 3600`), readyIf(login))
+	exporter := s.Deploy("exporter", reading(s, "db"), after("deployment/redis"),
+		objects.Shell(login+` && exec sleep 3600`), readyIf(login))
 	config := configFor("", s)
 	baseline(s, config)
 
@@ -63,7 +65,8 @@ func TestOrderThatIsACycle(t *testing.T) {
 
 	check := s.Run(config, "check").Exits(1)
 
-	assert.Contains(t, check.Expect(revision, a, "failed/InvalidAnnotation").Message, "by way of deployment/b, deployment/a")
+	assert.Contains(t, check.Expect(revision, a, "failed/InvalidAnnotation").Message,
+		"by way of deployment/b, deployment/a")
 	check.Expect(revision, b, "failed/InvalidAnnotation")
 	s.Update(b, func() { delete(b.Annotations, "driftmend.io/after") })
 	heals(s, config)

@@ -17,7 +17,8 @@ import (
 // crashedStore is a StatefulSet whose pod db-1 has taken a bad value, and has kept it in a file since.
 func crashedStore(s *scenario.Scenario, config string) *appsv1.StatefulSet {
 	store := objects.StatefulSet("db", objects.Replicas(2), reading(s, "db"), scratch("/data"),
-		objects.Shell(`[ -e /data/password ] || echo $PASSWORD > /data/password; ! grep -q bad /data/password && exec sleep 3600`),
+		objects.Shell(`[ -e /data/password ] || echo $PASSWORD > /data/password; `+
+			`! grep -q bad /data/password && exec sleep 3600`),
 		readyIf(`[ -s /data/password ] && ! grep -q bad /data/password`))
 	s.Create(store)
 	s.WaitRolledOut(store)
@@ -37,7 +38,9 @@ func TestBadValueLeavesAStatefulSetsPodUnreadyAndIsCorrected(t *testing.T) {
 	fix := s.RunWith(s.LeastPrivileged(config), config, "fix").Exits(0)
 
 	fix.Expect(revision, store, fixed)
-	assert.Equal(t, []string{"patch statefulsets " + nameOf(store) + " 200", "create pods/eviction " + nameOf(store) + "-1 201"}, fix.Landed().Strings())
+	assert.Equal(t, []string{
+		"patch statefulsets " + nameOf(store) + " 200", "create pods/eviction " + nameOf(store) + "-1 201",
+	}, fix.Landed().Strings())
 	for _, pod := range s.Pods(store) {
 		assert.Equal(t, "corrected", passwordIn(s, pod))
 	}

@@ -34,7 +34,9 @@ func TestHealthyRolloutTakesLongerThanTheDeadline(t *testing.T) {
 func TestApplicationDiesAfterItWasReady(t *testing.T) {
 	t.Parallel()
 	s := scenario.NewWithPods(t)
-	app := []objects.Tweak{reading(s, "db"), scratch("/data"), objects.Shell(`until [ -e /data/die ]; do sleep 0.2; done; exit 1`)}
+	app := []objects.Tweak{
+		reading(s, "db"), scratch("/data"), objects.Shell(`until [ -e /data/die ]; do sleep 0.2; done; exit 1`),
+	}
 	first, second := s.Deploy("a", app...), s.Deploy("b", app...)
 	config := configFor("maxPerRun: 1", s)
 	baseline(s, config)
@@ -88,7 +90,9 @@ func TestHaltLiftsByItself(t *testing.T) {
 	early := s.Run(configFor("probation: 1h", s), "fix").Exits(1).RepairsNothing()
 	assert.Contains(t, early.Expect(revision, first, "failed/RolloutFailed").Evidence, "the halt lifts at")
 	config := configFor("probation: 2s", s)
-	s.Eventually("the other is rolled", func() bool { return slices.Contains(rolled(s.Run(config, "fix")), nameOf(second)) })
+	s.Eventually("the other is rolled", func() bool {
+		return slices.Contains(rolled(s.Run(config, "fix")), nameOf(second))
+	})
 	heals(s, config)
 }
 
@@ -104,18 +108,22 @@ func TestARecreatedWorkloadAnswersForItsHalt(t *testing.T) {
 	s.Delete(first)
 	s.Run(config, "fix").Exits(1).Expect(revision, second, "failed/Halted")
 	s.Eventually("its pods are gone", func() bool {
-		left, err := s.Cluster.Kube.CoreV1().Pods(s.Namespace).List(t.Context(), metav1.ListOptions{LabelSelector: objects.AppLabel + "=a"})
+		left, err := s.Cluster.Kube.CoreV1().Pods(s.Namespace).
+			List(t.Context(), metav1.ListOptions{LabelSelector: objects.AppLabel + "=a"})
 		require.NoError(t, err)
 		return len(left.Items) == 0
 	})
 	// The cause lay elsewhere, so the pods of the restored workload become ready.
 	s.SetHollowBehavior(nil)
 	s.NextSecond()
-	first = s.Deploy("a", objects.Hollow(), objects.Annotated("driftmend.io/revisions", "true"), objects.EnvFromSecret("db"))
+	first = s.Deploy("a", objects.Hollow(), objects.Annotated("driftmend.io/revisions", "true"),
+		objects.EnvFromSecret("db"))
 
 	early := s.Run(configFor("probation: 1h", s), "fix").Exits(1).RepairsNothing()
 	assert.Contains(t, early.Expect(revision, first, "failed/RolloutFailed").Evidence, "the halt lifts at")
-	s.Eventually("the other is rolled", func() bool { return slices.Contains(rolled(s.Run(config, "fix")), nameOf(second)) })
+	s.Eventually("the other is rolled", func() bool {
+		return slices.Contains(rolled(s.Run(config, "fix")), nameOf(second))
+	})
 	heals(s, config)
 }
 
@@ -155,7 +163,8 @@ func TestChangeThatIsDatedInTheFutureSettles(t *testing.T) {
 	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "db"}}
 	s.Update(secret, func() {
 		// The API server ignores a change of the time alone.
-		secret.ManagedFields[0].Manager, secret.ManagedFields[0].Time = "restore", new(metav1.NewTime(time.Now().AddDate(1, 0, 0)))
+		secret.ManagedFields[0].Manager = "restore"
+		secret.ManagedFields[0].Time = new(metav1.NewTime(time.Now().AddDate(1, 0, 0)))
 	})
 	require.True(t, secret.ManagedFields[0].Time.After(time.Now()))
 

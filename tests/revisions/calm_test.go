@@ -113,7 +113,10 @@ func TestCronJobUsesTheSecret(t *testing.T) {
 	template.Spec.Template.Spec.RestartPolicy = corev1.RestartPolicyNever
 	job := batchv1.JobSpec{Template: template.Spec.Template}
 	s.Create(
-		&batchv1.CronJob{ObjectMeta: template.ObjectMeta, Spec: batchv1.CronJobSpec{Schedule: "0 0 29 2 *", JobTemplate: batchv1.JobTemplateSpec{Spec: job}}},
+		&batchv1.CronJob{
+			ObjectMeta: template.ObjectMeta,
+			Spec:       batchv1.CronJobSpec{Schedule: "0 0 29 2 *", JobTemplate: batchv1.JobTemplateSpec{Spec: job}},
+		},
 		&batchv1.Job{ObjectMeta: metav1.ObjectMeta{Name: "running", Annotations: template.Annotations}, Spec: job})
 	setPassword(s, "second")
 

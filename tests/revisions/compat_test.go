@@ -21,7 +21,8 @@ func TestMovingOverFromReloaderAndWave(t *testing.T) {
 	annotated("matched", "reloader.stakater.com/match")
 	annotated("ignored", "reloader.stakater.com/ignore")
 	on, auto := objects.EnvFromSecret, objects.Annotated("reloader.stakater.com/auto", "true")
-	search, wave := objects.Annotated("reloader.stakater.com/search", "true"), objects.Annotated("wave.pusher.com/update-on-config-change", "true")
+	search := objects.Annotated("reloader.stakater.com/search", "true")
+	wave := objects.Annotated("wave.pusher.com/update-on-config-change", "true")
 	for name, tweaks := range map[string][]objects.Tweak{
 		"auto":         {on("db"), auto},
 		"named":        {objects.Annotated("secret.reloader.stakater.com/reload", "db")},

@@ -59,7 +59,8 @@ func TestTwoIssuersFightOverOneSecret(t *testing.T) {
 		n++
 		return client.Apply(ctx, objects.Secret("db", objects.Data{"PASSWORD": "later-" + strconv.Itoa(n)}))
 	})
-	s.Run(limits(s, "settle: 30s, maxPerWorkloadPerHour: 0"), "fix").Exits(0).RepairsNothing().Expect(revision, shop, "pending/Flapping")
+	s.Run(limits(s, "settle: 30s, maxPerWorkloadPerHour: 0"), "fix").Exits(0).RepairsNothing().
+		Expect(revision, shop, "pending/Flapping")
 }
 
 func TestThousandsOfSecretsChangeAtOnce(t *testing.T) {
@@ -150,7 +151,9 @@ func TestAnotherRunHoldsTheLease(t *testing.T) {
 	webhook := objects.ValidatingWebhook(s.Service("policy"), nil)
 	s.Create(webhook)
 
-	second := s.Run(limits(s, "canary: false")+fmt.Sprintf("caBundles: [{target: validatingwebhookconfiguration/%s, secret: %s/tls}]", webhook.Name, s.Namespace), "fix").Exits(0)
+	bundles := fmt.Sprintf("caBundles: [{target: validatingwebhookconfiguration/%s, secret: %s/tls}]",
+		webhook.Name, s.Namespace)
+	second := s.Run(limits(s, "canary: false")+bundles, "fix").Exits(0)
 
 	second.Expect(revision, fleet[1], "pending/LeaseHeld")
 	second.Expect("ca-bundle", webhook, "fixed/EmptyBundle")

@@ -16,7 +16,9 @@ func TestNewPasswordCrashesTheApplication(t *testing.T) {
 	t.Parallel()
 	s := scenario.NewWithPods(t)
 	setPassword(s, "first")
-	app := []objects.Tweak{optIn, objects.EnvFromSecret("db"), objects.Shell(`[ "$PASSWORD" != wrong ] && exec sleep 3600`)}
+	app := []objects.Tweak{
+		optIn, objects.EnvFromSecret("db"), objects.Shell(`[ "$PASSWORD" != wrong ] && exec sleep 3600`),
+	}
 	canary, other := s.Deploy("a", app...), s.Deploy("b", app...)
 	baseline(s)
 	config := limits(s, "soak: 5s")

@@ -68,7 +68,8 @@ func TestTheLeaseOfADeadRunIsWaitedOut(t *testing.T) {
 	s := scenario.New(t)
 	shop := newShop(s)
 	setPassword(s, "second")
-	require.Equal(t, "create leases "+s.StateNamespace+"/driftmend 201", killAtWrite(s, 1, faulty.LoseReply).Writes[0].String())
+	require.Equal(t, "create leases "+s.StateNamespace+"/driftmend 201",
+		killAtWrite(s, 1, faulty.LoseReply).Writes[0].String())
 
 	s.Run(quick(s), "fix").Exits(0).Expect(revision, shop, "fixed/SourceChanged")
 }
@@ -103,11 +104,13 @@ func TestMissingOrForbiddenLedgerIsNoFirstSight(t *testing.T) {
 	shop := newShop(s)
 
 	missing := s.Run(quick(s), "fix", "--state-namespace", "mistyped").Exits(3).WritesNothing()
-	assert.Contains(t, missing.Expect(revision, shop, "unknown/LedgerUnavailable").Hint, "kubectl create namespace mistyped")
+	assert.Contains(t, missing.Expect(revision, shop, "unknown/LedgerUnavailable").Hint,
+		"kubectl create namespace mistyped")
 
 	elsewhere := s.LeastPrivileged(quick(s), "--state-namespace", s.NewNamespace())
 	forbidden := s.RunWith(elsewhere, quick(s), "fix").Exits(3).WritesNothing()
-	assert.Contains(t, forbidden.Expect(revision, shop, "unknown/LedgerUnavailable").Hint, "verbs: [list]} in namespace "+s.StateNamespace)
+	assert.Contains(t, forbidden.Expect(revision, shop, "unknown/LedgerUnavailable").Hint,
+		"verbs: [list]} in namespace "+s.StateNamespace)
 }
 
 func TestRecordsGoWithTheirLastUserAndNotWithANarrowRun(t *testing.T) {

@@ -26,12 +26,18 @@ func TestAPolicyQuotesTheLedgerInItsRefusal(t *testing.T) {
 			NamespaceSelector: &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: s.StateNamespace}},
 			ResourceRules:     []admissionv1.NamedRuleWithOperations{{RuleWithOperations: secrets}},
 		},
-		Validations: []admissionv1.Validation{{Expression: "false", MessageExpression: "'not allowed: ' + object.data['records.jsonl.gz']"}},
-	}}, &admissionv1.ValidatingAdmissionPolicyBinding{ObjectMeta: meta, Spec: admissionv1.ValidatingAdmissionPolicyBindingSpec{
-		PolicyName: meta.Name, ValidationActions: []admissionv1.ValidationAction{admissionv1.Deny},
-	}})
+		Validations: []admissionv1.Validation{
+			{Expression: "false", MessageExpression: "'not allowed: ' + object.data['records.jsonl.gz']"},
+		},
+	}}, &admissionv1.ValidatingAdmissionPolicyBinding{
+		ObjectMeta: meta,
+		Spec: admissionv1.ValidatingAdmissionPolicyBindingSpec{
+			PolicyName: meta.Name, ValidationActions: []admissionv1.ValidationAction{admissionv1.Deny},
+		},
+	})
 	s.Eventually("the policy is in force", func() bool {
-		_, err := s.Cluster.Kube.CoreV1().Secrets(s.StateNamespace).Create(t.Context(), objects.Secret("trial", nil), metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+		_, err := s.Cluster.Kube.CoreV1().Secrets(s.StateNamespace).
+			Create(t.Context(), objects.Secret("trial", nil), metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 		return err != nil
 	})
 	setPassword(s, "second")

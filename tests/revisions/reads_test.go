@@ -16,7 +16,8 @@ import (
 // selectorsOf returns the label selector of each list of a resource.
 func selectorsOf(t *testing.T, result scenario.Result, resource string) (selectors []string) {
 	t.Helper()
-	for _, list := range result.Requests.Where(func(e audit.Event) bool { return e.Verb == "list" && e.Resource == resource }) {
+	isList := func(e audit.Event) bool { return e.Verb == "list" && e.Resource == resource }
+	for _, list := range result.Requests.Where(isList) {
 		uri, err := url.ParseRequestURI(list.URI)
 		require.NoError(t, err)
 		selectors = append(selectors, uri.Query().Get("labelSelector"))
@@ -29,7 +30,8 @@ func TestHealthyPassListsNoHistoryAndOnlyItsOwnPods(t *testing.T) {
 	s := scenario.New(t)
 	setPassword(s, "first")
 	workloads := []objects.Object{
-		objects.Deployment("shop", onDB()...), objects.StatefulSet("store", onDB()...), objects.Deployment("other", objects.Hollow()),
+		objects.Deployment("shop", onDB()...), objects.StatefulSet("store", onDB()...),
+		objects.Deployment("other", objects.Hollow()),
 	}
 	s.Create(workloads...)
 	s.WaitRolledOut(workloads...)

@@ -35,10 +35,15 @@ func TestOnlyTheKeysInUseCount(t *testing.T) {
 		"env":    {objects.EnvFromSecretKey("db", "used")},
 		"init":   {objects.Sidecar("init", "idle"), objects.EnvFromSecretKey("db", "used"), asInit},
 		"native": {objects.Sidecar("proxy", "idle"), objects.EnvFromSecretKey("db", "used"), objects.Native()},
-		"items":  {objects.Mount(corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: "db", Items: items}}, "/db")},
-		"binary": {objects.Mount(corev1.VolumeSource{Projected: &corev1.ProjectedVolumeSource{Sources: []corev1.VolumeProjection{
-			{ConfigMap: &corev1.ConfigMapProjection{LocalObjectReference: corev1.LocalObjectReference{Name: "blob"}, Items: items}},
-		}}}, "/blob")},
+		"items": {
+			objects.Mount(corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: "db", Items: items}}, "/db"),
+		},
+		"binary": {objects.Mount(
+			corev1.VolumeSource{Projected: &corev1.ProjectedVolumeSource{Sources: []corev1.VolumeProjection{
+				{ConfigMap: &corev1.ConfigMapProjection{
+					LocalObjectReference: corev1.LocalObjectReference{Name: "blob"}, Items: items,
+				}},
+			}}}, "/blob")},
 	} {
 		narrow = append(narrow, s.Deploy(name, append(tweaks, objects.Hollow(), optIn)...))
 	}
@@ -81,7 +86,8 @@ func TestEveryKindOfWorkloadGetsTheNewValue(t *testing.T) {
 	setPassword(s, "first")
 	uses := objects.EnvFromSecret("db")
 	workloads := []objects.Object{
-		objects.Deployment("web", optIn, uses), objects.StatefulSet("store", optIn, uses, objects.Replicas(2)), objects.DaemonSet("agent", optIn, uses),
+		objects.Deployment("web", optIn, uses), objects.StatefulSet("store", optIn, uses, objects.Replicas(2)),
+		objects.DaemonSet("agent", optIn, uses),
 	}
 	s.Create(workloads...)
 	s.WaitRolledOut(workloads...)
@@ -161,17 +167,21 @@ func TestRequiredSourceIsMissing(t *testing.T) {
 func TestForbiddenSourceIsNeverTakenForAbsent(t *testing.T) {
 	t.Parallel()
 	s := scenario.New(t)
-	shop := newShop(s, func(w *objects.Workload) { w.Template.Spec.Containers[0].EnvFrom[0].SecretRef.Optional = new(true) })
+	shop := newShop(s, func(w *objects.Workload) {
+		w.Template.Spec.Containers[0].EnvFrom[0].SecretRef.Optional = new(true)
+	})
 	runner := s.LeastPrivileged(quick(s))
 	roles, err := s.Cluster.Kube.RbacV1().Roles(s.Namespace).List(t.Context(), metav1.ListOptions{})
 	require.NoError(t, err)
 	role := &roles.Items[0]
 	s.Update(role, func() {
 		for i, rule := range role.Rules {
-			role.Rules[i].Resources = append(slices.DeleteFunc(rule.Resources, func(r string) bool { return r == "secrets" }), "nothing")
+			others := slices.DeleteFunc(rule.Resources, func(r string) bool { return r == "secrets" })
+			role.Rules[i].Resources = append(others, "nothing")
 		}
 	})
-	s.WaitAllowed(runner.User, s.Namespace, rbacv1.PolicyRule{APIGroups: []string{"apps"}, Resources: []string{"nothing"}, Verbs: []string{"list"}})
+	s.WaitAllowed(runner.User, s.Namespace,
+		rbacv1.PolicyRule{APIGroups: []string{"apps"}, Resources: []string{"nothing"}, Verbs: []string{"list"}})
 
 	fix := s.RunWith(runner, quick(s), "fix").Exits(3).WritesNothing()
 

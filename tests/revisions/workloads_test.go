@@ -39,8 +39,9 @@ func TestAutoscalerWritesWhileWeDo(t *testing.T) {
 	require.Len(t, fix.Landed(), 1)
 	var patch metav1.PartialObjectMetadata
 	require.NoError(t, json.Unmarshal(fix.Landed()[0].Body, &patch))
-	assert.JSONEq(t, fmt.Sprintf(`{"metadata": {"resourceVersion": %q}, "spec": {"template": {"metadata": {"labels": {%q: %q}}}}}`,
-		patch.ResourceVersion, dbLabel, version), string(fix.Landed()[0].Body))
+	assert.JSONEq(t,
+		fmt.Sprintf(`{"metadata": {"resourceVersion": %q}, "spec": {"template": {"metadata": {"labels": {%q: %q}}}}}`,
+			patch.ResourceVersion, dbLabel, version), string(fix.Landed()[0].Body))
 	assert.Equal(t, 1, rollouts(s, shop))
 	assert.EqualValues(t, replicas, *shop.Spec.Replicas)
 }
@@ -126,7 +127,8 @@ func TestWorkloadsThatDoNotSimplyRoll(t *testing.T) {
 	setPassword(s, "first")
 	paused, empty := s.Deploy("paused", onDB()...), s.Deploy("empty", onDB(objects.Replicas(0))...)
 	s.Update(paused, func() { paused.Spec.Paused = true })
-	onDelete, partitioned := objects.StatefulSet("on-delete", onDB()...), objects.StatefulSet("partitioned", onDB(objects.Replicas(3))...)
+	onDelete := objects.StatefulSet("on-delete", onDB()...)
+	partitioned := objects.StatefulSet("partitioned", onDB(objects.Replicas(3))...)
 	onDelete.Spec.UpdateStrategy.Type = appsv1.OnDeleteStatefulSetStrategyType
 	partitioned.Spec.UpdateStrategy.RollingUpdate = &appsv1.RollingUpdateStatefulSetStrategy{Partition: new(int32(2))}
 	owner := s.ConfigMap("database", nil)
@@ -143,7 +145,8 @@ func TestWorkloadsThatDoNotSimplyRoll(t *testing.T) {
 	assert.Contains(t, fix.Expect(revision, onDelete, "warning/OnDelete").Hint, "delete its pods")
 	assert.Contains(t, fix.Expect(revision, empty, "skipped/NoPods").Message, "nothing is rolled")
 	assert.Contains(t, fix.Expect(revision, owned, "fixed/SourceChanged").Message, "owned by ConfigMap database")
-	assert.Contains(t, fix.Expect(revision, partitioned, "warning/Partitioned").Message, "pods below the partition keep the old values")
+	assert.Contains(t, fix.Expect(revision, partitioned, "warning/Partitioned").Message,
+		"pods below the partition keep the old values")
 	assert.ElementsMatch(t, []string{
 		"patch deployments " + s.Namespace + "/owned 200", "patch statefulsets " + s.Namespace + "/partitioned 200",
 	}, fix.Landed().Strings())

@@ -18,7 +18,8 @@ import (
 
 func TestPrintedRolesSufficeForEveryProbeAndStep(t *testing.T) {
 	t.Parallel()
-	for name, last := range map[string]string{"evict": "{evict: {afterRefusal: true}}", "restart": "{restart: {afterRefusal: true}}"} {
+	lastSteps := map[string]string{"evict": "{evict: {afterRefusal: true}}", "restart": "{restart: {afterRefusal: true}}"}
+	for name, last := range lastSteps {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			s := scenario.NewWithPods(t)
@@ -26,7 +27,8 @@ func TestPrintedRolesSufficeForEveryProbeAndStep(t *testing.T) {
 			pod := s.Pod(web)
 			config := configOf(s, `container: proxy, source: configmap/proxy-config, expect: [
   {file: /config/config.yaml, equalsKey: config.yaml}, {http: {port: 9901, path: /config}, equalsKey: config.yaml},
-  {log: {}, matches: config loaded}], repair: [`+reload+`, {exec: ["false"]}, `+last+"]") + "revisions: {enabled: false}"
+  {log: {}, matches: config loaded}], repair: [`+reload+`, {exec: ["false"]}, `+last+"]") +
+				"revisions: {enabled: false}"
 
 			reader := s.LeastPrivileged(config, "--read-only")
 			look := s.RunWith(reader, config, "check")
@@ -47,8 +49,12 @@ func TestForbiddenProbeNamesTheMissingRule(t *testing.T) {
 	const noRevisions = "revisions: {enabled: false}"
 	account := s.LeastPrivileged(configOf(s, "container: app, repair: ["+evict+"]") + noRevisions)
 
-	for probe, resource := range map[string]string{"file: /fixture": "pods/exec", "http: {port: 80}": "pods/portforward", "log: {}": "pods/log"} {
-		fix := s.RunWith(account, configOf(s, "container: app, expect: [{"+probe+", matches: x}], repair: ["+evict+"]")+noRevisions, "fix")
+	resources := map[string]string{
+		"file: /fixture": "pods/exec", "http: {port: 80}": "pods/portforward", "log: {}": "pods/log",
+	}
+	for probe, resource := range resources {
+		config := configOf(s, "container: app, expect: [{"+probe+", matches: x}], repair: ["+evict+"]") + noRevisions
+		fix := s.RunWith(account, config, "fix")
 		assert.Equal(t, 3, fix.ExitCode, probe)
 		assert.Equal(t, "unknown/Forbidden", fix.Finding(check, web).Verdict(), probe)
 		assert.Contains(t, fix.Finding(check, web).Hint, resource)
@@ -95,7 +101,10 @@ echo serving; exec nc -ll -p 9902 -e cat /tmp/held`), func(w *objects.Workload) 
 	said.WriteString(events.String())
 
 	for _, secret := range []string{password, output} {
-		for _, form := range []string{secret, base64.StdEncoding.EncodeToString([]byte(secret)), fmt.Sprintf("%x", sha256.Sum256([]byte(secret)))[:12]} {
+		forms := []string{
+			secret, base64.StdEncoding.EncodeToString([]byte(secret)), fmt.Sprintf("%x", sha256.Sum256([]byte(secret)))[:12],
+		}
+		for _, form := range forms {
 			assert.NotContains(t, said.String(), form)
 		}
 	}

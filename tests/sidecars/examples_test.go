@@ -52,7 +52,8 @@ func TestExampleInjectedMeshProxy(t *testing.T) {
 	webhook := brokenInjector(s, backend.InjectNativePath).MutatingWebhookConfiguration
 	web := s.Deploy("web")
 	pod := s.Pod(web)
-	config := strings.NewReplacer("shop", s.Namespace, "mesh-system", s.Namespace, "mesh-injector", webhook.Name, "mesh-proxy", backend.SidecarName).
+	config := strings.NewReplacer("shop", s.Namespace, "mesh-system", s.Namespace,
+		"mesh-injector", webhook.Name, "mesh-proxy", backend.SidecarName).
 		Replace(example(t, "Example: an injected mesh proxy"))
 
 	fix := s.Run(config, "fix")

@@ -20,7 +20,8 @@ import (
 
 // meshEntry is the manual's example, for the fixture's injector and the namespaces that joinMesh has labelled.
 func meshEntry(t *testing.T, s *scenario.Scenario) string {
-	return strings.NewReplacer("mesh=on", "mesh="+s.Namespace, "mesh-proxy", backend.SidecarName, `:1\.24\.2`, regexp.QuoteMeta(images.Fixture)).
+	return strings.NewReplacer("mesh=on", "mesh="+s.Namespace, "mesh-proxy", backend.SidecarName,
+		`:1\.24\.2`, regexp.QuoteMeta(images.Fixture)).
 		Replace(example(t, "Example: every proxy of a mesh")) + "audit: false\nrevisions: {enabled: false}\n" + quickRestarts
 }
 
@@ -36,7 +37,9 @@ func TestOneEntryReplacesEveryPodThatMissedItsInjectionOrHasAnOldProxy(t *testin
 	mesh := brokenInjector(s, backend.InjectPath)
 	missed := s.Deploy("missed", objects.Hollow(), objects.Replicas(2))
 	optedOut := s.Deploy("opted-out", objects.Hollow(), objects.PodLabeled("mesh.example.com/inject", "false"))
-	db, outside, bare := objects.StatefulSet("db", objects.Hollow()), objects.Deployment("outside", objects.Hollow()), objects.Pod("bare", objects.Hollow())
+	db := objects.StatefulSet("db", objects.Hollow())
+	outside := objects.Deployment("outside", objects.Hollow())
+	bare := objects.Pod("bare", objects.Hollow())
 	outside.Namespace = s.NewNamespace()
 	s.Create(db, outside, bare)
 	s.WaitRolledOut(db, outside)
@@ -49,7 +52,8 @@ func TestOneEntryReplacesEveryPodThatMissedItsInjectionOrHasAnOldProxy(t *testin
 	look := s.RunWith(s.LeastPrivileged(config, "--read-only"), config, "check").Exits(1).WritesNothing()
 	assert.Empty(t, look.Requests.Forbidden().Strings())
 	assert.Equal(t, []string{"drifted/SidecarMissing", "drifted/SidecarMissing"}, verdicts(look.Findings(check, missed)))
-	assert.Contains(t, look.Expect(check, old, "drifted/ImageMismatch").Evidence, "image localhost/proxy:old does not match")
+	assert.Contains(t, look.Expect(check, old, "drifted/ImageMismatch").Evidence,
+		"image localhost/proxy:old does not match")
 
 	fix := s.RunWith(s.LeastPrivileged(config), config, "fix").Exits(1)
 
@@ -66,7 +70,8 @@ func TestOneEntryReplacesEveryPodThatMissedItsInjectionOrHasAnOldProxy(t *testin
 	assert.Contains(t, ownerless.Message, "driftmend cannot replace the pod, since no workload owns it")
 	assert.Contains(t, ownerless.Hint, "replace the pod yourself")
 
-	require.NoError(t, s.Cluster.Kube.CoreV1().Pods(s.Namespace).Delete(t.Context(), bare.Name, metav1.DeleteOptions{GracePeriodSeconds: new(int64(0))}))
+	require.NoError(t, s.Cluster.Kube.CoreV1().Pods(s.Namespace).
+		Delete(t.Context(), bare.Name, metav1.DeleteOptions{GracePeriodSeconds: new(int64(0))}))
 	replacement := objects.Pod("replacement", objects.Hollow())
 	s.Create(replacement)
 	s.Eventually("the replacement runs", func() bool {
@@ -84,7 +89,8 @@ func TestInjectorThatAnswersButAddsAnotherSidecarStopsAFleetsRestarts(t *testing
 	for i := range 5 {
 		fleet = append(fleet, s.Deploy(fmt.Sprint("web-", i), objects.Hollow()))
 	}
-	config := s.Config("audit: false\nrevisions: {enabled: false}\nsidecars: [{selector: app, container: log-shipper, repair: [{evict: {}}]}]\n" +
+	config := s.Config("audit: false\nrevisions: {enabled: false}\n" +
+		"sidecars: [{selector: app, container: log-shipper, repair: [{evict: {}}]}]\n" +
 		"restarts: {settle: 0s, soak: 0s, maxConcurrent: 1}")
 
 	first := s.RunWith(s.LeastPrivileged(config), config, "fix", "--dial=address").Exits(1)
@@ -96,7 +102,10 @@ func TestInjectorThatAnswersButAddsAnotherSidecarStopsAFleetsRestarts(t *testing
 	for _, workload := range fleet {
 		all = append(all, second.Finding(check, workload).Verdict())
 	}
-	assert.ElementsMatch(t, []string{"failed/RestartIneffective", "failed/RestartIneffective", "failed/RestartIneffective", "failed/Halted", "failed/Halted"}, all)
+	assert.ElementsMatch(t, []string{
+		"failed/RestartIneffective", "failed/RestartIneffective", "failed/RestartIneffective",
+		"failed/Halted", "failed/Halted",
+	}, all)
 }
 
 func TestSelectedPodWithNoWorkloadIsReloadedInPlace(t *testing.T) {
@@ -122,7 +131,8 @@ func TestSourceThatAnotherContainerUsesIsStillRolled(t *testing.T) {
 	alone := s.Deploy("alone", optedIn, proxy())
 	shared := s.Deploy("shared", optedIn, objects.MountConfigMap("proxy-config", "/config"), proxy())
 	joinMesh(s)
-	config := s.Config("audit: false\nsidecars: [{selector: app, namespaceSelector: mesh=$NS, %s, repair: [%s]}]", proxyProbes, reload) + quickRestarts
+	config := s.Config("audit: false\nsidecars: [{selector: app, namespaceSelector: mesh=$NS, %s, repair: [%s]}]",
+		proxyProbes, reload) + quickRestarts
 	s.Run(config, "fix").Exits(0)
 	outdate(s, alone)
 
@@ -138,7 +148,8 @@ func TestSelectorThatMatchesNoPodIsReported(t *testing.T) {
 	t.Parallel()
 	s := scenario.New(t)
 
-	fix := s.Run(s.Config("audit: false\nsidecars: [{selector: ap=web, container: proxy}]"), "fix").Exits(0).RepairsNothing()
+	fix := s.Run(s.Config("audit: false\nsidecars: [{selector: ap=web, container: proxy}]"), "fix").
+		Exits(0).RepairsNothing()
 
 	require.Equal(t, []string{"warning/NoPods"}, verdicts(fix.Report.Findings))
 	assert.Contains(t, fix.Report.Findings[0].Message, `the selector "ap=web" for the sidecar proxy matches no pod`)
@@ -160,7 +171,8 @@ func TestMisspeltRestartByHoldsBackASidecarsRestart(t *testing.T) {
 	web := s.Deploy("web", objects.Hollow(), objects.Annotated("driftmend.io/restart-by", "Evict"))
 	brokenInjector(s, backend.InjectPath).mend(t, s)
 
-	fix := s.Run(configOf(s, "container: "+backend.SidecarName+", repair: [{restart: {}}]"), "fix").Exits(1).RepairsNothing()
+	fix := s.Run(configOf(s, "container: "+backend.SidecarName+", repair: [{restart: {}}]"), "fix").
+		Exits(1).RepairsNothing()
 
 	fix.Expect(check, web, "failed/InvalidAnnotation")
 }

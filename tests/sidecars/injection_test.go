@@ -41,7 +41,8 @@ func (i injector) mend(t *testing.T, s *scenario.Scenario) {
 }
 
 func injects(t *testing.T, s *scenario.Scenario) bool {
-	pod, err := s.Cluster.Kube.CoreV1().Pods(s.Namespace).Create(t.Context(), objects.Pod("trial"), metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+	pod, err := s.Cluster.Kube.CoreV1().Pods(s.Namespace).
+		Create(t.Context(), objects.Pod("trial"), metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 	return err == nil && hasSidecar(pod)
 }
 
@@ -115,7 +116,8 @@ func TestARotationWaitsWhileNewPodsWouldLoseTheirSidecar(t *testing.T) {
 	mesh := brokenInjector(s, backend.InjectPath)
 	mesh.mend(t, s)
 	s.Secret("db", objects.Data{"PASSWORD": "old"})
-	web, config := s.Deploy("web", objects.EnvFromSecret("db"), objects.Annotated("driftmend.io/revisions", "true")), configOf(s, injected)
+	web := s.Deploy("web", objects.EnvFromSecret("db"), objects.Annotated("driftmend.io/revisions", "true"))
+	config := configOf(s, injected)
 	s.Run(config, "fix").Exits(0)
 	s.NextSecond()
 	s.SetCABundle(mesh.MutatingWebhookConfiguration, pki.NewCA("another-ca").PEM())

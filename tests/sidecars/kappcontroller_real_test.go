@@ -23,8 +23,10 @@ import (
 )
 
 var (
-	kappProgram = flag.String("kapp-controller", "", "the absolute path of a static build of kapp-controller, the `program`")
-	kappCRDs    = flag.String("kapp-controller-crds", "", "the absolute path of config/config/crds.yml, the `file` in its source")
+	kappProgram = flag.String("kapp-controller", "",
+		"the absolute path of a static build of kapp-controller, the `program`")
+	kappCRDs = flag.String("kapp-controller-crds", "",
+		"the absolute path of config/config/crds.yml, the `file` in its source")
 )
 
 // installKappController runs the real program, under the stand-in's names.
@@ -39,11 +41,14 @@ func installKappController(t *testing.T, s *scenario.Scenario) *objects.KappCont
 		}
 	}
 
-	kapp := objects.NewKappController(s.Namespace, objects.KappOptions{APIService: objects.KappAPIService, Tweaks: []objects.Tweak{realProgram(s.Namespace)}})
+	kapp := objects.NewKappController(s.Namespace,
+		objects.KappOptions{APIService: objects.KappAPIService, Tweaks: []objects.Tweak{realProgram(s.Namespace)}})
 	s.Create(&rbacv1.ClusterRoleBinding{
 		ObjectMeta: metav1.ObjectMeta{Name: s.Namespace + "-kapp-controller"},
 		RoleRef:    rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: "cluster-admin"},
-		Subjects:   []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: s.Namespace, Name: kapp.Deployment.Spec.Template.Spec.ServiceAccountName}},
+		Subjects: []rbacv1.Subject{{
+			Kind: rbacv1.ServiceAccountKind, Namespace: s.Namespace, Name: kapp.Deployment.Spec.Template.Spec.ServiceAccountName,
+		}},
 	})
 	s.Create(kapp.Objects()...)
 	s.WaitRolledOut(kapp.Deployment)

@@ -107,7 +107,9 @@ func TestCallWaitsForItsPort(t *testing.T) {
 
 	running := s.Start(configOf(s, `container: proxy, source: configmap/proxy-config, repair: [`+reload+`, `+evict+`],
   expect: [{file: /config/config.yaml, equalsKey: config.yaml}, {log: {}, matches: config loaded}]`), "fix")
-	s.Eventually("it has called twice", func() bool { return strings.Count(running.Stderr(), "nothing is listening") >= 2 })
+	s.Eventually("it has called twice", func() bool {
+		return strings.Count(running.Stderr(), "nothing is listening") >= 2
+	})
 	s.Exec(pod, "proxy", "touch", "/tmp/listen")
 	fix := running.Wait()
 
@@ -316,7 +318,8 @@ func TestNoCheckRollsAPodThatCouldNotStart(t *testing.T) {
 	t.Parallel()
 	s := scenario.New(t)
 	s.ConfigMap("settings", objects.Data{"period": "5m"})
-	web := s.Deploy("web", objects.Hollow(), objects.EnvFromConfigMap("settings"), objects.Annotated("driftmend.io/revisions", "true"))
+	web := s.Deploy("web", objects.Hollow(), objects.EnvFromConfigMap("settings"),
+		objects.Annotated("driftmend.io/revisions", "true"))
 	config := configOf(s, "container: app, source: configmap/settings, requires: [{key: period, format: duration}]")
 	s.Run(config, "fix").Exits(0)
 	s.UpdateConfigMap("settings", objects.Data{"period": "soon"})

@@ -20,7 +20,8 @@ import (
 const check = "sidecar"
 
 func TestMain(m *testing.M) {
-	scenario.Main(m, cluster.Options{Level: cluster.Node, Programs: []string{scenario.Driftmend}, Tools: []tools.Tool{tools.Nginx}})
+	scenario.Main(m,
+		cluster.Options{Level: cluster.Node, Programs: []string{scenario.Driftmend}, Tools: []tools.Tool{tools.Nginx}})
 }
 
 // quickRestarts spares the tests the gate's waits, which have tests of their own.

@@ -69,7 +69,8 @@ func newNginxSite(t *testing.T, tweaks ...objects.Tweak) nginxSite {
 	return s
 }
 
-// files returns the manual's config with another directive in its location, and the digest that the manual's command makes.
+// files returns the manual's config with another directive in its location, and the digest that the manual's
+// command makes.
 func (s nginxSite) files(directive string) objects.Data {
 	conf := strings.Replace(codeBlock(s.t, nginxExample, "nginx"), `return 200 "hello";`, directive, 1)
 	command := exec.CommandContext(s.t.Context(), "sh", "-c", codeBlock(s.t, nginxExample, "sh"))
@@ -92,7 +93,9 @@ func (s nginxSite) configure(directive string) {
 func (s nginxSite) visit() (string, *x509.Certificate) {
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(s.ca.PEM())
-	client := http.Client{Transport: &http.Transport{DisableKeepAlives: true, TLSClientConfig: &tls.Config{RootCAs: roots, ServerName: nginxHost}}}
+	client := http.Client{Transport: &http.Transport{
+		DisableKeepAlives: true, TLSClientConfig: &tls.Config{RootCAs: roots, ServerName: nginxHost},
+	}}
 	response, err := client.Get("https://" + net.JoinHostPort(s.pod.Status.PodIP, "8443"))
 	require.NoError(s.t, err)
 	defer func() { assert.NoError(s.t, response.Body.Close()) }()
@@ -127,13 +130,15 @@ func TestNginxFileProbeProvesNothing(t *testing.T) {
 	s := newNginxSite(t)
 	s.configure(`return 200 "new";`)
 
-	look := s.Run(configOf(s.Scenario, "container: nginx, source: configmap/nginx, expect: [{file: /etc/nginx/nginx.conf, equalsKey: nginx.conf}]"), "check").Exits(0)
+	look := s.Run(configOf(s.Scenario, "container: nginx, source: configmap/nginx, "+
+		"expect: [{file: /etc/nginx/nginx.conf, equalsKey: nginx.conf}]"), "check").Exits(0)
 
 	s.serves("hello")
 	warning := look.Expect(check, s.web, "warning/ProbeReadsSource")
 	assert.Contains(t, warning.Message, "proves nothing")
 	assert.Contains(t, warning.Hint, "asks the process")
-	assert.ElementsMatch(t, []string{"drifted/ConfigMismatch", "ok/Healthy"}, verdicts(s.Run(s.recipe, "check").Exits(1).Findings(check, s.web)))
+	assert.ElementsMatch(t, []string{"drifted/ConfigMismatch", "ok/Healthy"},
+		verdicts(s.Run(s.recipe, "check").Exits(1).Findings(check, s.web)))
 }
 
 func TestNginxThatOptedInIsReloadedAndNotRolled(t *testing.T) {
@@ -218,8 +223,10 @@ func TestTLSProbeFindsEachServerOnAnOldCertificate(t *testing.T) {
 	t.Parallel()
 	s := newNginxSite(t)
 	entry := func(port string) string {
-		return s.Config("audit: false\nrevisions: {enabled: false}\nsidecars: [{selector: app, container: nginx, source: secret/nginx-tls, "+
-			"expect: [{tls: {port: %s, serverName: %s}, servesKey: tls.crt}], repair: [{restart: {}}]}]", port, nginxHost) + quickRestarts
+		return s.Config("audit: false\nrevisions: {enabled: false}\n"+
+			"sidecars: [{selector: app, container: nginx, source: secret/nginx-tls, "+
+			"expect: [{tls: {port: %s, serverName: %s}, servesKey: tls.crt}], repair: [{restart: {}}]}]",
+			port, nginxHost) + quickRestarts
 	}
 	config := entry("8443")
 	reader := s.LeastPrivileged(config, "--read-only")

@@ -66,7 +66,9 @@ func TestSidecarStillMissesTheFirstTouches(t *testing.T) {
 	pod := s.Pod(kapp.Deployment)
 
 	running := s.Start("", append([]string{"fix"}, preset(s)...)...)
-	s.Eventually("two touches are lost", func() bool { return len(running.Requests().Landed().To("configmaps", objects.KappConfig)) >= 2 })
+	s.Eventually("two touches are lost", func() bool {
+		return len(running.Requests().Landed().To("configmaps", objects.KappConfig)) >= 2
+	})
 	s.Exec(pod, objects.KappName, "touch", objects.KappReleaseFile)
 	fix := running.Wait()
 
@@ -77,7 +79,8 @@ func TestSidecarStillMissesTheFirstTouches(t *testing.T) {
 func TestOnlyTheSidecarRestartsAndLosesItsProxy(t *testing.T) {
 	t.Parallel()
 	s := scenario.NewWithPods(t)
-	s.Secret(objects.KappConfig, objects.Data{"httpProxy": "proxy:3128", "httpsProxy": "proxy:3129", "noProxy": "internal"})
+	s.Secret(objects.KappConfig,
+		objects.Data{"httpProxy": "proxy:3128", "httpsProxy": "proxy:3129", "noProxy": "internal"})
 	kapp := s.KappController(objects.KappOptions{}).Deployment
 	pod := s.Pod(kapp)
 	requireAtRest(t, s, "", preset(s)...)
@@ -92,7 +95,8 @@ func TestOnlyTheSidecarRestartsAndLosesItsProxy(t *testing.T) {
 	fix := runPreset(s, "fix")
 
 	assert.Equal(t, "fixed/ConfigMismatch", fix.PartFinding(check, kapp, pod.Name).Verdict())
-	assert.Equal(t, []string{"create configmaps " + s.Namespace + "/" + objects.KappConfig + " 201"}, fix.Repairs.Strings())
+	assert.Equal(t, []string{"create configmaps " + s.Namespace + "/" + objects.KappConfig + " 201"},
+		fix.Repairs.Strings())
 	assert.Contains(t, s.Logs(pod, objects.KappSidecar), "Setting https_proxy")
 	s.WaitForLog(pod, objects.KappName, "Failed applying CA certificates")
 	requireAtRest(t, s, "", preset(s)...)
@@ -101,7 +105,8 @@ func TestOnlyTheSidecarRestartsAndLosesItsProxy(t *testing.T) {
 func TestSecretHidesTheConfigMap(t *testing.T) {
 	t.Parallel()
 	s := scenario.NewWithPods(t)
-	s.ConfigMap(objects.KappConfig, objects.Data{"caCerts": "hidden CA", "httpProxy": "proxy:3128", "appDefaultSyncPeriod": "soon"})
+	s.ConfigMap(objects.KappConfig,
+		objects.Data{"caCerts": "hidden CA", "httpProxy": "proxy:3128", "appDefaultSyncPeriod": "soon"})
 	s.Secret(objects.KappConfig, nil)
 	kapp := s.KappController(objects.KappOptions{}).Deployment
 	pod := s.Pod(kapp)
@@ -154,7 +159,10 @@ func TestFatalConfigForbidsEviction(t *testing.T) {
 	runPreset(s, "fix").Expect(check, kapp, "warning/SourceInvalid")
 
 	restartSidecar(s, s.Pod(kapp))
-	for _, key := range []string{"appDefaultSyncPeriod", "appMinimumSyncPeriod", "packageInstallDefaultSyncPeriod", "kappDeployRawOptions"} {
+	keys := []string{
+		"appDefaultSyncPeriod", "appMinimumSyncPeriod", "packageInstallDefaultSyncPeriod", "kappDeployRawOptions",
+	}
+	for _, key := range keys {
 		s.UpdateSecret(objects.KappConfig, objects.Data{"caCerts": customCA, key: "unparsable"})
 		fix := runPreset(s, "fix")
 		fix.Expect(check, kapp, "failed/SourceInvalid")
@@ -184,7 +192,8 @@ func TestPresetEvictsOnlyAfterTouching(t *testing.T) {
 // kappAPIName is held by the test that has the APIService under its real name.
 var kappAPIName sync.Mutex
 
-// claimKappAPI waits until no other test has that APIService. Call it before the scenario is made, whose cleanup deletes it.
+// claimKappAPI waits until no other test has that APIService. Call it before the scenario is made, whose cleanup
+// deletes it.
 func claimKappAPI(t *testing.T) {
 	kappAPIName.Lock()
 	t.Cleanup(kappAPIName.Unlock)
@@ -224,7 +233,8 @@ func TestOneFlagHealsKappController(t *testing.T) {
 	flag := "--preset=kapp-controller:" + s.Namespace
 	optional := "apiVersion: driftmend.io/v1\nkind: Config\naudit: false\nrevisions: {enabled: false}\n" +
 		"presets: [{name: kapp-controller, namespace: " + s.Namespace + ", optional: true}]"
-	assert.Equal(t, map[string]int{"skipped": 3}, nonZero(s.Run(optional, "fix").Report.Summary), "before the first install")
+	assert.Equal(t, map[string]int{"skipped": 3}, nonZero(s.Run(optional, "fix").Report.Summary),
+		"before the first install")
 	assert.Equal(t, 1, s.Run("", "check", flag, "-n", s.Namespace).ExitCode)
 
 	s.Secret(objects.KappConfig, objects.Data{"caCerts": customCA, "httpsProxy": "proxy:3128"})
@@ -234,7 +244,8 @@ func TestOneFlagHealsKappController(t *testing.T) {
 	s.WaitAPIFails(kapp.APIService)
 	restartSidecar(s, pod)
 
-	broken := s.RunWith(s.LeastPrivileged("", flag, "-n", s.Namespace, "--read-only"), "", "check", flag, "-n", s.Namespace, asInAJob)
+	broken := s.RunWith(s.LeastPrivileged("", flag, "-n", s.Namespace, "--read-only"),
+		"", "check", flag, "-n", s.Namespace, asInAJob)
 	assert.Equal(t, "drifted", broken.Finding("ca-bundle", kapp.APIService).Status)
 	assert.Equal(t, "drifted", broken.Finding("api-ready", kapp.APIService).Status)
 	assert.Equal(t, "drifted", broken.Finding(check, kapp.Deployment).Status)

@@ -54,7 +54,8 @@ func TestEveryProbeWithEveryMatcher(t *testing.T) {
 			probes, complaints = append(probes, "{"+probe+", "+m.matcher+"}"), append(complaints, name+" "+m.complaint)
 		}
 	}
-	config := configOf(s, "container: proxy, source: secret/settings, repair: [{exec: [sh, /tmp/load]}], expect: ["+strings.Join(probes, ", ")+"]")
+	config := configOf(s, "container: proxy, source: secret/settings, repair: [{exec: [sh, /tmp/load]}], "+
+		"expect: ["+strings.Join(probes, ", ")+"]")
 
 	stale := s.Run(config, "check")
 	assert.Equal(t, 1, stale.ExitCode)
@@ -123,7 +124,8 @@ func TestCommandsPassThroughNoShell(t *testing.T) {
 	web := s.Deploy("web")
 
 	fix := s.Run(configOf(s, fmt.Sprintf(`container: app, source: configmap/settings,
-  expect: [{exec: [echo, %q], equalsKey: value}, {file: "/tmp/a b;$c", matches: "^$"}], repair: [{exec: [touch, "/tmp/a b;$c"]}]`, text)), "fix")
+  expect: [{exec: [echo, %q], equalsKey: value}, {file: "/tmp/a b;$c", matches: "^$"}], `+
+		`repair: [{exec: [touch, "/tmp/a b;$c"]}]`, text)), "fix")
 
 	fix.Expect(check, web, "fixed/ConfigMismatch")
 	assert.Equal(t, "a b;$c\n", s.Exec(s.Pod(web), objects.App, "ls", "/tmp"))
@@ -133,10 +135,11 @@ func TestCommandsPassThroughNoShell(t *testing.T) {
 // the volume until release is called: it cannot while a listed key is missing.
 func lateVolume(s *scenario.Scenario) (web *appsv1.Deployment, release func()) {
 	s.ConfigMap("proxy-config", objects.Data{"config.yaml": "upstream: old\n", "extra": ""})
-	web = s.Deploy("web", objects.Sidecar("proxy", "server"), objects.Mount(corev1.VolumeSource{ConfigMap: &corev1.ConfigMapVolumeSource{
-		LocalObjectReference: corev1.LocalObjectReference{Name: "proxy-config"},
-		Items:                []corev1.KeyToPath{{Key: "config.yaml", Path: "config.yaml"}, {Key: "extra", Path: "extra"}},
-	}}, "/config"))
+	web = s.Deploy("web", objects.Sidecar("proxy", "server"),
+		objects.Mount(corev1.VolumeSource{ConfigMap: &corev1.ConfigMapVolumeSource{
+			LocalObjectReference: corev1.LocalObjectReference{Name: "proxy-config"},
+			Items:                []corev1.KeyToPath{{Key: "config.yaml", Path: "config.yaml"}, {Key: "extra", Path: "extra"}},
+		}}, "/config"))
 	s.WaitForLog(s.Pod(web), "proxy", "listening on")
 	s.UpdateConfigMap("proxy-config", objects.Data{"config.yaml": "upstream: new\n"})
 	return web, func() { s.UpdateConfigMap("proxy-config", objects.Data{"config.yaml": "upstream: new\n", "extra": ""}) }
@@ -150,7 +153,9 @@ func TestLateVolumeThatNoProbeReadsHoldsBackTheEviction(t *testing.T) {
 
 	running := s.Start(configOf(s, `container: proxy, source: configmap/proxy-config,
   expect: [{http: {port: 9901, path: /config}, equalsKey: config.yaml}], repair: [`+reload+", "+evict+"]"), "fix")
-	s.Eventually("two reloads have come too early", func() bool { return strings.Count(s.Logs(pod, "proxy"), "config loaded") >= 3 })
+	s.Eventually("two reloads have come too early", func() bool {
+		return strings.Count(s.Logs(pod, "proxy"), "config loaded") >= 3
+	})
 	release()
 	fix := running.Wait()
 
@@ -205,7 +210,8 @@ func TestRotatedLogEvictsNothing(t *testing.T) {
 		return err == nil && strings.Contains(string(head), "xxx") && !strings.Contains(string(head), "config loaded")
 	})
 
-	fix := s.Run(configOf(s, "container: proxy, source: configmap/proxy-config, expect: [{log: {}, matches: config loaded}], repair: [{evict: {}}]"), "fix")
+	fix := s.Run(configOf(s, "container: proxy, source: configmap/proxy-config, "+
+		"expect: [{log: {}, matches: config loaded}], repair: [{evict: {}}]"), "fix")
 
 	assert.Equal(t, 3, fix.ExitCode)
 	fix.Expect(check, web, "unknown/LogRotated")

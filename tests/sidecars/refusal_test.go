@@ -12,7 +12,8 @@ import (
 
 func TestNoPodIsReplacedOntoAConfigThatWasRefused(t *testing.T) {
 	t.Parallel()
-	for name, steps := range map[string][]string{"a 500": {reload, roll}, "a nonzero exit": {"{exec: [sh, -c, exit 7]}", evict}} {
+	ladders := map[string][]string{"a 500": {reload, roll}, "a nonzero exit": {"{exec: [sh, -c, exit 7]}", evict}}
+	for name, steps := range ladders {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			s := scenario.NewWithPods(t)
@@ -46,7 +47,8 @@ func TestAnEmergencyRotationTriesTheReloadFirst(t *testing.T) {
 	t.Parallel()
 	s := scenario.NewWithPods(t)
 	s.Secret("db", objects.Data{"PASSWORD": "old"})
-	web := staleProxy(s, objects.EnvFromSecret("db"), objects.Annotated("driftmend.io/revisions", "true"), proxy("-fail-reload"))
+	web := staleProxy(s, objects.EnvFromSecret("db"),
+		objects.Annotated("driftmend.io/revisions", "true"), proxy("-fail-reload"))
 	config := ladderOf(s, reload, roll)
 	s.Run(config, "fix").Exits(1)
 	s.NextSecond()

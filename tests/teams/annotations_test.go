@@ -54,7 +54,8 @@ func TestDeveloperPausesAWorkloadAndIsToldOnce(t *testing.T) {
 	s.RunWith(runner, config, "check").Exits(0).Expect(revision, web, "pending/Paused")
 	told := dev.events(web, "RestartWaiting")
 	require.Len(t, told, 1)
-	assert.Contains(t, told[0], "key PASSWORD of Secret "+s.Namespace+"/db changed; restarts are paused by the annotation driftmend.io/paused")
+	assert.Contains(t, told[0],
+		"key PASSWORD of Secret "+s.Namespace+"/db changed; restarts are paused by the annotation driftmend.io/paused")
 
 	dev.follow(told[0])
 	s.RunWith(runner, config, "fix").Exits(0).Expect(revision, web, fixed)
@@ -78,7 +79,8 @@ func TestDeveloperSetsAWindow(t *testing.T) {
 	assert.Contains(t, strings.Join(dev.events(web, "RestartWaiting"), ""), "opens at "+opens)
 
 	setWindows(openWindow)
-	platforms := s.Run(limits(s, "windows: "+closed), "fix").Exits(0).RepairsNothing().Expect(revision, web, "pending/OutsideWindow")
+	platforms := s.Run(limits(s, "windows: "+closed), "fix").Exits(0).RepairsNothing().
+		Expect(revision, web, "pending/OutsideWindow")
 	assert.Contains(t, platforms.Message, "opens at "+opens, "an annotation cannot widen the platform's windows")
 
 	s.Run(config, "fix").Exits(0).Expect(revision, web, fixed)
@@ -94,7 +96,8 @@ func TestAnnotationsHoldEveryKindOfRestart(t *testing.T) {
 			web, leaf := s.Deploy("web", objects.Hollow()), pki.NewCA("mesh-ca").Issue(s.Service("injector").DNSNames())
 			s.LocalBackend("injector", leaf)
 			s.Create(objects.MutatingWebhook(s.Service("injector"), backend.InjectPath, leaf.Root().PEM()))
-			return s, web, "sidecars: [{workload: $NS/deployment/web, container: " + backend.SidecarName + ", repair: [{" + step + ": {}}]}]"
+			return s, web, "sidecars: [{workload: $NS/deployment/web, container: " + backend.SidecarName +
+				", repair: [{" + step + ": {}}]}]"
 		}
 	}
 	for name, stage := range map[string]stage{
@@ -108,7 +111,8 @@ func TestAnnotationsHoldEveryKindOfRestart(t *testing.T) {
 			s.UpdateSecret("tls", objects.TLSData(renewed))
 			webhook := objects.ValidatingWebhook(s.Service("web"), renewed.Root().PEM())
 			s.Create(webhook)
-			return s, web, "caBundles: [{target: validatingwebhookconfiguration/" + webhook.Name + ", secret: $NS/tls, restartStale: true}]"
+			return s, web, "caBundles: [{target: validatingwebhookconfiguration/" + webhook.Name +
+				", secret: $NS/tls, restartStale: true}]"
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -140,7 +144,8 @@ func TestAnnotationsHoldEveryKindOfRestart(t *testing.T) {
 func TestPauseStopsEvictionsHalfWay(t *testing.T) {
 	t.Parallel()
 	s := scenario.New(t)
-	web, config := onDB(s, "web", objects.Replicas(2), objects.Annotated("driftmend.io/restart-by", "evict")), limits(s, "")
+	web := onDB(s, "web", objects.Replicas(2), objects.Annotated("driftmend.io/restart-by", "evict"))
+	config := limits(s, "")
 	baseline(s, config)
 	old := s.Pods(web)
 	s.SetHollowBehavior(func(pod *corev1.Pod) hollow.State {
@@ -181,7 +186,10 @@ func TestNamespaceThatCannotBeRead(t *testing.T) {
 	s.RunWith(answering(faulty.Fail), config, "fix").Exits(3).RepairsNothing().Expect(revision, web, "unknown/Unreachable")
 
 	// The roles of an earlier release never allowed it.
-	fix := s.RunWith(answering(func(w http.ResponseWriter, _ *http.Request, _ http.Handler) { w.WriteHeader(http.StatusForbidden) }), config, "fix").Exits(0)
+	forbidding := answering(func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
+		w.WriteHeader(http.StatusForbidden)
+	})
+	fix := s.RunWith(forbidding, config, "fix").Exits(0)
 	fix.Expect(revision, web, fixed)
 	assert.Equal(t, map[string]int{"fixed": 1, "skipped": 1}, fix.Report.Summary)
 	assert.Contains(t, fix.Stdout, "annotations on them are not heeded")

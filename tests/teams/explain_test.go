@@ -33,7 +33,8 @@ type transcript struct {
 func (x *transcript) explain(title string, as scenario.RunOptions, config, name string, flags ...string) {
 	args := append([]string{"explain", "--workload", x.Namespace + "/deployment/" + name}, flags...)
 	result := x.RunWith(as, config, args...).WritesNothing()
-	fmt.Fprintf(&x.text, "# %s\n$ driftmend %s\n%s%s[exit %d]\n\n", title, strings.Join(args, " "), result.Stdout, result.Stderr, result.ExitCode)
+	fmt.Fprintf(&x.text, "# %s\n$ driftmend %s\n%s%s[exit %d]\n\n",
+		title, strings.Join(args, " "), result.Stdout, result.Stderr, result.ExitCode)
 	assert.NotContains(x.t, result.Stdout, "hunter")
 	if len(flags) == 0 {
 		assert.LessOrEqual(x.t, strings.Count(result.Stdout, "\n"), 24, "%s must fit one screen", title)
@@ -61,8 +62,10 @@ func TestExplainFollowsAChange(t *testing.T) {
 	setPassword(s, "hunter1")
 	s.ConfigMap("settings", objects.Data{"level": "info"})
 	s.ConfigMap("flags", objects.Data{"beta": "off"})
-	s.Deploy("web", objects.Hollow(), objects.Replicas(2), optIn, objects.Annotated("driftmend.io/ignore-sources", "configmap/flags"),
-		objects.EnvFromSecretKey("db", "PASSWORD"), objects.EnvFromConfigMap("settings"), objects.MountConfigMap("flags", "/flags"))
+	s.Deploy("web", objects.Hollow(), objects.Replicas(2), optIn,
+		objects.Annotated("driftmend.io/ignore-sources", "configmap/flags"),
+		objects.EnvFromSecretKey("db", "PASSWORD"), objects.EnvFromConfigMap("settings"),
+		objects.MountConfigMap("flags", "/flags"))
 	closed, _ := closedWindow()
 	open, shut := limits(s, ""), limits(s, "windows: "+closed)
 	baseline(s, open)
@@ -103,13 +106,15 @@ func TestExplainWhyItIsTrackedOrNot(t *testing.T) {
 	developer := newDeveloper(t, s)
 	x, dev, config := &transcript{Scenario: s, t: t}, developer.RunOptions, limits(s, "")
 	onDB(s, "api", objects.Annotated(windows, "nightly"))
-	s.Deploy("web", objects.Hollow(), objects.EnvFromSecret("db"), objects.Labeled("tier", "web"), objects.Annotated("driftmend.io/revision", "true"))
+	s.Deploy("web", objects.Hollow(), objects.EnvFromSecret("db"), objects.Labeled("tier", "web"),
+		objects.Annotated("driftmend.io/revision", "true"))
 	baseline(s, config)
 
 	x.explain("The opt-in is misspelt", operator, config, "web")
 	x.explain("A selector opts it in", operator, config+"revisions: {selector: tier=web}", "web")
 	x.explain("The role edit cannot see the selector", dev, "", "web")
-	x.explain("Only a sidecar entry covers it", operator, config+"sidecars: [{workload: blog/deployment/web, container: proxy, repair: [{restart: {}}]}]", "web")
+	x.explain("Only a sidecar entry covers it", operator,
+		config+"sidecars: [{workload: blog/deployment/web, container: proxy, repair: [{restart: {}}]}]", "web")
 	x.explain("Its namespace is excluded", operator, "excludeNamespaces: [b*]", "api")
 	x.explain("Its window is malformed", dev, "", "api")
 	developer.kubectl("annotate", "deployment", "api", windows+"-")

@@ -25,13 +25,15 @@ func TestCheckAndDryRunSayWhatFixWillDo(t *testing.T) {
 	} {
 		shut, open := run(limits(s, "windows: "+closed)).Exits(1), run(limits(s, "")).Exits(1)
 
-		assert.Equal(t, "driftmend fix holds it back for now: the next maintenance window opens at "+opens, shut.Expect(revision, canary, "drifted/SourceChanged").Hint)
+		assert.Equal(t, "driftmend fix holds it back for now: the next maintenance window opens at "+opens,
+			shut.Expect(revision, canary, "drifted/SourceChanged").Hint)
 		assert.Contains(t, shut.Stdout, `"until": "`+opens+`"`)
 		assert.Equal(t, "driftmend fix rolls it", open.Finding(revision, canary).Hint)
 		assert.Contains(t, open.Finding(revision, other).Hint, "it waits for the canary, Deployment "+s.Namespace+"/a")
 		for _, request := range append(shut.Requests, open.Requests...) {
 			assert.NotEqual(t, "leases", request.Resource)
-			assert.True(t, request.Verb == "get" || request.Verb == "list" || strings.Contains(request.URI, "dryRun=All"), "%s", request)
+			assert.True(t, request.Verb == "get" || request.Verb == "list" || strings.Contains(request.URI, "dryRun=All"),
+				"%s", request)
 		}
 	}
 }
@@ -39,7 +41,9 @@ func TestCheckAndDryRunSayWhatFixWillDo(t *testing.T) {
 func TestThisOneNow(t *testing.T) {
 	t.Parallel()
 	s := scenario.New(t)
-	server, web, client := onDB(s, "a"), onDB(s, "web"), onDB(s, "client", objects.Annotated("driftmend.io/after", "deployment/a"))
+	server := onDB(s, "a")
+	web := onDB(s, "web")
+	client := onDB(s, "client", objects.Annotated("driftmend.io/after", "deployment/a"))
 	untracked := s.Deploy("untracked", objects.Hollow())
 	closed, _ := closedWindow()
 	config := limits(s, "settle: 1h, windows: "+closed)
@@ -47,8 +51,10 @@ func TestThisOneNow(t *testing.T) {
 	setPassword(s, "second")
 
 	s.Run(config, "fix", "--workload", ref(web)).Exits(0).RepairsNothing().Expect(revision, web, "pending/OutsideWindow")
-	assert.Equal(t, "driftmend fix rolls it", s.Run(config, "fix", "--workload", ref(web), "--now", "--dry-run").Finding(revision, web).Hint)
-	s.Run(config, "fix", "--workload", ref(client), "--now").Exits(0).RepairsNothing().Expect(revision, client, "pending/AwaitingPredecessor")
+	assert.Equal(t, "driftmend fix rolls it",
+		s.Run(config, "fix", "--workload", ref(web), "--now", "--dry-run").Finding(revision, web).Hint)
+	s.Run(config, "fix", "--workload", ref(client), "--now").Exits(0).RepairsNothing().
+		Expect(revision, client, "pending/AwaitingPredecessor")
 
 	fix := s.Run(config, "fix", "--workload", ref(web), "--now").Exits(0)
 
@@ -58,7 +64,8 @@ func TestThisOneNow(t *testing.T) {
 	s.Run(config, "fix").Exits(0).RepairsNothing().Expect(revision, server, "pending/OutsideWindow")
 
 	s.Run(config, "fix", "--workload", ref(untracked)).Exits(0).Expect("runner", untracked, "warning/NotTracked")
-	assert.Contains(t, s.Run(config, "fix", "--workload", s.Namespace+"/deployment/typo").Exits(1).Stdout, "typo does not exist")
+	assert.Contains(t, s.Run(config, "fix", "--workload", s.Namespace+"/deployment/typo").Exits(1).Stdout,
+		"typo does not exist")
 }
 
 func TestBadFlagsSendNoRequest(t *testing.T) {

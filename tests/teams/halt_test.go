@@ -22,7 +22,8 @@ func TestDeveloperSeesAndLiftsTheirOwnHalt(t *testing.T) {
 		before := len(dev.events(canary, "DriftNotRepaired"))
 		crashOn(s, setPassword(s, password).ResourceVersion)
 		s.RunWith(runner, config, "fix").Exits(1).Expect(revision, canary, "failed/RolloutFailed")
-		s.RunWith(runner, config, "fix", "--workload", ref(other), "--now").Exits(1).RepairsNothing().Expect(revision, other, "failed/Halted")
+		s.RunWith(runner, config, "fix", "--workload", ref(other), "--now").Exits(1).RepairsNothing().
+			Expect(revision, other, "failed/Halted")
 		require.Len(t, dev.events(canary, "DriftNotRepaired"), before+1)
 
 		explained := s.RunWith(dev.RunOptions, "", "explain", "--workload", ref(other)).Exits(0).Stdout
@@ -32,7 +33,8 @@ func TestDeveloperSeesAndLiftsTheirOwnHalt(t *testing.T) {
 		}
 
 		for _, command := range []string{"status", "resume", "check", "fix"} {
-			assert.Contains(t, s.RunWith(dev.RunOptions, "", command, "-n", s.Namespace).Exits(3).Stderr, "needs no ledger: driftmend explain --workload")
+			assert.Contains(t, s.RunWith(dev.RunOptions, "", command, "-n", s.Namespace).Exits(3).Stderr,
+				"needs no ledger: driftmend explain --workload")
 		}
 
 		// The cause lay elsewhere, and has been mended.
@@ -50,7 +52,8 @@ func TestResumeLiftsNoOtherTeamsHalt(t *testing.T) {
 	s := scenario.New(t)
 	neighbour := s.In(s.Namespace + "-neighbour")
 	dev, mine, theirs := newDeveloper(t, s), onDB(s, "web"), onDB(neighbour, "web")
-	config := "namespaces: [" + s.Namespace + ", " + neighbour.Namespace + "]\naudit: false\nrestarts: {settle: 0s, soak: 0s, sharedSources: [secret/db]}"
+	config := "namespaces: [" + s.Namespace + ", " + neighbour.Namespace + "]\n" +
+		"audit: false\nrestarts: {settle: 0s, soak: 0s, sharedSources: [secret/db]}"
 	baseline(s, config)
 	crashOn(neighbour, setPassword(neighbour, "second").ResourceVersion)
 	s.Run(config, "fix").Exits(1).Expect(revision, theirs, "failed/RolloutFailed")

@@ -24,7 +24,8 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	scenario.Main(m, cluster.Options{Level: cluster.Node, Programs: []string{scenario.Driftmend}, Tools: []tools.Tool{tools.Kubectl}})
+	scenario.Main(m,
+		cluster.Options{Level: cluster.Node, Programs: []string{scenario.Driftmend}, Tools: []tools.Tool{tools.Kubectl}})
 }
 
 const (
@@ -105,7 +106,8 @@ func newDeveloper(t *testing.T, s *scenario.Scenario) developer {
 		Subjects:   []rbacv1.Subject{{APIGroup: rbacv1.GroupName, Kind: rbacv1.UserKind, Name: user.Name}},
 	})
 	// The role takes in that of view, a moment after it has its own rules.
-	s.WaitAllowed(user, s.Namespace, rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"pods"}, Verbs: []string{"list"}})
+	s.WaitAllowed(user, s.Namespace,
+		rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"pods"}, Verbs: []string{"list"}})
 	kubeconfig, err := s.Cluster.KubeconfigFor(user)
 	require.NoError(t, err)
 	return developer{t, s, scenario.RunOptions{User: user, Kubeconfig: kubeconfig}}
@@ -129,7 +131,8 @@ func (d developer) kubectl(args ...string) string {
 func (d developer) events(workload objects.Object, reason string) []string {
 	d.t.Helper()
 	selector := "source=driftmend,involvedObject.name=" + workload.GetName() + ",reason=" + reason
-	output := d.kubectl("get", "events", "--field-selector", selector, "-o", `jsonpath={range .items[*]}{.message}{"\n"}{end}`)
+	output := d.kubectl("get", "events", "--field-selector", selector,
+		"-o", `jsonpath={range .items[*]}{.message}{"\n"}{end}`)
 	return strings.FieldsFunc(output, func(r rune) bool { return r == '\n' })
 }
 

@@ -19,7 +19,8 @@ func enrol(s, team *scenario.Scenario) {
 }
 
 func selecting(s *scenario.Scenario) string {
-	return fmt.Sprintf("namespaceSelector: fleet=%s\nexcludeNamespaces: ['*-sandbox']\naudit: false\nrestarts: {settle: 0s, soak: 0s}", s.Namespace)
+	return fmt.Sprintf("namespaceSelector: fleet=%s\nexcludeNamespaces: ['*-sandbox']\n"+
+		"audit: false\nrestarts: {settle: 0s, soak: 0s}", s.Namespace)
 }
 
 func TestNamespacesAreChosenByLabelAndName(t *testing.T) {
@@ -31,7 +32,8 @@ func TestNamespacesAreChosenByLabelAndName(t *testing.T) {
 	web := onDB(s, "web")
 	onDB(sandbox, "web")
 	onDB(unlabelled, "web")
-	baseline(s, fmt.Sprintf("{namespaces: [%s, %s, %s], audit: false}", s.Namespace, sandbox.Namespace, unlabelled.Namespace))
+	baseline(s, fmt.Sprintf("{namespaces: [%s, %s, %s], audit: false}",
+		s.Namespace, sandbox.Namespace, unlabelled.Namespace))
 	for _, team := range []*scenario.Scenario{s, sandbox, unlabelled} {
 		setPassword(team, "second")
 	}
@@ -79,7 +81,9 @@ func TestWatcherFollowsNamespaces(t *testing.T) {
 			crashOn(s, setPassword(s, "third").ResourceVersion)
 			annotateNamespace(s, paused, "false")
 			dev.follow(watcher.Await(revision, web, "failed/RolloutFailed").Hint)
-			s.Eventually("the halt is lifted", func() bool { return !strings.Contains(s.Run("", "status").Stdout, "are halted") })
+			s.Eventually("the halt is lifted", func() bool {
+				return !strings.Contains(s.Run("", "status").Stdout, "are halted")
+			})
 
 			if selects {
 				editNamespace(s, func(meta *metav1.ObjectMeta) { delete(meta.Labels, "fleet") })

@@ -20,7 +20,8 @@ func TestOptInOnThePodTemplate(t *testing.T) {
 		w.Template.Annotations = map[string]string{"driftmend.io/revisions": "true"}
 	}
 	web := s.Deploy("web", objects.Hollow(), onDB, onTemplate)
-	overruled := s.Deploy("overruled", objects.Hollow(), onDB, onTemplate, objects.Annotated("driftmend.io/revisions", "false"))
+	overruled := s.Deploy("overruled", objects.Hollow(), onDB, onTemplate,
+		objects.Annotated("driftmend.io/revisions", "false"))
 	baseline(s, limits(s, ""))
 
 	setPassword(s, "second")
@@ -72,7 +73,11 @@ func TestWhatDoesNotCarryOverFromReloader(t *testing.T) {
 	check.Expect(revision, nightly, "skipped/NotApplicable")
 	check.Expect(revision, job, "warning/NotCarriedOver")
 	starter := s.Run("", "init", "-n", s.Namespace).Exits(0).Stdout
-	for _, line := range []string{"Deployment " + s.Namespace + "/vault: a change of", "CronJob " + s.Namespace + "/nightly: ", "Job " + s.Namespace + "/batch: "} {
+	lines := []string{
+		"Deployment " + s.Namespace + "/vault: a change of", "CronJob " + s.Namespace + "/nightly: ",
+		"Job " + s.Namespace + "/batch: ",
+	}
+	for _, line := range lines {
 		assert.Contains(t, starter, "##   "+line)
 	}
 }

@@ -62,7 +62,8 @@ func deployRollout(t *testing.T, s *scenario.Scenario, name string, form shape, 
 	installArgo(t, s)
 	d := objects.Deployment(name, tweaks...)
 	object := argo.Rollout{
-		TypeMeta: metav1.TypeMeta{APIVersion: argo.Resource.GroupVersion().String(), Kind: "Rollout"}, ObjectMeta: d.ObjectMeta,
+		TypeMeta:   metav1.TypeMeta{APIVersion: argo.Resource.GroupVersion().String(), Kind: "Rollout"},
+		ObjectMeta: d.ObjectMeta,
 		Spec: argo.Spec{
 			Replicas: *d.Spec.Replicas, Selector: d.Spec.Selector, Template: &d.Spec.Template,
 			Strategy: argo.Strategy{Canary: &argo.Canary{Steps: []argo.Step{{SetWeight: 50}, {Pause: &struct{}{}}}}},
@@ -82,7 +83,8 @@ func deployRollout(t *testing.T, s *scenario.Scenario, name string, form shape, 
 	r := rollout{Unstructured: &unstructured.Unstructured{Object: content}, t: t, s: s, deployment: d, shape: form}
 	s.Create(r.Unstructured)
 	s.Cleanup(func() {
-		assert.NoError(t, s.Cluster.Dynamic.Resource(argo.Resource).Namespace(s.Namespace).Delete(context.WithoutCancel(t.Context()), name, metav1.DeleteOptions{}))
+		assert.NoError(t, s.Cluster.Dynamic.Resource(argo.Resource).Namespace(s.Namespace).
+			Delete(context.WithoutCancel(t.Context()), name, metav1.DeleteOptions{}))
 	})
 	d.Namespace = s.Namespace
 	r.waitFor("Healthy", int(object.Spec.Replicas))
@@ -117,7 +119,8 @@ func (r rollout) update() {
 		r.s.Update(r.deployment, func() { r.deployment.Spec.Template.Labels["release"] = "next" })
 	} else {
 		r.s.Update(r.Unstructured, func() {
-			require.NoError(r.t, unstructured.SetNestedField(r.Object, "next", "spec", "template", "metadata", "labels", "release"))
+			require.NoError(r.t, unstructured.SetNestedField(r.Object, "next",
+				"spec", "template", "metadata", "labels", "release"))
 		})
 	}
 	if r.blueGreen {
@@ -129,6 +132,7 @@ func (r rollout) update() {
 // tell sets a flag in the status, as Argo's kubectl plugin does: abort or promoteFull.
 func (r rollout) tell(flag string) {
 	_, err := r.s.Cluster.Dynamic.Resource(argo.Resource).Namespace(r.s.Namespace).
-		Patch(r.t.Context(), r.GetName(), types.MergePatchType, fmt.Appendf(nil, `{"status": {%q: true}}`, flag), metav1.PatchOptions{}, "status")
+		Patch(r.t.Context(), r.GetName(), types.MergePatchType,
+			fmt.Appendf(nil, `{"status": {%q: true}}`, flag), metav1.PatchOptions{}, "status")
 	require.NoError(r.t, err)
 }

@@ -13,8 +13,10 @@ import (
 )
 
 var (
-	argoProgram   = flag.String("rollouts-controller", "rollouts-controller", "Argo's controller `program`, on PATH or as an absolute path")
-	argoManifests = flag.String("rollouts-crds", "", "the absolute path of manifests/crds, the `directory` in Argo's source")
+	argoProgram = flag.String("rollouts-controller", "rollouts-controller",
+		"Argo's controller `program`, on PATH or as an absolute path")
+	argoManifests = flag.String("rollouts-crds", "",
+		"the absolute path of manifests/crds, the `directory` in Argo's source")
 )
 
 func argoCRDs() (documents []string, err error) {

@@ -151,7 +151,8 @@ func TestRolloutBehindAnAPI(t *testing.T) {
 	s.Create(api)
 	s.WaitAPIAnswers(api)
 	backend := deployRollout(t, s, "backend", shape{}, objects.Hollow(), objects.Replicas(2))
-	config := s.Config("audit: false\nrevisions: {enabled: false}\napis: [{apiService: %s, workload: $NS/rollout/backend}]", api.Name)
+	config := s.Config("audit: false\nrevisions: {enabled: false}\n"+
+		"apis: [{apiService: %s, workload: $NS/rollout/backend}]", api.Name)
 
 	backend.update()
 	s.RunWith(s.LeastPrivileged(config), config, "check").Exits(0).Expect("api-ready", api, "ok/Healthy")
@@ -169,7 +170,8 @@ func TestSidecarOfARollout(t *testing.T) {
 	s.NextSecond()
 	setPassword(s, "second")
 	config := limits(s, "") + fmt.Sprintf(`revisions: {enabled: false}
-sidecars: [{workload: %s/rollout/web, container: app, source: secret/db, expect: [{exec: [env], containsKey: PASSWORD}], repair: [{restart: {}}]}]`, s.Namespace)
+sidecars: [{workload: %s/rollout/web, container: app, source: secret/db, `+
+		`expect: [{exec: [env], containsKey: PASSWORD}], repair: [{restart: {}}]}]`, s.Namespace)
 	old := web.pods()[0]
 
 	fix := s.RunWith(s.LeastPrivileged(config), config, "fix").Exits(0)
@@ -185,12 +187,14 @@ func TestRolloutWithoutATemplateFailsAlone(t *testing.T) {
 	web := deployRollout(t, s, "web", shape{}, objects.Hollow(), optIn, onDB)
 	orphan := deployRollout(t, s, "orphan", shape{workloadRef: true}, objects.Hollow())
 	s.Update(orphan.Unstructured, func() {
-		require.NoError(t, unstructured.SetNestedField(orphan.Object, "true", "metadata", "annotations", "driftmend.io/revisions"))
+		require.NoError(t, unstructured.SetNestedField(orphan.Object, "true",
+			"metadata", "annotations", "driftmend.io/revisions"))
 	})
 	s.Delete(orphan.deployment)
 
 	check := s.Run(limits(s, ""), "check").Exits(1)
 
 	check.Expect(revision, web, "ok/Healthy")
-	assert.Contains(t, check.Expect(revision, orphan, "failed/InvalidTemplate").Message, "which its workloadRef names, does not exist")
+	assert.Contains(t, check.Expect(revision, orphan, "failed/InvalidTemplate").Message,
+		"which its workloadRef names, does not exist")
 }

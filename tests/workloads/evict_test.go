@@ -30,7 +30,8 @@ func TestOnDeleteStatefulSetTakesTheHint(t *testing.T) {
 	config, generation := limits(s, "maxPerWorkloadPerHour: 1"), store.Generation
 	baseline(s, config)
 	setPassword(s, "second")
-	require.Contains(t, s.Run(config, "fix").Expect(revision, store, "warning/OnDelete").Hint, "annotate it driftmend.io/restart-by=evict")
+	require.Contains(t, s.Run(config, "fix").Expect(revision, store, "warning/OnDelete").Hint,
+		"annotate it driftmend.io/restart-by=evict")
 
 	s.Update(store, func() { store.Annotations["driftmend.io/restart-by"] = "evict" })
 	s.Run(config, "fix", "--dry-run").Expect(revision, store, "drifted/SourceChanged")
@@ -44,7 +45,8 @@ func TestOnDeleteStatefulSetTakesTheHint(t *testing.T) {
 		assert.Equal(t, pod.Name, evicted[2-i].Name)
 		assert.Equal(t, "second", passwordIn(s, pod))
 		if i > 0 {
-			assert.False(t, evicted[3-i].Time.Before(pod.Status.ContainerStatuses[0].State.Running.StartedAt.Time), "%s went before the successor of %s ran", pods[i-1].Name, pod.Name)
+			assert.False(t, evicted[3-i].Time.Before(pod.Status.ContainerStatuses[0].State.Running.StartedAt.Time),
+				"%s went before the successor of %s ran", pods[i-1].Name, pod.Name)
 		}
 	}
 	s.Get(store)
@@ -146,7 +148,9 @@ func TestOperatorsWorkloadWithOnePod(t *testing.T) {
 	setPassword(s, "first")
 	operator := s.ConfigMap("cluster", nil)
 	web := s.Deploy("web", objects.Hollow(), optIn, onDB, func(w *objects.Workload) {
-		w.Meta.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(operator, corev1.SchemeGroupVersion.WithKind("ConfigMap"))}
+		w.Meta.OwnerReferences = []metav1.OwnerReference{
+			*metav1.NewControllerRef(operator, corev1.SchemeGroupVersion.WithKind("ConfigMap")),
+		}
 	})
 	config := limits(s, "")
 	baseline(s, config)

@@ -22,7 +22,8 @@ import (
 
 // injectProxy has each new pod get a container that reads the ConfigMap root-ca.
 func injectProxy(t *testing.T, s *scenario.Scenario) {
-	proxy, err := json.Marshal(objects.Pod("proxy", objects.Sidecar("proxy", "idle"), objects.EnvFromConfigMap("root-ca")).Spec.Containers[1])
+	model := objects.Pod("proxy", objects.Sidecar("proxy", "idle"), objects.EnvFromConfigMap("root-ca"))
+	proxy, err := json.Marshal(model.Spec.Containers[1])
 	require.NoError(t, err)
 	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		var review admissionv1.AdmissionReview
@@ -40,7 +41,8 @@ func injectProxy(t *testing.T, s *scenario.Scenario) {
 	}
 	s.Create(webhook)
 	s.Eventually("the injector works", func() bool {
-		pod, err := s.Cluster.Kube.CoreV1().Pods(s.Namespace).Create(t.Context(), objects.Pod("trial"), metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+		pod, err := s.Cluster.Kube.CoreV1().Pods(s.Namespace).
+			Create(t.Context(), objects.Pod("trial"), metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 		return err == nil && len(pod.Spec.Containers) == 2
 	})
 }
@@ -54,13 +56,17 @@ func TestInjectedProxysRootCAChanges(t *testing.T) {
 	config := limits(s, "")
 	baseline(s, config)
 	healthy := s.Run(config, "fix").Exits(0).WritesNothing()
-	assert.Len(t, healthy.Requests.Where(func(e audit.Event) bool { return e.Resource == "pods" || e.Resource == "replicasets" }), 1, "one list of pods shows it")
+	podRequests := healthy.Requests.Where(func(e audit.Event) bool {
+		return e.Resource == "pods" || e.Resource == "replicasets"
+	})
+	assert.Len(t, podRequests, 1, "one list of pods shows it")
 
 	s.UpdateConfigMap("root-ca", objects.Data{"ROOT": "new"})
 
 	for range 2 {
 		warned := s.Run(config, "fix").Exits(0).RepairsNothing()
-		assert.Contains(t, warned.Expect(revision, rolls, "warning/InjectedSourceChanged").Hint, "list configmap/root-ca in the annotation driftmend.io/extra-sources")
+		assert.Contains(t, warned.Expect(revision, rolls, "warning/InjectedSourceChanged").Hint,
+			"list configmap/root-ca in the annotation driftmend.io/extra-sources")
 		assert.Contains(t, warned.Expect(revision, reloads, "warning/InjectedSourceChanged").Evidence, "3 pods")
 	}
 
