@@ -52,7 +52,9 @@ type API struct {
 // Validate implements conf.Validator.
 func (a API) Validate() (problems []conf.Problem) {
 	if len(validation.IsDNS1123Subdomain(a.APIService)) > 0 {
-		problems = append(problems, conf.Problem{Key: "apiService", Message: fmt.Sprintf("%q is not an APIService name such as v1beta1.metrics.k8s.io", a.APIService)})
+		problems = append(problems, conf.Problem{
+			Key: "apiService", Message: fmt.Sprintf("%q is not an APIService name such as v1beta1.metrics.k8s.io", a.APIService),
+		})
 	}
 	if a.VersionAnnotation != "" && a.Workload == nil {
 		problems = append(problems, conf.Problem{Key: "versionAnnotation", Message: "needs a workload to compare with"})
@@ -98,7 +100,9 @@ func (c check) Stream(ctx context.Context, env checks.Env, deliver func(checks.R
 	// Several entries of the config may be about one object.
 	entries := map[checks.Object][]func() []checks.Finding{}
 	for _, api := range c.inScope(env.Scope) {
-		entries[api.object()] = append(entries[api.object()], func() []checks.Finding { return []checks.Finding{observe(ctx, env, api)} })
+		entries[api.object()] = append(entries[api.object()], func() []checks.Finding {
+			return []checks.Finding{observe(ctx, env, api)}
+		})
 	}
 	backends := backend.ObserverOf(env)
 	for _, w := range c.webhooksInScope(env.Scope) {
@@ -139,13 +143,17 @@ func observe(ctx context.Context, env checks.Env, api API) checks.Finding {
 }
 
 // judge takes a rollout with no Workload when the config names none.
-func judge(finding checks.Finding, versionKey string, annotations map[string]string, rollout apps.Rollout, outcome apiprobe.Outcome, now time.Time) checks.Finding {
+func judge(
+	finding checks.Finding, versionKey string, annotations map[string]string,
+	rollout apps.Rollout, outcome apiprobe.Outcome, now time.Time,
+) checks.Finding {
 	finding.Evidence = outcome.Evidence
 	switch workload := rollout.Workload; {
 	case outcome.Reason != "":
 		finding = finding.With(checks.Drifted, outcome.Reason, "requests fail: "+outcome.Cause).WithHint(outcome.Hint)
 		finding.Await = recovery
-	case versionKey != "" && (annotations[versionKey] == "" || annotations[versionKey] != workload.Annotations[versionKey]):
+	case versionKey != "" &&
+		(annotations[versionKey] == "" || annotations[versionKey] != workload.Annotations[versionKey]):
 		return finding.With(checks.Drifted, ReasonVersionMismatch, fmt.Sprintf("%s is %q on the APIService and %q on %s",
 			versionKey, annotations[versionKey], workload.Annotations[versionKey], workload.Object)).
 			WithHint("finish the upgrade, so that both carry the same version")

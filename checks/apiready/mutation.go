@@ -18,7 +18,8 @@ import (
 var builtIn = regexp.MustCompile(`^(` + strings.Join([]string{
 	`\w+ (status|apiVersion|metadata\.(uid|name|namespace|generation|creationTimestamp|resourceVersion|managedFields))`,
 	`\w+ metadata\.(labels|annotations)\.([\w-]+\.)*kubernetes\.io/.*`,
-	`Pod spec\.(serviceAccount|serviceAccountName|priority|priorityClassName|preemptionPolicy|tolerations|imagePullSecrets|overhead|nodeSelector)`,
+	`Pod spec\.(serviceAccount|serviceAccountName|priority|priorityClassName|preemptionPolicy|` +
+		`tolerations|imagePullSecrets|overhead|nodeSelector)`,
 	`Pod spec\.(volumes|(initC|c)ontainers\.[^.]+\.volumeMounts)\.kube-api-access-\w+`,
 	`Pod spec\.(initC|c)ontainers\.[^.]+\.resources`,
 	`Service spec\.(clusterIP|clusterIPs|ipFamilies|ipFamilyPolicy|healthCheckNodePort|ports\.[^.]+\.nodePort)`,
@@ -98,7 +99,8 @@ func changes(path string, before, after, ours node) (changed []string) {
 			changed = append(changed, changes(below(name), *earlier, item, part(keyOf(item, ours)))...)
 		}
 	}
-	if added := before.text == "" && ours.fields == nil; after.text != "" && (added || before.text != "" && !sameScalar(before.text, after.text)) {
+	added := before.text == "" && ours.fields == nil
+	if after.text != "" && (added || before.text != "" && !sameScalar(before.text, after.text)) {
 		changed = append(changed, path)
 	}
 	return changed
@@ -121,8 +123,12 @@ func counterpart(item node, index int, earlier []node) (name string, found *node
 func keyOf(item, ours node) string {
 	for key := range ours.fields {
 		var identity node
-		if encoded, keyed := strings.CutPrefix(key, "k:"); keyed && json.Unmarshal([]byte(encoded), &identity) == nil &&
-			!slices.ContainsFunc(slices.Collect(maps.Keys(identity.fields)), func(name string) bool { return identity.fields[name].text != item.fields[name].text }) {
+		encoded, keyed := strings.CutPrefix(key, "k:")
+		if !keyed || json.Unmarshal([]byte(encoded), &identity) != nil {
+			continue
+		}
+		differs := func(name string) bool { return identity.fields[name].text != item.fields[name].text }
+		if !slices.ContainsFunc(slices.Collect(maps.Keys(identity.fields)), differs) {
 			return key
 		}
 	}

@@ -24,11 +24,15 @@ func TestAFailedCallIsNeverADenial(t *testing.T) {
 		want     checks.Reason
 		proves   bool
 	}{
-		"denied":                       {Denied, true, 403, denial + "no", checks.ReasonHealthy, true},
-		"denied, with any code":        {Denied, true, 500, denial + failure, checks.ReasonHealthy, true},
-		"a failure that quotes one":    {Denied, false, 500, failure + denial, ReasonCallFailed, false},
-		"denied by another":            {Denied, false, 403, `admission webhook "theirs.example.com" denied the request`, ReasonProbeInvalid, false},
-		"denied by a quota":            {Denied, false, 403, `configmaps "probe" is forbidden: exceeded quota`, ReasonProbeInvalid, false},
+		"denied":                    {Denied, true, 403, denial + "no", checks.ReasonHealthy, true},
+		"denied, with any code":     {Denied, true, 500, denial + failure, checks.ReasonHealthy, true},
+		"a failure that quotes one": {Denied, false, 500, failure + denial, ReasonCallFailed, false},
+		"denied by another": {
+			Denied, false, 403, `admission webhook "theirs.example.com" denied the request`, ReasonProbeInvalid, false,
+		},
+		"denied by a quota": {
+			Denied, false, 403, `configmaps "probe" is forbidden: exceeded quota`, ReasonProbeInvalid, false,
+		},
 		"an invalid object":            {Denied, false, 422, `ConfigMap "Probe" is invalid`, ReasonProbeInvalid, false},
 		"the API server is in trouble": {Denied, false, 500, "etcdserver: leader changed", checks.ReasonUnreachable, false},
 		"let through":                  {Denied, true, 201, "", ReasonProbeUnexpected, false},
@@ -47,8 +51,11 @@ func TestAFailedCallIsNeverADenial(t *testing.T) {
 		require.NoError(t, err)
 
 		webhook.Name = "ours.example.com"
-		entries := holder.New(&admissionv1.ValidatingWebhookConfiguration{Webhooks: []admissionv1.ValidatingWebhook{*webhook}}).Entries
-		finding, called := Probe{Expect: test.expect}.judge(checks.Finding{}, entries, checks.Reply{Code: test.code, Body: body})
+		entries := holder.New(&admissionv1.ValidatingWebhookConfiguration{
+			Webhooks: []admissionv1.ValidatingWebhook{*webhook},
+		}).Entries
+		finding, called := Probe{Expect: test.expect}.judge(checks.Finding{}, entries,
+			checks.Reply{Code: test.code, Body: body})
 
 		assert.Equal(t, test.want, finding.Reason, name)
 		assert.Equal(t, test.proves, len(called) > 0, name)
@@ -56,12 +63,16 @@ func TestAFailedCallIsNeverADenial(t *testing.T) {
 }
 
 func TestMutationsAreToldFromDefaults(t *testing.T) {
-	const sent = `{"kind": "Pod", "metadata": {"name": "p"}, "spec": {"containers": [{"name": "app", "image": "a", "resources": {"limits": {"cpu": 0.5}}}]}}`
+	const sent = `{"kind": "Pod", "metadata": {"name": "p"},
+		"spec": {"containers": [{"name": "app", "image": "a", "resources": {"limits": {"cpu": 0.5}}}]}}`
 	answer := func(labels, image, more string) []byte {
-		return []byte(`{"kind": "Pod", "status": {"phase": "Pending"}, "metadata": {"name": "p", "uid": "1", "labels": {` + labels + `}, "managedFields": [
-			{"manager": "driftmend", "fieldsV1": {"f:spec": {"f:dnsPolicy": {}, "f:containers": {"k:{\"name\":\"app\"}": {".": {}, "f:name": {}, "f:image": {}, "f:imagePullPolicy": {}}}}}}]},
+		return []byte(`{"kind": "Pod", "status": {"phase": "Pending"},
+			"metadata": {"name": "p", "uid": "1", "labels": {` + labels + `}, "managedFields": [
+				{"manager": "driftmend", "fieldsV1": {"f:spec": {"f:dnsPolicy": {}, "f:containers": {
+					"k:{\"name\":\"app\"}": {".": {}, "f:name": {}, "f:image": {}, "f:imagePullPolicy": {}}}}}}]},
 			"spec": {"dnsPolicy": "ClusterFirst", "priority": 0, "volumes": [{"name": "kube-api-access-x1"}],
-			"containers": [{"name": "app", "image": "` + image + `", "imagePullPolicy": "Always", "resources": {"limits": {"cpu": "500m"}}}` + more + `]}}`)
+				"containers": [{"name": "app", "image": "` + image + `", "imagePullPolicy": "Always",
+					"resources": {"limits": {"cpu": "500m"}}}` + more + `]}}`)
 	}
 	for name, test := range map[string]struct {
 		answer []byte

@@ -109,7 +109,9 @@ const (
 // API server reaches the Service. A probe that was proven to have called this
 // Service with this bundle stands in for what could not be seen, and for the service
 // proxy, whose route may differ. It cannot excuse an endpoint that was seen to fail.
-func judgeWebhook(finding checks.Finding, e holder.Entry, b backend.Backend, view backend.View, proven bool, now time.Time) checks.Finding {
+func judgeWebhook(
+	finding checks.Finding, e holder.Entry, b backend.Backend, view backend.View, proven bool, now time.Time,
+) checks.Finding {
 	finding.Evidence = prose.Clauses(b.Evidence(), view.Evidence)
 	fault := b.Fault()
 	if fault == nil {
@@ -137,7 +139,8 @@ func judgeWebhook(finding checks.Finding, e holder.Entry, b backend.Backend, vie
 		}
 		return finding
 	case !b.Complete():
-		return finding.With(checks.Unknown, checks.ReasonNotSeenLive, "the API server reaches it, but whether caBundle verifies every endpoint was not seen").
+		return finding.With(checks.Unknown, checks.ReasonNotSeenLive,
+			"the API server reaches it, but whether caBundle verifies every endpoint was not seen").
 			WithHint("let driftmend reach the pods' port, or " + hintProbe)
 	}
 	return finding.With(checks.OK, checks.ReasonHealthy, "the API server reaches it, and caBundle verifies every endpoint")

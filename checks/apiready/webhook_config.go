@@ -71,7 +71,8 @@ func (m *Manifest) UnmarshalJSON(encoded []byte) error {
 	}
 	version, err := schema.ParseGroupVersion(header.APIVersion)
 	switch {
-	case err != nil || len(validation.IsDNS1123Label(version.Version)) > 0 || version.Group != "" && len(validation.IsDNS1123Subdomain(version.Group)) > 0:
+	case err != nil || len(validation.IsDNS1123Label(version.Version)) > 0 ||
+		version.Group != "" && len(validation.IsDNS1123Subdomain(version.Group)) > 0:
 		return errors.New("it needs an apiVersion, such as v1 or apps/v1")
 	case header.Kind == "":
 		return errors.New("it needs a kind")
@@ -92,9 +93,13 @@ func (w Webhook) Validate() (problems []conf.Problem) {
 	switch p := w.Probe; {
 	case p == nil:
 	case p.Expect == Mutated && w.Target.Kind != checks.MutatingWebhooks:
-		problems = append(problems, conf.Problem{Key: "probe", Message: "expect: mutated needs a mutatingwebhookconfiguration"})
+		problems = append(problems, conf.Problem{
+			Key: "probe", Message: "expect: mutated needs a mutatingwebhookconfiguration",
+		})
 	case p.Expect == Denied && w.Target.Kind == checks.CRD:
-		problems = append(problems, conf.Problem{Key: "probe", Message: "a conversion webhook denies nothing: use expect: allowed"})
+		problems = append(problems, conf.Problem{
+			Key: "probe", Message: "a conversion webhook denies nothing: use expect: allowed",
+		})
 	}
 	return problems
 }
@@ -102,17 +107,28 @@ func (w Webhook) Validate() (problems []conf.Problem) {
 // Validate implements conf.Validator.
 func (p Probe) Validate() (problems []conf.Problem) {
 	if len(validation.IsDNS1035Label(p.Resource)) > 0 {
-		problems = append(problems, conf.Problem{Key: "resource", Message: fmt.Sprintf("%.80q is not a plural name such as configmaps; the group comes from the object's apiVersion", p.Resource)})
+		problems = append(problems, conf.Problem{
+			Key: "resource",
+			Message: fmt.Sprintf("%.80q is not a plural name such as configmaps; the group comes from the object's apiVersion",
+				p.Resource),
+		})
 	}
 	// Without one, the printed role would allow creating such objects in every namespace.
-	if resource := p.resource(); p.Object.header.Kind != "" && p.Object.header.Namespace == "" && isNamespaced(resource.GroupResource()) {
-		problems = append(problems, conf.Problem{Key: "object", Message: "needs metadata.namespace, since " + resource.Resource + " live in one"})
+	resource := p.resource()
+	if p.Object.header.Kind != "" && p.Object.header.Namespace == "" && isNamespaced(resource.GroupResource()) {
+		problems = append(problems, conf.Problem{
+			Key: "object", Message: "needs metadata.namespace, since " + resource.Resource + " live in one",
+		})
 	}
 	if p.Changes != "" && p.Expect != Mutated {
 		problems = append(problems, conf.Problem{Key: "changes", Message: "needs expect: mutated"})
 	}
 	if strings.ContainsAny(p.Changes, "[] ") || strings.HasPrefix(p.Changes, ".") {
-		problems = append(problems, conf.Problem{Key: "changes", Message: fmt.Sprintf("%.80q is not a field such as spec.containers: join names with dots, and leave out indexes", p.Changes)})
+		problems = append(problems, conf.Problem{
+			Key: "changes",
+			Message: fmt.Sprintf("%.80q is not a field such as spec.containers: join names with dots, and leave out indexes",
+				p.Changes),
+		})
 	}
 	return problems
 }
@@ -120,7 +136,9 @@ func (p Probe) Validate() (problems []conf.Problem) {
 // isNamespaced knows the resources that most probes use. The API server judges the others.
 func isNamespaced(resource schema.GroupResource) bool {
 	return slices.Contains([]string{"apps", "batch"}, resource.Group) || resource.Group == "" &&
-		slices.Contains([]string{"configmaps", "persistentvolumeclaims", "pods", "secrets", "serviceaccounts", "services"}, resource.Resource)
+		slices.Contains([]string{
+			"configmaps", "persistentvolumeclaims", "pods", "secrets", "serviceaccounts", "services",
+		}, resource.Resource)
 }
 
 func (p Probe) resource() schema.GroupVersionResource {
