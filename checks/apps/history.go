@@ -71,14 +71,20 @@ func listAllHistory(ctx context.Context, cluster checks.Cluster, query checks.Qu
 	return history, history.read(ctx, cluster, query, func(map[string]string, types.UID) bool { return true })
 }
 
-func (h historyIndex) read(ctx context.Context, cluster checks.Cluster, query checks.Query, wanted func(labels map[string]string, owner types.UID) bool) error {
+func (h historyIndex) read(
+	ctx context.Context, cluster checks.Cluster, query checks.Query,
+	wanted func(labels map[string]string, owner types.UID) bool,
+) error {
 	return cluster.List(ctx, query, func(item runtime.Object) {
 		meta := item.(metav1.Object)
 		owner := metav1.GetControllerOfNoCopy(meta)
 		if owner == nil || !wanted(meta.GetLabels(), owner.UID) {
 			return
 		}
-		entry := revision{uid: meta.GetUID(), name: meta.GetName(), labels: ownLabels(meta.GetLabels()), created: meta.GetCreationTimestamp().Time}
+		entry := revision{
+			uid: meta.GetUID(), name: meta.GetName(), labels: ownLabels(meta.GetLabels()),
+			created: meta.GetCreationTimestamp().Time,
+		}
 		switch o := item.(type) {
 		case *appsv1.ReplicaSet:
 			template := NewTemplate(o.Spec.Template)

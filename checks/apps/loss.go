@@ -25,8 +25,10 @@ const (
 // evictsOne is set if the restart is the eviction of one pod.
 func (w *Workload) Loss(readers []string, evictsOne bool) Loss {
 	rolls := w.RestartBy == ByLabel && !evictsOne
-	guarded := slices.ContainsFunc(w.probed, func(name string) bool { return len(readers) == 0 || slices.Contains(readers, name) }) ||
-		len(readers) > 0 && !slices.ContainsFunc(readers, func(name string) bool { return !slices.Contains(w.runToEnd, name) })
+	isReader := func(name string) bool { return len(readers) == 0 || slices.Contains(readers, name) }
+	keepsRunning := func(name string) bool { return !slices.Contains(w.runToEnd, name) }
+	guarded := slices.ContainsFunc(w.probed, isReader) ||
+		len(readers) > 0 && !slices.ContainsFunc(readers, keepsRunning)
 	switch {
 	case rolls && w.keepsOld && guarded:
 		return LosesNothing

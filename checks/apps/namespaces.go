@@ -81,7 +81,8 @@ func (ns *Namespaces) getAll(ctx context.Context, names []string) (all []Namespa
 // List reads the Namespaces that a label selector matches. Get then needs no request for those.
 func (ns *Namespaces) List(ctx context.Context, selector string) ([]Namespace, error) {
 	return ns.lists.Get(selector, func() (all []Namespace, err error) {
-		err = checks.List(ctx, ns.cluster, checks.Query{Kind: checks.Namespace, Labels: selector}, func(namespace *corev1.Namespace) {
+		query := checks.Query{Kind: checks.Namespace, Labels: selector}
+		err = checks.List(ctx, ns.cluster, query, func(namespace *corev1.Namespace) {
 			meta := newNamespace(namespace)
 			ns.byName.Offer(meta.Name, meta)
 			all = append(all, meta)

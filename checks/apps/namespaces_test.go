@@ -22,18 +22,28 @@ func TestWhichNamespacesAreSearched(t *testing.T) {
 		fails          error
 		want, requests []string
 	}{
-		"all":                   {want: names},
-		"less a name":           {scope: checks.Scope{Exclude: []string{"shop"}}, want: []string{"bank", "kube-system", "shop-test"}},
+		"all": {want: names},
+		"less a name": {
+			scope: checks.Scope{Exclude: []string{"shop"}}, want: []string{"bank", "kube-system", "shop-test"},
+		},
 		"less patterns":         {scope: checks.Scope{Exclude: []string{"kube-*", "*-test"}}, want: []string{"bank", "shop"}},
 		"less a broken pattern": {scope: checks.Scope{Exclude: []string{"["}}},
-		"by label":              {scope: checks.Scope{Selector: "team"}, want: []string{"bank", "shop", "shop-test"}, requests: []string{"list namespaces team"}},
+		"by label": {
+			scope:    checks.Scope{Selector: "team"},
+			want:     []string{"bank", "shop", "shop-test"},
+			requests: []string{"list namespaces team"},
+		},
 		"all three": {
-			scope: checks.Scope{Namespaces: []string{"kube-system", "shop", "shop-test"}, Selector: "team", Exclude: []string{"*-test"}},
-			want:  []string{"shop"}, requests: []string{"get Namespace kube-system", "get Namespace shop"},
+			scope: checks.Scope{
+				Namespaces: []string{"kube-system", "shop", "shop-test"}, Selector: "team", Exclude: []string{"*-test"},
+			},
+			want: []string{"shop"}, requests: []string{"get Namespace kube-system", "get Namespace shop"},
 		},
 		"by a label that none has": {scope: checks.Scope{Selector: "other"}, requests: []string{"list namespaces other"}},
 		"by labels that may not be read": {
-			scope: checks.Scope{Selector: "!team", Only: []string{"shop"}}, fails: forbidden, requests: []string{"get Namespace shop"},
+			scope:    checks.Scope{Selector: "!team", Only: []string{"shop"}},
+			fails:    forbidden,
+			requests: []string{"get Namespace shop"},
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -78,7 +78,8 @@ func NewPod(pod *corev1.Pod) *Pod {
 		Object: ObjectOf(pod), UID: pod.UID, Labels: ownLabels(pod.Labels), Created: pod.CreationTimestamp.Time,
 		Running: pod.Status.Phase == corev1.PodRunning, Terminating: pod.DeletionTimestamp != nil,
 		Node: pod.Spec.NodeName, NodeLost: podinfo.NodeLost(pod),
-		revision: cmp.Or(pod.Labels[appsv1.ControllerRevisionHashLabelKey], pod.Labels[workloadkind.ArgoHashLabel]), templateGeneration: pod.Labels["pod-template-generation"],
+		revision:           cmp.Or(pod.Labels[appsv1.ControllerRevisionHashLabelKey], pod.Labels[workloadkind.ArgoHashLabel]),
+		templateGeneration: pod.Labels["pod-template-generation"],
 	}
 	if reason, message := podinfo.Stuck(pod); reason != "" {
 		p.Stuck = &Stuck{Reason: reason, Message: message}

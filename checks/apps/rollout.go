@@ -80,7 +80,9 @@ func currentReplicaSet(template Template, sets []revision) revision {
 	if len(matching) == 0 {
 		return revision{}
 	}
-	return slices.MinFunc(matching, func(a, b revision) int { return cmp.Or(a.created.Compare(b.created), cmp.Compare(a.name, b.name)) })
+	return slices.MinFunc(matching, func(a, b revision) int {
+		return cmp.Or(a.created.Compare(b.created), cmp.Compare(a.name, b.name))
+	})
 }
 
 func (r *Rollout) sortByRevision(pods podIndex) {
@@ -122,7 +124,8 @@ const (
 )
 
 // TrialOf reports whether an update that has not been promoted is trying what changed at a time, or has failed with it.
-// A change belongs to an update if it came before the first of its pods was ready, since a deployer writes the two in any order.
+// A change belongs to an update if it came before the first of its pods was ready,
+// since a deployer writes the two in any order.
 func (r Rollout) TrialOf(changed time.Time) Trial {
 	// deployLength stands in for that time if the update has made no pod.
 	const deployLength = time.Minute
@@ -212,13 +215,17 @@ func (r Rollout) EverCarried(labels map[string]string) bool {
 // CarriedBefore reports whether a template earlier than the current one had all
 // of labels, so that the current one is someone else's change.
 func (r Rollout) CarriedBefore(labels map[string]string) bool {
-	carriers := slices.DeleteFunc(slices.Clone(r.history), func(past revision) bool { return !HasLabels(past.labels, labels) })
+	carriers := slices.DeleteFunc(slices.Clone(r.history), func(past revision) bool {
+		return !HasLabels(past.labels, labels)
+	})
 	return len(carriers) > 1 || slices.ContainsFunc(r.Old, func(pod *Pod) bool { return HasLabels(pod.Labels, labels) })
 }
 
 // WithoutDeleted returns the rollout less the old pods whose deletion was requested before a time.
 func (r Rollout) WithoutDeleted(before time.Time) Rollout {
-	r.Old = slices.DeleteFunc(slices.Clone(r.Old), func(pod *Pod) bool { return pod.Terminating && pod.Deleted.Before(before) })
+	r.Old = slices.DeleteFunc(slices.Clone(r.Old), func(pod *Pod) bool {
+		return pod.Terminating && pod.Deleted.Before(before)
+	})
 	return r
 }
 

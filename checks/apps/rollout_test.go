@@ -19,7 +19,9 @@ func TestRemaining(t *testing.T) {
 	leaving := &Pod{Object: checks.Object{Name: "db-1"}, revision: "old", Terminating: true}
 	rolled := map[string]string{checks.RestartLabel: "1"}
 	store := func(change func(*Workload)) *Workload {
-		w := &Workload{Object: checks.Object{Kind: checks.StatefulSet}, UID: "db", Desired: 2, Observed: true, updateRevision: "new"}
+		w := &Workload{
+			Object: checks.Object{Kind: checks.StatefulSet}, UID: "db", Desired: 2, Observed: true, updateRevision: "new",
+		}
 		if change != nil {
 			change(w)
 		}
@@ -31,22 +33,34 @@ func TestRemaining(t *testing.T) {
 		pods     []*Pod
 		want     string
 	}{
-		"complete":            {store(nil), []*Pod{ready("db-0", "new"), ready("db-1", "new")}, ""},
-		"half way":            {store(nil), []*Pod{ready("db-0", "old"), ready("db-1", "new")}, "1 of 2 new pods ready"},
-		"an old pod lingers":  {store(func(w *Workload) { w.Desired = 1 }), []*Pod{ready("db-0", "new"), leaving}, "1 old pod not gone yet"},
-		"up to the partition": {store(func(w *Workload) { w.Partition = 1 }), []*Pod{ready("db-0", "old"), ready("db-1", "new")}, ""},
+		"complete": {store(nil), []*Pod{ready("db-0", "new"), ready("db-1", "new")}, ""},
+		"half way": {store(nil), []*Pod{ready("db-0", "old"), ready("db-1", "new")}, "1 of 2 new pods ready"},
+		"an old pod lingers": {
+			store(func(w *Workload) { w.Desired = 1 }), []*Pod{ready("db-0", "new"), leaving}, "1 old pod not gone yet",
+		},
+		"up to the partition": {
+			store(func(w *Workload) { w.Partition = 1 }), []*Pod{ready("db-0", "old"), ready("db-1", "new")}, "",
+		},
 		"minReadySeconds": {
-			store(func(w *Workload) { w.MinReady = time.Minute }), []*Pod{ready("db-0", "new"), ready("db-1", "new")}, "0 of 2 new pods ready for 1m0s",
+			store(func(w *Workload) { w.MinReady = time.Minute }),
+			[]*Pod{ready("db-0", "new"), ready("db-1", "new")},
+			"0 of 2 new pods ready for 1m0s",
 		},
 		"not observed": {
 			store(func(w *Workload) { w.Observed = false }), []*Pod{ready("db-0", "new"), ready("db-1", "new")},
 			"its controller has not acted on the latest change yet",
 		},
 		"a pod beyond the size": {
-			store(func(w *Workload) { w.firstOrdinal = new(int32(1)) }), []*Pod{ready("db-0", "new"), ready("db-1", "new")}, "1 of 2 new pods ready",
+			store(func(w *Workload) { w.firstOrdinal = new(int32(1)) }),
+			[]*Pod{ready("db-0", "new"), ready("db-1", "new")}, "1 of 2 new pods ready",
 		},
-		"no controller":          {store(func(w *Workload) { w.neverObserved = true }), []*Pod{ready("db-0", ""), ready("db-1", "")}, ""},
-		"no controller, patched": {store(func(w *Workload) { w.neverObserved, w.Template.Labels = true, rolled }), []*Pod{ready("db-0", "")}, "0 of 2 new pods ready"},
+		"no controller": {
+			store(func(w *Workload) { w.neverObserved = true }), []*Pod{ready("db-0", ""), ready("db-1", "")}, "",
+		},
+		"no controller, patched": {
+			store(func(w *Workload) { w.neverObserved, w.Template.Labels = true, rolled }),
+			[]*Pod{ready("db-0", "")}, "0 of 2 new pods ready",
+		},
 	} {
 		rollout := newRollout(test.workload, nil, podIndex{byOwner: map[types.UID][]*Pod{"db": test.pods}})
 		assert.Equal(t, test.want, rollout.Remaining(test.workload.Desired, 0, now), name)
@@ -83,9 +97,11 @@ func TestLastProgress(t *testing.T) {
 		pod  Pod
 		want time.Time
 	}{
-		"created":                     {pod: Pod{Created: ago(9)}, want: ago(9)},
-		"first started":               {pod: Pod{Created: ago(9), Containers: []Container{{Started: ago(5)}}}, want: ago(5)},
-		"a restart is none":           {pod: Pod{Created: ago(9), Containers: []Container{{Started: ago(5), Restarted: true}}}, want: ago(9)},
+		"created":       {pod: Pod{Created: ago(9)}, want: ago(9)},
+		"first started": {pod: Pod{Created: ago(9), Containers: []Container{{Started: ago(5)}}}, want: ago(5)},
+		"a restart is none": {
+			pod: Pod{Created: ago(9), Containers: []Container{{Started: ago(5), Restarted: true}}}, want: ago(9),
+		},
 		"ready":                       {pod: Pod{Created: ago(9), Ready: true, Since: ago(3)}, want: ago(3)},
 		"a node that is ahead":        {pod: Pod{Created: ago(9), Ready: true, Since: ago(-60)}, want: ago(9)},
 		"an API server that is ahead": {pod: Pod{Created: ago(-60)}, want: now},

@@ -109,8 +109,12 @@ func listAllPods(ctx context.Context, cluster checks.Cluster, namespace string) 
 }
 
 // eachControlledPod leaves out pods that have no controller.
-func eachControlledPod(ctx context.Context, cluster checks.Cluster, namespace, selector string, each func(*corev1.Pod, *metav1.OwnerReference)) error {
-	return checks.List(ctx, cluster, checks.Query{Kind: checks.Pod, Namespace: namespace, Labels: selector, StatusOnly: true, SampleSpecs: true}, func(pod *corev1.Pod) {
+func eachControlledPod(
+	ctx context.Context, cluster checks.Cluster, namespace, selector string,
+	each func(*corev1.Pod, *metav1.OwnerReference),
+) error {
+	query := checks.Query{Kind: checks.Pod, Namespace: namespace, Labels: selector, StatusOnly: true, SampleSpecs: true}
+	return checks.List(ctx, cluster, query, func(pod *corev1.Pod) {
 		if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
 			each(pod, owner)
 		}

@@ -113,8 +113,11 @@ func (s *Snapshot) Summarise(ctx context.Context, object runtime.Object) (*Workl
 	}
 	// Charts put the opt-in on the Deployment, which is all that they know of.
 	meta := *fields.Meta
-	meta.Labels, meta.Annotations = labels.Merge(deployment.Labels, meta.Labels), labels.Merge(deployment.Annotations, meta.Annotations)
-	fields.Meta, fields.Template, fields.Selector = &meta, &deployment.Spec.Template, cmp.Or(fields.Selector, deployment.Spec.Selector)
+	meta.Labels = labels.Merge(deployment.Labels, meta.Labels)
+	meta.Annotations = labels.Merge(deployment.Annotations, meta.Annotations)
+	fields.Meta = &meta
+	fields.Template = &deployment.Spec.Template
+	fields.Selector = cmp.Or(fields.Selector, deployment.Spec.Selector)
 	workload := newWorkload(row, fields)
 	workload.TemplateFrom = from
 	return workload, nil

@@ -27,7 +27,8 @@ func TestOneRolloutCostsThreeRequestsHoweverManyAsk(t *testing.T) {
 		assert.Equal(t, web.Pod.Name, rollout.Current[0].Name)
 	}
 
-	assert.Equal(t, []string{"get Deployment shop/web", "list pods in shop app=web", "list replicasets in shop app=web"}, cluster.Requests())
+	want := []string{"get Deployment shop/web", "list pods in shop app=web", "list replicasets in shop app=web"}
+	assert.Equal(t, want, cluster.Requests())
 }
 
 func TestManyRolloutsInOneNamespaceShareItsLists(t *testing.T) {

@@ -53,5 +53,6 @@ func (t Template) Hash() string { return fmt.Sprintf("%.8x", t.digest()) }
 // means reports whether two templates are the same to the Deployment controller,
 // for which 1Gi and 1073741824 are one quantity.
 func (t Template) means(other Template) bool {
-	return maps.Equal(ownLabels(t.Labels), ownLabels(other.Labels)) && equality.Semantic.DeepEqual(t.decode(), other.decode())
+	return maps.Equal(ownLabels(t.Labels), ownLabels(other.Labels)) &&
+		equality.Semantic.DeepEqual(t.decode(), other.decode())
 }
