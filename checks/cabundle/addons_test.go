@@ -55,23 +55,31 @@ var addOns = map[string]addOn{
 		serving: keys("", "ca.crt", "tls.crt"), lifetime: 7 * day, renewedWith: 56 * time.Hour, shapeLeaf: noCommonName,
 	},
 	"Kyverno": {
-		webhook: "validate.kyverno.svc-fail", writer: "Kyverno", serving: keys("tls.crt"), ca: keys("", "tls.crt"), lifetime: 150 * day, renewedWith: 14 * day,
+		webhook: "validate.kyverno.svc-fail", writer: "Kyverno", serving: keys("tls.crt"),
+		ca: keys("", "tls.crt"), lifetime: 150 * day, renewedWith: 14 * day,
 	},
 	"Longhorn": {
-		webhook: "validator.longhorn.io", writer: "Longhorn", serving: keys("tls.crt"), ca: keys("", "tls.crt"), lifetime: year, renewedWith: 89 * day,
+		webhook: "validator.longhorn.io", writer: "Longhorn", serving: keys("tls.crt"),
+		ca: keys("", "tls.crt"), lifetime: year, renewedWith: 89 * day,
 	},
 	"Istio": {
-		webhook: "rev.namespace.sidecar-injector.istio.io", writer: "Istio", lifetime: 10 * year, renewedWith: 2 * year, shapeLeaf: noCommonName,
+		webhook: "rev.namespace.sidecar-injector.istio.io", writer: "Istio",
+		lifetime: 10 * year, renewedWith: 2 * year, shapeLeaf: noCommonName,
 		serving: func(_, ca *signer) data {
 			return data{"ca-cert.pem": pemOf(ca), "root-cert.pem": pemOf(ca), "cert-chain.pem": nil}
 		},
 	},
 	"Gatekeeper": {
-		webhook: "validation.gatekeeper.sh", writer: "Gatekeeper", serving: keys("tls.crt", "ca.crt"), lifetime: year, renewedWith: 89 * day, shapeCA: named("gatekeeper-ca"),
+		webhook: "validation.gatekeeper.sh", writer: "Gatekeeper", serving: keys("tls.crt", "ca.crt"),
+		lifetime: year, renewedWith: 89 * day, shapeCA: named("gatekeeper-ca"),
 	},
-	"KEDA": {webhook: "vscaledobject.kb.io", writer: "KEDA", serving: keys("tls.crt", "ca.crt"), lifetime: year, renewedWith: 89 * day, shapeCA: named("keda")},
+	"KEDA": {
+		webhook: "vscaledobject.kb.io", writer: "KEDA", serving: keys("tls.crt", "ca.crt"),
+		lifetime: year, renewedWith: 89 * day, shapeCA: named("keda"),
+	},
 	"MetalLB": {
-		webhook: "bgppeervalidationwebhook.metallb.io", writer: "MetalLB", serving: keys("tls.crt", "ca.crt"), lifetime: year, renewedWith: 89 * day, shapeCA: named("cert"),
+		webhook: "bgppeervalidationwebhook.metallb.io", writer: "MetalLB",
+		serving: keys("tls.crt", "ca.crt"), lifetime: year, renewedWith: 89 * day, shapeCA: named("cert"),
 	},
 	"external-secrets": {
 		webhook: "validate.secretstore.external-secrets.io", writer: "external-secrets", serving: keys("tls.crt", "ca.crt"),
@@ -95,23 +103,36 @@ var addOns = map[string]addOn{
 		serving: keys("tls.crt"), ca: keys("", "service-ca.crt"), lifetime: 2 * year, renewedWith: time.Hour,
 	},
 	"an operator under OLM": {
-		webhook: "vcluster.cnpg.io", label: "olm.owner", writer: "OLM", serving: keys("tls.crt", "olmCAKey"), lifetime: 2 * year, renewedWith: day,
+		webhook: "vcluster.cnpg.io", label: "olm.owner", writer: "OLM",
+		serving: keys("tls.crt", "olmCAKey"), lifetime: 2 * year, renewedWith: day,
 	},
-	"Linkerd":                      {webhook: "linkerd-proxy-injector.linkerd.io", serving: keys("tls.crt"), lifetime: year, renewedWith: year, selfSigned: true},
-	"AWS load balancer controller": {webhook: "mpod.elbv2.k8s.aws", serving: keys("tls.crt", "ca.crt"), lifetime: 10 * year, renewedWith: 10 * year},
+	"Linkerd": {
+		webhook: "linkerd-proxy-injector.linkerd.io", serving: keys("tls.crt"),
+		lifetime: year, renewedWith: year, selfSigned: true,
+	},
+	"AWS load balancer controller": {
+		webhook: "mpod.elbv2.k8s.aws", serving: keys("tls.crt", "ca.crt"), lifetime: 10 * year, renewedWith: 10 * year,
+	},
 	"ingress-nginx": {
-		webhook: "validate.nginx.ingress.kubernetes.io", serving: keys("cert", "ca"), lifetime: 100 * year, renewedWith: 100 * year, shapeLeaf: noCommonName,
+		webhook: "validate.nginx.ingress.kubernetes.io", serving: keys("cert", "ca"),
+		lifetime: 100 * year, renewedWith: 100 * year, shapeLeaf: noCommonName,
 	},
-	"kube-prometheus-stack": {webhook: "prometheusrulemutate.monitoring.coreos.com", serving: keys("cert", "ca"), lifetime: 100 * year, renewedWith: 100 * year},
+	"kube-prometheus-stack": {
+		webhook: "prometheusrulemutate.monitoring.coreos.com",
+		serving: keys("cert", "ca"), lifetime: 100 * year, renewedWith: 100 * year,
+	},
 	"VPA": {
-		webhook: "vpa.k8s.io", serving: keys("serverCert.pem", "caCert.pem"), lifetime: 100 * year, renewedWith: 100 * year, shapeCA: named("vpa_webhook_ca"),
+		webhook: "vpa.k8s.io", serving: keys("serverCert.pem", "caCert.pem"),
+		lifetime: 100 * year, renewedWith: 100 * year, shapeCA: named("vpa_webhook_ca"),
 	},
 }
 
 func (a addOn) holder() holder.Holder {
 	return holder.New(&admissionv1.ValidatingWebhookConfiguration{
-		ObjectMeta: metav1.ObjectMeta{Name: "release", Annotations: map[string]string{a.annotation: "true"}, Labels: map[string]string{a.label: "x"}},
-		Webhooks:   []admissionv1.ValidatingWebhook{{Name: a.webhook}},
+		ObjectMeta: metav1.ObjectMeta{
+			Name: "release", Annotations: map[string]string{a.annotation: "true"}, Labels: map[string]string{a.label: "x"},
+		},
+		Webhooks: []admissionv1.ValidatingWebhook{{Name: a.webhook}},
 	})
 }
 

@@ -17,10 +17,13 @@ import (
 
 // advise returns the hint for an audited entry. The cure follows from what is at
 // fault, the bundle or the certificate, and from who keeps that.
-func (o *observer) advise(ctx context.Context, finding checks.Finding, h holder.Holder, e holder.Entry, v evaluation) string {
+func (o *observer) advise(
+	ctx context.Context, finding checks.Finding, h holder.Holder, e holder.Entry, v evaluation,
+) string {
 	bundleAtFault := finding.Status == checks.Drifted && finding.Hint == ""
 	switch {
-	case !bundleAtFault && !slices.Contains([]checks.Reason{ReasonCAExpired, ReasonServedInvalid, ReasonExpiresSoon}, finding.Reason):
+	case !bundleAtFault &&
+		!slices.Contains([]checks.Reason{ReasonCAExpired, ReasonServedInvalid, ReasonExpiresSoon}, finding.Reason):
 		return finding.Hint
 	case h.Writer != nil && finding.Reason == ReasonCAExpired:
 		// The CA may have been renewed with the same key, and only the bundle been left behind.
@@ -28,7 +31,8 @@ func (o *observer) advise(ctx context.Context, finding checks.Finding, h holder.
 			return suggestion.hint()
 		}
 		return h.Writer.Renewal
-	case h.Writer != nil && slices.ContainsFunc(v.failing, func(s backend.Handshake) bool { return v.now.After(s.Chain[0].NotAfter) }):
+	case h.Writer != nil &&
+		slices.ContainsFunc(v.failing, func(s backend.Handshake) bool { return v.now.After(s.Chain[0].NotAfter) }):
 		return "restart the pods, which may have missed a renewal; if that does not help, " + h.Writer.Renewal
 	case h.Writer != nil && !bundleAtFault:
 		return finding.Hint
@@ -36,12 +40,14 @@ func (o *observer) advise(ctx context.Context, finding checks.Finding, h holder.
 	suggestion := o.suggest(ctx, h, e)
 	switch b := suggestion.Bundle; {
 	case b.Issue != nil:
-		return fmt.Sprintf("to let fix renew it, add to caBundles: %s (%s)", o.issueEntries(ctx, b, e.Service), suggestion.Basis)
+		entries := o.issueEntries(ctx, b, e.Service)
+		return fmt.Sprintf("to let fix renew it, add to caBundles: %s (%s)", entries, suggestion.Basis)
 	case !bundleAtFault && !b.RestartStale && (finding.Reason != ReasonCAExpired || b.Secret == nil):
 		return finding.Hint
 	case len(suggestion.Source()) == 0 && !asksForInjection(h.Annotations) && v.replicasDiffer():
 		return fmt.Sprintf("the replicas have different CAs. If each makes its own, a restart only moves the fault: "+
-			"give them one certificate in a Secret, or scale to one replica and then restart it. If they should share one, restart %s", v.failing)
+			"give them one certificate in a Secret, or scale to one replica and then restart it. "+
+			"If they should share one, restart %s", v.failing)
 	}
 	return suggestion.hint()
 }
@@ -68,7 +74,8 @@ func (o *observer) adviseOnExpiredSource(ctx context.Context, h holder.Holder, e
 		return hintReissue
 	}
 	renewed.Target = conf.HolderRef(h.Object)
-	return hintReissue + ". If nothing renews it, driftmend can: replace the entries of that Secret with " + o.issueEntries(ctx, renewed, e.Service)
+	return hintReissue + ". If nothing renews it, driftmend can: replace the entries of that Secret with " +
+		o.issueEntries(ctx, renewed, e.Service)
 }
 
 // issueEntries spells out an entry with issue, and one for each other holder that depends on its Secret.
@@ -82,7 +89,8 @@ func (o *observer) issueEntries(ctx context.Context, b Bundle, s backend.Service
 		if d.Service.Namespace == b.namespace() && !slices.Contains(b.Issue.Services, d.Service.Name) {
 			b.Issue.Services = append(slices.Clip(b.Issue.Services), d.Service.Name)
 		}
-		if other := (Bundle{Target: conf.HolderRef(d.holder), Secret: b.Secret}).entry(); d.holder != checks.Object(b.Target) && !slices.Contains(others, other) {
+		other := (Bundle{Target: conf.HolderRef(d.holder), Secret: b.Secret}).entry()
+		if d.holder != checks.Object(b.Target) && !slices.Contains(others, other) {
 			others = append(others, other)
 		}
 	}

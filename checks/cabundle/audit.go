@@ -45,6 +45,7 @@ func (o *observer) asAudit(finding checks.Finding, t target) checks.Finding {
 // reached none of the backends. Exit 0 would then claim what nobody has seen.
 func (o *observer) sawNothing() (checks.Finding, bool) {
 	return checks.Finding{Object: checks.Object{Kind: checks.Service}}.
-			With(checks.Unknown, ReasonNotSeenLive, "no backend could be reached, so no caBundle was verified").WithHint(hintReach),
+			With(checks.Unknown, ReasonNotSeenLive, "no backend could be reached, so no caBundle was verified").
+			WithHint(hintReach),
 		o.StrictAudit && o.env.Scope.Focus == nil && o.missedBackend.Load() && !o.sawBackend.Load()
 }

@@ -52,23 +52,28 @@ func (b Bundle) keyFor(s backend.Service) authorityKey {
 }
 
 // mismatch returns a finding if one of a holder's sources has nothing to do with it.
-func (o *observer) mismatch(ctx context.Context, whole checks.Finding, h holder.Holder, bundles []Bundle) (checks.Finding, bool) {
+func (o *observer) mismatch(
+	ctx context.Context, whole checks.Finding, h holder.Holder, bundles []Bundle,
+) (checks.Finding, bool) {
 	dialled := slices.DeleteFunc(slices.Clone(h.Entries), func(e holder.Entry) bool { return e.Inapplicable != "" })
 	var hosts []string
 	for _, e := range dialled {
 		hosts = append(hosts, e.Service.Host())
 	}
 	for _, bundle := range bundles {
-		if len(dialled) == 0 || slices.ContainsFunc(dialled, func(e holder.Entry) bool { return o.authority(ctx, bundle, e.Service).speaksFor(e.Service) }) {
+		speaksFor := func(e holder.Entry) bool { return o.authority(ctx, bundle, e.Service).speaksFor(e.Service) }
+		if len(dialled) == 0 || slices.ContainsFunc(dialled, speaksFor) {
 			continue
 		}
 		names, hint := prose.List(slices.Compact(hosts)), "name the source that belongs to this backend"
 		message := fmt.Sprintf("%s is in another namespace than %s", bundle.source(), names)
 		if a := o.authority(ctx, bundle, dialled[0].Service); a.issuance != nil {
-			message, hint = fmt.Sprintf("%s is issued for %s, and this calls %s", bundle.source(), prose.List(a.issuance.hosts), names), "correct issue.services"
+			message = fmt.Sprintf("%s is issued for %s, and this calls %s", bundle.source(), prose.List(a.issuance.hosts), names)
+			hint = "correct issue.services"
 		} else if leaf := a.leaf; leaf != nil {
 			found := diagnosis.OfName(leaf[0], dialled[0].Service.Host())
-			message = fmt.Sprintf("%s: %s; it must name %s, and names [%s]", bundle.source(), found.Cause, names, prose.List(leaf[0].DNSNames))
+			message = fmt.Sprintf("%s: %s; it must name %s, and names [%s]",
+				bundle.source(), found.Cause, names, prose.List(leaf[0].DNSNames))
 			hint += ", or " + found.Cure
 		}
 		return whole.With(checks.Failed, ReasonNameMismatch, message).WithHint(hint), true
@@ -144,9 +149,14 @@ func (o *observer) readAuthority(ctx context.Context, bundle Bundle, host string
 		case read[i].Exists:
 			continue
 		case bundle.Optional:
-			a.unread = new(checks.Finding{}.With(checks.Skipped, checks.ReasonSourceMissing, object.String()+" does not exist, and is optional"))
+			a.unread = new(checks.Finding{}.With(checks.Skipped, checks.ReasonSourceMissing,
+				object.String()+" does not exist, and is optional"))
 		default:
-			a.fault = &sourceFault{checks.ReasonSourceMissing, object.String() + " does not exist", "have its issuer create it, or correct the name in the config"}
+			a.fault = &sourceFault{
+				checks.ReasonSourceMissing,
+				object.String() + " does not exist",
+				"have its issuer create it, or correct the name in the config",
+			}
 		}
 		return a
 	}

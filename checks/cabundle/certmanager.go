@@ -29,15 +29,21 @@ func asksForInjection(annotations map[string]string) bool {
 // injection turns cert-manager's annotations into a config entry. As with
 // cainjector, the Secret must consent: whoever can annotate a holder must not be
 // able to point it at any Secret.
-func (o *observer) injection(ctx context.Context, whole checks.Finding, annotations map[string]string) (Bundle, *checks.Finding) {
+func (o *observer) injection(
+	ctx context.Context, whole checks.Finding, annotations map[string]string,
+) (Bundle, *checks.Finding) {
 	refuse := func(refusal checks.Finding) (Bundle, *checks.Finding) { return Bundle{}, &refusal }
 	// With both annotations, cainjector takes the Secret.
 	var ref conf.SecretRef
-	if err := ref.UnmarshalText([]byte(cmp.Or(annotations[holder.InjectFromSecret], annotations[holder.InjectFromCertificate]))); err != nil {
-		return refuse(whole.With(checks.Failed, checks.ReasonSourceInvalid, "its cert-manager annotation cannot be read: "+err.Error()))
+	annotation := cmp.Or(annotations[holder.InjectFromSecret], annotations[holder.InjectFromCertificate])
+	err := ref.UnmarshalText([]byte(annotation))
+	if err != nil {
+		return refuse(whole.With(checks.Failed, checks.ReasonSourceInvalid,
+			"its cert-manager annotation cannot be read: "+err.Error()))
 	}
 	if !o.env.Scope.Searches(ref.Namespace) {
-		return refuse(whole.With(checks.Skipped, checks.ReasonNotApplicable, "its source "+ref.String()+" is outside the namespaces in scope"))
+		return refuse(whole.With(checks.Skipped, checks.ReasonNotApplicable,
+			"its source "+ref.String()+" is outside the namespaces in scope"))
 	}
 	consentKey, consent := allowInjection, "true"
 	if annotations[holder.InjectFromSecret] == "" {
@@ -70,7 +76,9 @@ func (o *observer) injection(ctx context.Context, whole checks.Finding, annotati
 }
 
 // adviseOnInjection follows a holder's annotation, and reports whether it leads to a CA that would repair the bundle.
-func (o *observer) adviseOnInjection(ctx context.Context, h holder.Holder, e holder.Entry) (advice string, repairable bool) {
+func (o *observer) adviseOnInjection(
+	ctx context.Context, h holder.Holder, e holder.Entry,
+) (advice string, repairable bool) {
 	bundle, refusal := o.injection(ctx, checks.Finding{}, h.Annotations)
 	if refusal == nil {
 		switch a := o.authority(ctx, bundle, e.Service); {
@@ -79,9 +87,13 @@ func (o *observer) adviseOnInjection(ctx context.Context, h holder.Holder, e hol
 		case a.fault != nil:
 			refusal = &checks.Finding{Status: checks.Failed, Message: a.fault.message, Hint: hintAnnotation}
 		case !a.speaksFor(e.Service):
-			refusal = &checks.Finding{Status: checks.Failed, Message: a.source().String() + " is not for " + e.Service.Host(), Hint: hintAnnotation}
-		case len(a.staleAmong(o.backends.Backend(ctx, e.Service).Rejected(certs.Parse(e.Bundle), time.Now()))) > 0 && evaluate(e.Bundle, backend.Backend{Service: e.Service}, time.Now()).trusts(a.material):
-			return "cainjector has done its part: restart the pods, which serve an older certificate than the one in " + a.source().String(), true
+			refusal = &checks.Finding{
+				Status: checks.Failed, Message: a.source().String() + " is not for " + e.Service.Host(), Hint: hintAnnotation,
+			}
+		case len(a.staleAmong(o.backends.Backend(ctx, e.Service).Rejected(certs.Parse(e.Bundle), time.Now()))) > 0 &&
+			evaluate(e.Bundle, backend.Backend{Service: e.Service}, time.Now()).trusts(a.material):
+			return "cainjector has done its part: restart the pods, " +
+				"which serve an older certificate than the one in " + a.source().String(), true
 		default:
 			return h.Writer.Advice + "; with compat: {certManager: true}, fix repairs it from the same Secret", true
 		}
@@ -89,7 +101,9 @@ func (o *observer) adviseOnInjection(ctx context.Context, h holder.Holder, e hol
 	if refusal.Status != checks.Failed {
 		return prose.Clauses(h.Writer.Advice, "its annotation could not be followed: "+refusal.Message), false
 	}
-	return prose.Clauses("cainjector has nothing good to inject, since "+refusal.Message, cmp.Or(refusal.Hint, hintAnnotation)), false
+	problem := "cainjector has nothing good to inject, since " + refusal.Message
+	return prose.Clauses(problem, cmp.Or(refusal.Hint, hintAnnotation)), false
 }
 
-const hintAnnotation = "point the annotation at the Certificate or Secret of this backend, as NAMESPACE/NAME, and see that cert-manager has issued it"
+const hintAnnotation = "point the annotation at the Certificate or Secret of this backend, as NAMESPACE/NAME, " +
+	"and see that cert-manager has issued it"

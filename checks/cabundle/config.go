@@ -64,7 +64,9 @@ func (b Bundle) Validate() (problems []conf.Problem) {
 		problems = append(problems, conf.Problem{Key: "issue", Message: "needs a secret to write the certificate to"})
 	}
 	if b.Secret == nil && b.RestartStale {
-		problems = append(problems, conf.Problem{Key: "restartStale", Message: "needs a secret: with no leaf to compare with, no pod is stale"})
+		problems = append(problems, conf.Problem{
+			Key: "restartStale", Message: "needs a secret: with no leaf to compare with, no pod is stale",
+		})
 	}
 	return problems
 }

@@ -16,7 +16,9 @@ import (
 
 // confirm goes on from a bundle that looks sound to whether calls work. Our handshake does not
 // show that the API server has the bundle, that it can reach the pods, or that they know the path.
-func (o *observer) confirm(ctx context.Context, finding checks.Finding, e holder.Entry, b backend.Backend, askPath bool) checks.Finding {
+func (o *observer) confirm(
+	ctx context.Context, finding checks.Finding, e holder.Entry, b backend.Backend, askPath bool,
+) checks.Finding {
 	switch {
 	case finding.Reason == ReasonNoEndpoints:
 		return o.explainDeadlock(ctx, finding, e, b)
@@ -45,7 +47,8 @@ func (o *observer) confirm(ctx context.Context, finding checks.Finding, e holder
 	}
 	if demand := b.ClientCertificateDemand(view); demand != nil {
 		finding.Evidence = prose.Clauses(finding.Evidence, "the webhook insists on a client certificate")
-		if (finding.Status != checks.Warning || finding.Reason == ReasonNotSeenLive) && !slices.Contains(o.Probed, conf.HolderRef(finding.Object)) {
+		if (finding.Status != checks.Warning || finding.Reason == ReasonNotSeenLive) &&
+			!slices.Contains(o.Probed, conf.HolderRef(finding.Object)) {
 			finding = finding.With(checks.Warning, demand.Reason, demand.Message).WithHint(demand.Hint)
 			finding.Advisory = true
 		}
@@ -60,7 +63,9 @@ func withFault(finding checks.Finding, fault backend.Fault, e holder.Entry) chec
 	return finding
 }
 
-func (o *observer) confirmAPI(ctx context.Context, finding checks.Finding, e holder.Entry, b backend.Backend) checks.Finding {
+func (o *observer) confirmAPI(
+	ctx context.Context, finding checks.Finding, e holder.Entry, b backend.Backend,
+) checks.Finding {
 	outcome, err := apiprobe.Probe(ctx, o.env.Cluster, e.API)
 	if err != nil {
 		return finding.Unobserved(err)
@@ -81,10 +86,12 @@ func (o *observer) confirmAPI(ctx context.Context, finding checks.Finding, e hol
 			finding.Hint = outcome.Hint
 		}
 	case !b.Complete():
-		finding = finding.With(checks.Drifted, outcome.Reason, "caBundle matches its source, but the API server does not trust what is served").
+		finding = finding.With(checks.Drifted, outcome.Reason,
+			"caBundle matches its source, but the API server does not trust what is served").
 			WithHint("restart the pods behind " + e.Service.String() + ": they may serve an older certificate")
 	case outcome.Layer == diagnosis.Certificate:
-		finding = withFault(finding, *o.backends.Interception(ctx, b.Seen[0].Endpoint, "the API server finds that "+outcome.Cause+", and a handshake by "+b.Seen[0].Route+" does not"), e)
+		sign := "the API server finds that " + outcome.Cause + ", and a handshake by " + b.Seen[0].Route + " does not"
+		finding = withFault(finding, *o.backends.Interception(ctx, b.Seen[0].Endpoint, sign), e)
 	case untrusted:
 		finding = finding.With(checks.Pending, outcome.Reason, "caBundle is right, and the API server is not using it yet")
 	default:

@@ -63,7 +63,8 @@ func (o *observer) warnOfDeadlock(ctx context.Context, finding checks.Finding, e
 	case len(found) == 0:
 		return finding
 	case finding.Status == checks.Warning && finding.Reason != ReasonNotSeenLive:
-		finding.Message, finding.Hint = prose.Clauses(finding.Message, describeLockouts(found)), prose.Clauses(finding.Hint, exemption(finding.Object, e, found))
+		finding.Message = prose.Clauses(finding.Message, describeLockouts(found))
+		finding.Hint = prose.Clauses(finding.Hint, exemption(finding.Object, e, found))
 		return finding
 	}
 	finding = finding.With(checks.Warning, reason, describeLockouts(found)).WithHint(exemption(finding.Object, e, found))
@@ -72,7 +73,9 @@ func (o *observer) warnOfDeadlock(ctx context.Context, finding checks.Finding, e
 }
 
 // explainDeadlock tells of a webhook that has no pod at all whether it is what keeps new ones from being created.
-func (o *observer) explainDeadlock(ctx context.Context, finding checks.Finding, e holder.Entry, b backend.Backend) checks.Finding {
+func (o *observer) explainDeadlock(
+	ctx context.Context, finding checks.Finding, e holder.Entry, b backend.Backend,
+) checks.Finding {
 	if !o.Audit || !mayLockOut(e) || len(b.Unready) > 0 {
 		return finding
 	}
@@ -81,7 +84,8 @@ func (o *observer) explainDeadlock(ctx context.Context, finding checks.Finding, 
 	case len(found) == 0:
 	case len(e.Webhook.MatchConditions) > 0 || selector != nil && selector.Size() > 0:
 		// With no pod to go by, its labels are known only as far as the Service selects them.
-		finding.Hint += ". If the Events of their workload say that a webhook refuses them, that is a deadlock: " + exemption(finding.Object, e, found)
+		finding.Hint += ". If the Events of their workload say that a webhook refuses them, that is a deadlock: " +
+			exemption(finding.Object, e, found)
 	default:
 		finding.Message = prose.Clauses(finding.Message, describeLockouts(found))
 		finding.Hint = exemption(finding.Object, e, found) + " ; then " + finding.Hint
@@ -141,7 +145,9 @@ func (s *deadlockSearch) guardsOfPods(ctx context.Context, service backend.Servi
 	})
 	s.doubt(err)
 	return s.podGuardsByService.Value(service, func() []holder.Entry {
-		return slices.DeleteFunc(slices.Clone(inNamespace), func(e holder.Entry) bool { return !s.selectsPodsOf(ctx, e, service) })
+		return slices.DeleteFunc(slices.Clone(inNamespace), func(e holder.Entry) bool {
+			return !s.selectsPodsOf(ctx, e, service)
+		})
 	})
 }
 
@@ -161,24 +167,36 @@ func (s *deadlockSearch) systemRequests(ctx context.Context, e holder.Entry) (fo
 		return nil
 	}
 	if s.guardsIn(ctx, e, admissionv1.Create, pods, metav1.NamespaceSystem) {
-		found = append(found, lockout{metav1.NamespaceSystem, "the pods of kube-system, so while it is down, the pods of DNS and of the network plugin cannot be created"})
+		found = append(found, lockout{
+			metav1.NamespaceSystem,
+			"the pods of kube-system, so while it is down, the pods of DNS and of the network plugin cannot be created",
+		})
 	}
 	if s.guardsIn(ctx, e, admissionv1.Update, leases, corev1.NamespaceNodeLease) {
-		found = append(found, lockout{corev1.NamespaceNodeLease, "the nodes' Leases, so while it is down, every node turns NotReady"})
+		found = append(found, lockout{
+			corev1.NamespaceNodeLease, "the nodes' Leases, so while it is down, every node turns NotReady",
+		})
 	}
 	return found
 }
 
 func (s *deadlockSearch) driftmendsPod(ctx context.Context, e holder.Entry) []lockout {
 	if s.OwnNamespace == "" || !e.SelectsObject(ownLabels) ||
-		!s.guardsIn(ctx, e, admissionv1.Create, pods, s.OwnNamespace) && !s.guardsIn(ctx, e, admissionv1.Create, jobs, s.OwnNamespace) {
+		!s.guardsIn(ctx, e, admissionv1.Create, pods, s.OwnNamespace) &&
+			!s.guardsIn(ctx, e, admissionv1.Create, jobs, s.OwnNamespace) {
 		return nil
 	}
-	return []lockout{{s.OwnNamespace, "new pods in namespace " + s.OwnNamespace + ": if it breaks, driftmend's own pod cannot start to repair it"}}
+	return []lockout{{
+		s.OwnNamespace,
+		"new pods in namespace " + s.OwnNamespace + ": if it breaks, driftmend's own pod cannot start to repair it",
+	}}
 }
 
 // guardsIn reports whether a webhook's rules and namespaceSelector take in an operation in a namespace that exists.
-func (s *deadlockSearch) guardsIn(ctx context.Context, e holder.Entry, operation admissionv1.OperationType, resource schema.GroupResource, namespace string) bool {
+func (s *deadlockSearch) guardsIn(
+	ctx context.Context, e holder.Entry,
+	operation admissionv1.OperationType, resource schema.GroupResource, namespace string,
+) bool {
 	if !e.HasRuleFor(operation, holder.Creation{Resource: resource, Namespace: namespace}) {
 		return false
 	}
@@ -186,7 +204,9 @@ func (s *deadlockSearch) guardsIn(ctx context.Context, e holder.Entry, operation
 	if namespace != s.OwnNamespace && e.SelectsNamespacesByName() {
 		return e.SelectsNamespace(labels.Set{corev1.LabelMetadataName: namespace})
 	}
-	namespaceLabels, err := s.namespaces.Get(namespace, func() (labels.Set, error) { return holder.NamespaceLabels(ctx, s.env.Cluster, namespace) })
+	namespaceLabels, err := s.namespaces.Get(namespace, func() (labels.Set, error) {
+		return holder.NamespaceLabels(ctx, s.env.Cluster, namespace)
+	})
 	switch {
 	case apierrors.IsNotFound(err):
 		return false
@@ -224,7 +244,10 @@ func exemption(configuration checks.Object, e holder.Entry, found []lockout) str
 		selector = &metav1.LabelSelector{}
 	}
 	selector.MatchExpressions = append(selector.MatchExpressions,
-		metav1.LabelSelectorRequirement{Key: corev1.LabelMetadataName, Operator: metav1.LabelSelectorOpNotIn, Values: namespaces})
+		metav1.LabelSelectorRequirement{
+			Key: corev1.LabelMetadataName, Operator: metav1.LabelSelectorOpNotIn, Values: namespaces,
+		})
 	return fmt.Sprintf("exempt %s, here and in the chart or manifest that the webhook comes from: %s",
-		prose.List(namespaces), kubectl.PatchWebhooks(configuration, kubectl.WebhookChange{Name: e.Part, NamespaceSelector: selector}))
+		prose.List(namespaces),
+		kubectl.PatchWebhooks(configuration, kubectl.WebhookChange{Name: e.Part, NamespaceSelector: selector}))
 }

@@ -23,7 +23,9 @@ const (
 )
 
 // useOfSecret finds out whether the pods behind a Service serve a Secret. stored is the chain in it, if any.
-func (o *observer) useOfSecret(ctx context.Context, s backend.Service, secret checks.Object, stored certs.List) secretUse {
+func (o *observer) useOfSecret(
+	ctx context.Context, s backend.Service, secret checks.Object, stored certs.List,
+) secretUse {
 	seen := o.backends.Backend(ctx, s).Seen
 	if serves(seen, stored) {
 		return servesIt
@@ -40,7 +42,8 @@ func (o *observer) useOfSecret(ctx context.Context, s backend.Service, secret ch
 		read, err := o.source(ctx, other)
 		return err == nil && parseKeys(read.Data).all().Has(seen[0].Chain[0])
 	})
-	hasOwnCertificate := len(seen) > 0 && !slices.ContainsFunc(seen, func(h backend.Handshake) bool { return !names(h.Chain, s.Host()) })
+	namesAnother := func(h backend.Handshake) bool { return !names(h.Chain, s.Host()) }
+	hasOwnCertificate := len(seen) > 0 && !slices.ContainsFunc(seen, namesAnother)
 	switch {
 	case fromAnother, hasOwnCertificate && len(stored) > 0 && !names(stored, s.Host()):
 		// A pod may serve two Secrets, on two ports.
@@ -54,7 +57,8 @@ func (o *observer) useOfSecret(ctx context.Context, s backend.Service, secret ch
 }
 
 func serves(seen backend.Handshakes, chain certs.List) bool {
-	return len(chain) > 0 && slices.ContainsFunc(seen, func(h backend.Handshake) bool { return h.Chain[0].Equal(chain[0]) })
+	return len(chain) > 0 &&
+		slices.ContainsFunc(seen, func(h backend.Handshake) bool { return h.Chain[0].Equal(chain[0]) })
 }
 
 func names(chain certs.List, host string) bool {
@@ -64,12 +68,15 @@ func names(chain certs.List, host string) bool {
 // dependents returns each bundle in the cluster that a new certificate in a Secret would concern: those
 // of hosts, which it will name, and those of any other address at which the stored one is served.
 // ours holds the ports that are known to serve it. Another port of such a Service may have a Secret of its own.
-func (o *observer) dependents(ctx context.Context, secret checks.Object, stored certs.List, hosts []string, ours []backend.Service) ([]issuedEntry, error) {
+func (o *observer) dependents(
+	ctx context.Context, secret checks.Object, stored certs.List, hosts []string, ours []backend.Service,
+) ([]issuedEntry, error) {
 	holders, err := o.listAll(ctx, checks.HolderKinds()...)
 	var all []issuedEntry
 	for _, h := range holders {
 		for _, e := range h.Entries {
-			near := e.Service.Namespace == secret.Namespace || slices.Contains(hosts, e.Service.Host()) || names(stored, e.Service.Host())
+			near := e.Service.Namespace == secret.Namespace ||
+				slices.Contains(hosts, e.Service.Host()) || names(stored, e.Service.Host())
 			if e.Inapplicable == "" && near || trustsByURL(e, stored) {
 				all = append(all, issuedEntry{Entry: e, holder: h.Object})
 			}
@@ -80,11 +87,14 @@ func (o *observer) dependents(ctx context.Context, secret checks.Object, stored 
 			return []issuedEntry{e}
 		}
 		e.backend = o.backends.Backend(ctx, e.Service)
-		otherPort := !slices.Contains(ours, e.Service) && slices.ContainsFunc(ours, func(s backend.Service) bool { return s.Object == e.Service.Object })
+		sameService := func(s backend.Service) bool { return s.Object == e.Service.Object }
+		otherPort := !slices.Contains(ours, e.Service) && slices.ContainsFunc(ours, sameService)
 		if slices.Contains(hosts, e.Service.Host()) && !otherPort {
 			return []issuedEntry{e}
 		}
-		if use := o.useOfSecret(ctx, e.Service, secret, stored); use == servesIt || use == mayServeIt && (otherPort || names(stored, e.Service.Host())) && !e.backend.Missing() {
+		use := o.useOfSecret(ctx, e.Service, secret, stored)
+		likely := use == mayServeIt && (otherPort || names(stored, e.Service.Host()))
+		if use == servesIt || likely && !e.backend.Missing() {
 			return []issuedEntry{e}
 		}
 		return nil
@@ -94,5 +104,6 @@ func (o *observer) dependents(ctx context.Context, secret checks.Object, stored 
 // trustsByURL reports whether a webhook that is called by URL would accept the chain there.
 func trustsByURL(e holder.Entry, chain certs.List) bool {
 	address, err := url.Parse(e.URL)
-	return e.URL != "" && err == nil && len(chain) > 0 && certs.Parse(e.Bundle).Verifies(chain, address.Hostname(), time.Now())
+	return e.URL != "" && err == nil && len(chain) > 0 &&
+		certs.Parse(e.Bundle).Verifies(chain, address.Hostname(), time.Now())
 }

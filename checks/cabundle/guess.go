@@ -54,7 +54,8 @@ func (o *observer) guess(ctx context.Context, e holder.Entry) guess {
 		}
 		g := o.guessFromPod(ctx, pod, e.Service)
 		if g.Secret != nil {
-			if stale := o.authority(ctx, g.Bundle, e.Service).staleAmong(o.backends.Backend(ctx, e.Service).Seen); len(stale) > 0 {
+			stale := o.authority(ctx, g.Bundle, e.Service).staleAmong(o.backends.Backend(ctx, e.Service).Seen)
+			if len(stale) > 0 {
 				g.RestartStale, g.basis = true, fmt.Sprintf("%s; an older one is served by %s", g.basis, stale)
 			}
 		}
@@ -79,7 +80,9 @@ func (o *observer) guessUnrenewed(ctx context.Context, pod *corev1.Pod, e holder
 		ending := signers.Where(func(cert *x509.Certificate) bool { return certs.NearItsEnd(cert, now) })
 		switch flaw, _ := diagnosis.OfChain(signers, signers[len(signers)-1:], e.Service.Host(), now); {
 		case len(ending) > 0:
-			return guess{bundle, fmt.Sprintf("%s, and nothing has renewed %s, which is valid until %s", mounts, certs.Name(ending[0]), prose.Time(ending[0].NotAfter))}, possible
+			basis := fmt.Sprintf("%s, and nothing has renewed %s, which is valid until %s",
+				mounts, certs.Name(ending[0]), prose.Time(ending[0].NotAfter))
+			return guess{bundle, basis}, possible
 		case flaw.Cause != "":
 			return guess{bundle, mounts + ", and " + flaw.Cause}, possible
 		case key == layouts[KeysCertgen].Cert || secret.DataWriter == "helm":
@@ -94,13 +97,15 @@ func (o *observer) guessUnrenewed(ctx context.Context, pod *corev1.Pod, e holder
 // a Secret. That is not possible if something else keeps it, or it has other keys.
 func (o *observer) issueEntry(ctx context.Context, object checks.Object, s backend.Service) (b Bundle, possible bool) {
 	secret, err := o.source(ctx, object)
-	if err != nil || secret.Immutable || keeperOf(secret.Annotations, secret.Owners) != "" || object.Namespace != s.Namespace {
+	if err != nil || secret.Immutable || keeperOf(secret.Annotations, secret.Owners) != "" ||
+		object.Namespace != s.Namespace {
 		return b, false
 	}
 	_, key := parseKeys(secret.Data).leafFor(s.Host())
 	for name, layout := range layouts {
 		if key == layout.Cert && strayPrivateKey(secret.Data, layout.CertificateKeys) == "" {
-			return Bundle{Secret: new(conf.SecretRef(object)), RestartStale: true, Issue: &Issue{Adopt: true, Keys: name, Services: []string{s.Name}}}, true
+			issue := &Issue{Adopt: true, Keys: name, Services: []string{s.Name}}
+			return Bundle{Secret: new(conf.SecretRef(object)), RestartStale: true, Issue: issue}, true
 		}
 	}
 	return b, false
@@ -122,7 +127,10 @@ func (o *observer) guessFromPod(ctx context.Context, pod *corev1.Pod, s backend.
 		case a.leaf == nil:
 		case !a.speaksFor(s):
 			if serves(b.Seen, a.leaf) {
-				return guess{basis: "pod " + pod.Name + " serves the certificate in " + secret.String() + ", which does not name " + s.Host() + "; have it issued for that name"}
+				return guess{
+					basis: "pod " + pod.Name + " serves the certificate in " + secret.String() +
+						", which does not name " + s.Host() + "; have it issued for that name",
+				}
 			}
 		case a.fault == nil:
 			return guess{bundle, mounts + "it, and its certificate names the Service"}
@@ -133,7 +141,10 @@ func (o *observer) guessFromPod(ctx context.Context, pod *corev1.Pod, s backend.
 					return guess{bundle, mounts + "the Secret, whose certificate names the Service and was signed by that CA"}
 				}
 			}
-			return guess{basis: mounts + secret.String() + ", which lacks its CA; find the CA " + certs.Issuer(a.leaf[0]) + ", and list secret: " + bundle.Secret.String() + " with ca: NAMESPACE/secret/NAME"}
+			return guess{
+				basis: mounts + secret.String() + ", which lacks its CA; find the CA " + certs.Issuer(a.leaf[0]) +
+					", and list secret: " + bundle.Secret.String() + " with ca: NAMESPACE/secret/NAME",
+			}
 		}
 	}
 	return cmp.Or(onlyCA, doubt, guessServedBy(pod, b))
@@ -177,7 +188,12 @@ func guessServedBy(pod *corev1.Pod, b backend.Backend) guess {
 	case len(b.Seen) == 0:
 		return guess{basis: none + ", and what it serves could not be seen"}
 	case len(rootless) > 0:
-		return guess{basis: none + ", and does not send its CA " + certs.Issuer(rootless[0].Chain[0]) + "; find the Secret that holds that CA"}
+		return guess{
+			basis: none + ", and does not send its CA " + certs.Issuer(rootless[0].Chain[0]) +
+				"; find the Secret that holds that CA",
+		}
 	}
-	return guess{Bundle{ServedBy: new(conf.WorkloadRef(workload))}, none + "; servedBy trusts whatever its workload serves"}
+	return guess{
+		Bundle{ServedBy: new(conf.WorkloadRef(workload))}, none + "; servedBy trusts whatever its workload serves",
+	}
 }

@@ -94,10 +94,12 @@ func (i issuance) withCertificates() *issuance {
 	// Many charts store the leaf alone, and write its CA only into the bundles.
 	chain, held := certs.Parse(data[i.keys().Cert]), certs.List{}
 	for _, e := range i.entries {
-		held = held.With(i.now, certs.Parse(e.Bundle).Where(func(anchor *x509.Certificate) bool { return issuesAny(anchor, chain) })...)
+		issuers := certs.Parse(e.Bundle).Where(func(anchor *x509.Certificate) bool { return issuesAny(anchor, chain) })
+		held = held.With(i.now, issuers...)
 	}
 	if len(held) > 0 {
-		i.live = readCertificate(data, i.keys(), map[string][]byte{"by the CA that a caBundle holds": held.PEM()}, i.hosts, i.now)
+		caData := map[string][]byte{"by the CA that a caBundle holds": held.PEM()}
+		i.live = readCertificate(data, i.keys(), caData, i.hosts, i.now)
 	}
 	return &i
 }
@@ -127,7 +129,9 @@ func (i *issuance) due() *sourceFault {
 func (i *issuance) judgeSecret(finding checks.Finding) checks.Finding {
 	due := i.due()
 	if due != nil && i.unsearched != nil {
-		due = &sourceFault{reason: due.reason, message: due.message + "; it could not be ruled out that a holder which is not listed depends on it: " + i.unsearched.Error()}
+		message := due.message +
+			"; it could not be ruled out that a holder which is not listed depends on it: " + i.unsearched.Error()
+		due = &sourceFault{reason: due.reason, message: message}
 	}
 	if i.live.leaf != nil {
 		finding.Expires = i.live.leaf[0].NotAfter
@@ -146,12 +150,15 @@ func (i *issuance) judgeSecret(finding checks.Finding) checks.Finding {
 		if len(i.absent) > 0 {
 			status = checks.Failed
 		}
-		return finding.With(status, ReasonIssuingBlocked, due.message+"; no target calls a Service, so a certificate would name nothing").
+		message := due.message + "; no target calls a Service, so a certificate would name nothing"
+		return finding.With(status, ReasonIssuingBlocked, message).
 			WithHint("name the Services in issue.services, to have the Secret made before its targets")
 	case obstacle != "":
-		return finding.With(checks.Failed, ReasonIssuingBlocked, due.message+"; it is not renewed, since "+obstacle).WithHint(cure)
+		message := due.message + "; it is not renewed, since " + obstacle
+		return finding.With(checks.Failed, ReasonIssuingBlocked, message).WithHint(cure)
 	case i.secret == nil && i.beingCreated():
-		finding = finding.With(checks.Drifted, checks.ReasonSourceMissing, due.message+"; another run has just put a new CA in a caBundle, and may be about to create it")
+		message := due.message + "; another run has just put a new CA in a caBundle, and may be about to create it"
+		finding = finding.With(checks.Drifted, checks.ReasonSourceMissing, message)
 		finding.Await = creationTime + propagation
 		return finding.WithHint("driftmend fix creates it if that run has not within " + creationTime.String())
 	case i.stagedCA() == nil:
@@ -160,13 +167,17 @@ func (i *issuance) judgeSecret(finding checks.Finding) checks.Finding {
 			finding.Message += "; the staged one cannot be used: " + i.staged.due.message
 		}
 		finding.Repairs = []checks.Repair{{Name: "issue a certificate", Action: i.issue()}}
-		return finding.WithHint(fmt.Sprintf("driftmend fix issues a new CA, and a certificate for %s that lasts %s", prose.List(i.hosts), i.validity()))
+		return finding.WithHint(fmt.Sprintf("driftmend fix issues a new CA, and a certificate for %s that lasts %s",
+			prose.List(i.hosts), i.validity()))
 	case len(waiting) > 0:
-		finding = finding.With(checks.Drifted, ReasonNewCAMissing, due.message+"; a new one is staged, and is not served until its CA is in "+prose.List(slices.Compact(waiting)))
+		message := due.message +
+			"; a new one is staged, and is not served until its CA is in " + prose.List(slices.Compact(waiting))
+		finding = finding.With(checks.Drifted, ReasonNewCAMissing, message)
 		finding.Await = propagation // Another run may be the one to add it.
 		return finding.WithHint("driftmend fix adds it; if that fails, see the finding about that bundle")
 	}
-	finding = finding.With(checks.Drifted, ReasonCertificateStaged, due.message+"; a new one is staged, and every caBundle has its CA")
+	finding = finding.With(checks.Drifted, ReasonCertificateStaged,
+		due.message+"; a new one is staged, and every caBundle has its CA")
 	finding.Repairs = []checks.Repair{{
 		Name: "move it to " + i.keys().Cert, After: proofTime,
 		Action: checks.Promote{
@@ -216,13 +227,18 @@ func (i *issuance) obstacle() (why, cure string) {
 // A leaf whose CA was not found counts, since that CA may be in a bundle that is not listed.
 func (i *issuance) storesUsable() bool {
 	chain := i.storedChain()
-	return len(chain) > 0 && chain.Unusable("", i.now) == nil && (i.live.due == nil || i.live.due.reason != ReasonSourceExpired)
+	return len(chain) > 0 && chain.Unusable("", i.now) == nil &&
+		(i.live.due == nil || i.live.due.reason != ReasonSourceExpired)
 }
 
 // servesUsable is storesUsable for pods that run on, with the Secret gone or spoilt.
 func (i *issuance) servesUsable(e issuedEntry) bool {
-	return len(e.backend.Ready) > len(e.backend.Seen) && i.secret == nil || slices.ContainsFunc(e.backend.Seen, func(h backend.Handshake) bool {
-		return h.Chain.Unusable("", i.now) == nil && i.now.Before(h.Chain.Signers(certs.Parse(e.Bundle)).FirstToExpire().NotAfter)
+	if len(e.backend.Ready) > len(e.backend.Seen) && i.secret == nil {
+		return true
+	}
+	return slices.ContainsFunc(e.backend.Seen, func(h backend.Handshake) bool {
+		return h.Chain.Unusable("", i.now) == nil &&
+			i.now.Before(h.Chain.Signers(certs.Parse(e.Bundle)).FirstToExpire().NotAfter)
 	})
 }
 

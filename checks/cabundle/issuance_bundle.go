@@ -56,11 +56,13 @@ func (i *issuance) judgeEntry(finding checks.Finding, e issuedEntry, ordinary fu
 	finding.Evidence = e.backend.Evidence()
 	switch {
 	case i.lacksStagedCA(e):
-		finding = finding.With(checks.Drifted, ReasonNewCAMissing, "the certificate in "+i.object.String()+" is being renewed, and caBundle needs its new CA")
+		finding = finding.With(checks.Drifted, ReasonNewCAMissing,
+			"the certificate in "+i.object.String()+" is being renewed, and caBundle needs its new CA")
 		finding.Repairs = patch("add the new CA", 0)
 		return finding.WithHint("driftmend fix adds it")
 	case i.live.leaf == nil || !i.live.covers(e.Service.Host()):
-		finding = finding.With(checks.Drifted, i.live.due.reason, i.object.String()+": "+i.live.due.message).WithHint("see the finding about that Secret, which driftmend issues")
+		finding = finding.With(checks.Drifted, i.live.due.reason, i.object.String()+": "+i.live.due.message).
+			WithHint("see the finding about that Secret, which driftmend issues")
 		if i.evaluate(e).callsFail() {
 			return e.Down(finding)
 		}
@@ -82,16 +84,21 @@ func (i *issuance) judgeEntry(finding checks.Finding, e issuedEntry, ordinary fu
 		// What an adopted Secret came with stays as it is until the first renewal.
 	case len(reloading) > 0:
 		if finding.Status.Healthy() {
-			finding = finding.With(checks.Pending, ReasonAwaitingReload, fmt.Sprintf("the certificate before the Secret's new one is still served by %s", reloading)).
-				WithHint("they have until " + prose.Time(i.changed().Add(apps.KubeletRefresh)) + " to load it by themselves, and are stale after that")
+			message := fmt.Sprintf("the certificate before the Secret's new one is still served by %s", reloading)
+			finding = finding.With(checks.Pending, ReasonAwaitingReload, message).
+				WithHint("they have until " + prose.Time(i.changed().Add(apps.KubeletRefresh)) +
+					" to load it by themselves, and are stale after that")
 		}
 		finding.Await = apps.KubeletRefresh + propagation
 	case finding.Status.Healthy() && len(next) < len(bundle):
 		finding = finding.With(checks.Drifted, ReasonOldCAUnused, "caBundle holds a CA that no endpoint needs")
 		finding.Repairs = patch("drop the old CA", proofTime)
 		finding.Hint = "driftmend fix drops it"
-	case finding.Status == checks.OK && len(e.backend.Unready) > 0 && len(bundle) > len(i.evaluate(e).anchorsFrom(i.live.material)):
-		finding = finding.With(checks.Warning, ReasonOldCAKept, "caBundle keeps an old CA for what is not ready, and so was not seen to do without it: "+prose.List(e.backend.Unready)).
+	case finding.Status == checks.OK && len(e.backend.Unready) > 0 &&
+		len(bundle) > len(i.evaluate(e).anchorsFrom(i.live.material)):
+		message := "caBundle keeps an old CA for what is not ready, and so was not seen to do without it: " +
+			prose.List(e.backend.Unready)
+		finding = finding.With(checks.Warning, ReasonOldCAKept, message).
 			WithHint("driftmend fix drops it once those are ready or gone")
 		// That is how long a pod that a rollout replaced takes to go, by default.
 		finding.Await = corev1.DefaultTerminationGracePeriodSeconds*time.Second + propagation

@@ -34,7 +34,8 @@ func TestTheNextStepOfIssuing(t *testing.T) {
 	stagedAt := func(w world, offset time.Duration) {
 		w.step(1)
 		w.secret.ManagedFields = []metav1.ManagedFieldsEntry{{
-			Time: new(metav1.NewTime(time.Now().Add(offset))), FieldsV1: metav1.NewFieldsV1(`{"f:data":{"f:driftmend-next-cert":{}}}`),
+			Time:     new(metav1.NewTime(time.Now().Add(offset))),
+			FieldsV1: metav1.NewFieldsV1(`{"f:data":{"f:driftmend-next-cert":{}}}`),
 		}}
 	}
 	renewed := func(w world) { w.step(3); w.reload(0); w.reload(1) }
@@ -48,50 +49,99 @@ func TestTheNextStepOfIssuing(t *testing.T) {
 		{"just under a third is left", year/3 - time.Hour, func(world) {}, "drifted/RenewalDue" + issue, ok},
 		{"expired", expired, func(world) {}, "drifted/SourceExpired" + issue, "drifted/SourceExpired"},
 		{"absent", good, func(w world) { w.secret = nil }, "drifted/SourceMissing" + issue, "drifted/SourceMissing"},
-		{"an empty placeholder", good, func(w world) { w.secret.Data = nil }, "drifted/SourceInvalid" + issue, "drifted/SourceInvalid"},
-		{"another key", good, func(w world) { w.secret.Data["tls.key"] = newIssuingWorld(w.t, good).secret.Data["tls.key"] }, "drifted/SourceInvalid" + issue, ok},
+		{"an empty placeholder", good, func(w world) {
+			w.secret.Data = nil
+		}, "drifted/SourceInvalid" + issue, "drifted/SourceInvalid"},
+		{"another key", good, func(w world) {
+			w.secret.Data["tls.key"] = newIssuingWorld(w.t, good).secret.Data["tls.key"]
+		}, "drifted/SourceInvalid" + issue, ok},
 		{"the CA comes before the leaf", good, func(w world) {
 			w.secret.Data["tls.crt"] = slices.Concat(w.secret.Data["ca.crt"], w.secret.Data["tls.crt"])
 		}, "drifted/SourceInvalid" + issue, ok},
-		{"a name is lacking", good, func(w world) { w.issue.Services = []string{"more"} }, "drifted/NameMismatch" + issue, ok},
+		{"a name is lacking", good, func(w world) {
+			w.issue.Services = []string{"more"}
+		}, "drifted/NameMismatch" + issue, ok},
 		{"the CA is only in the bundles", good, func(w world) { delete(w.secret.Data, "ca.crt") }, ok, ok},
-		{"the CA is only in the other bundle", good, func(w world) { delete(w.secret.Data, "ca.crt"); *w.bundle(0) = nil }, ok, "drifted/EmptyBundle: patch caBundle"},
-		{"the CA is lost", good, func(w world) { delete(w.secret.Data, "ca.crt"); *w.bundle(0), *w.bundle(1) = nil, nil }, "drifted/SourceInvalid" + issue, "drifted/SourceInvalid"},
-		{"an adopted bundle has a spare CA", good, func(w world) { *w.bundle(0) = slices.Concat(*w.bundle(0), *newIssuingWorld(w.t, good).bundle(0)) }, ok, ok},
+		{"the CA is only in the other bundle", good, func(w world) {
+			delete(w.secret.Data, "ca.crt")
+			*w.bundle(0) = nil
+		}, ok, "drifted/EmptyBundle: patch caBundle"},
+		{"the CA is lost", good, func(w world) {
+			delete(w.secret.Data, "ca.crt")
+			*w.bundle(0), *w.bundle(1) = nil, nil
+		}, "drifted/SourceInvalid" + issue, "drifted/SourceInvalid"},
+		{"an adopted bundle has a spare CA", good, func(w world) {
+			*w.bundle(0) = slices.Concat(*w.bundle(0), *newIssuingWorld(w.t, good).bundle(0))
+		}, ok, ok},
 
 		{"not adopted", due, func(w world) { w.issue.Adopt = false }, "failed/SecretNotOurs", ok},
-		{"ignored", due, func(w world) { w.secret.Annotations = map[string]string{checks.IgnoreAnnotation: "true"} }, "skipped/Ignored", ok},
+		{"ignored", due, func(w world) {
+			w.secret.Annotations = map[string]string{checks.IgnoreAnnotation: "true"}
+		}, "skipped/Ignored", ok},
 		{"a token", due, func(w world) { w.secret.Type = corev1.SecretTypeServiceAccountToken }, "failed/SourceInvalid", ok},
-		{"the other layout", due, func(w world) { w.secret.Type, w.issue.Keys = corev1.SecretTypeOpaque, KeysCertgen }, "failed/SourceInvalid", ok},
-		{"a holder is ignored", due, func(w world) { w.holders[1].Annotations = map[string]string{checks.IgnoreAnnotation: "true"} }, "failed/IssuingBlocked", ok},
+		{"the other layout", due, func(w world) {
+			w.secret.Type, w.issue.Keys = corev1.SecretTypeOpaque, KeysCertgen
+		}, "failed/SourceInvalid", ok},
+		{"a holder is ignored", due, func(w world) {
+			w.holders[1].Annotations = map[string]string{checks.IgnoreAnnotation: "true"}
+		}, "failed/IssuingBlocked", ok},
 		{"a holder is absent", due, func(w world) { w.holders = w.holders[:1] }, "failed/IssuingBlocked", ok},
-		{"a holder is absent, with nothing to lose", expired, func(w world) { w.holders = w.holders[:1] }, "drifted/SourceExpired" + issue, "drifted/SourceExpired"},
+		{"a holder is absent, with nothing to lose", expired, func(w world) {
+			w.holders = w.holders[:1]
+		}, "drifted/SourceExpired" + issue, "drifted/SourceExpired"},
 		{"a holder is absent, and may have the only copy of the CA", good, func(w world) {
 			delete(w.secret.Data, "ca.crt")
 			*w.bundle(0), w.holders = nil, w.holders[:1]
 		}, "failed/IssuingBlocked", "drifted/SourceInvalid"},
 		{"a holder calls it by URL", due, func(w world) {
-			w.holders[1].Webhooks[0].ClientConfig = admissionv1.WebhookClientConfig{URL: new("https://policy.example.com"), CABundle: *w.bundle(1)}
+			w.holders[1].Webhooks[0].ClientConfig = admissionv1.WebhookClientConfig{
+				URL: new("https://policy.example.com"), CABundle: *w.bundle(1),
+			}
 		}, "failed/IssuingBlocked", ok},
 		{"a holder calls it by URL, and the Secret was deleted", good, func(w world) {
-			w.holders[1].Webhooks[0].ClientConfig = admissionv1.WebhookClientConfig{URL: new("https://policy.example.com"), CABundle: *w.bundle(1)}
+			w.holders[1].Webhooks[0].ClientConfig = admissionv1.WebhookClientConfig{
+				URL: new("https://policy.example.com"), CABundle: *w.bundle(1),
+			}
 			w.secret = nil
 		}, "failed/IssuingBlocked", "drifted/SourceMissing"},
 		{"a holder calls another server by URL", due, func(w world) {
-			w.holders[1].Webhooks[0].ClientConfig = admissionv1.WebhookClientConfig{URL: new("https://policy.example.com"), CABundle: *newIssuingWorld(w.t, good).bundle(0)}
+			w.holders[1].Webhooks[0].ClientConfig = admissionv1.WebhookClientConfig{
+				URL: new("https://policy.example.com"), CABundle: *newIssuingWorld(w.t, good).bundle(0),
+			}
 		}, "drifted/RenewalDue" + issue, ok},
 
 		{"staged", due, func(w world) { w.step(1) }, "drifted/NewCAMissing", "drifted/NewCAMissing: add the new CA"},
-		{"staged by a clock that is a little ahead", due, func(w world) { stagedAt(w, -4*time.Minute) }, "drifted/NewCAMissing", "drifted/NewCAMissing: add the new CA"},
-		{"staged by a clock that is far ahead", due, func(w world) { stagedAt(w, -6*time.Minute) }, "drifted/RenewalDue" + issue, ok},
-		{"staged, and one bundle lost it", due, func(w world) { w.step(2); *w.bundle(1) = w.secret.Data["ca.crt"] }, "drifted/NewCAMissing", ok},
+		{"staged by a clock that is a little ahead", due, func(w world) {
+			stagedAt(w, -4*time.Minute)
+		}, "drifted/NewCAMissing", "drifted/NewCAMissing: add the new CA"},
+		{"staged by a clock that is far ahead", due, func(w world) {
+			stagedAt(w, -6*time.Minute)
+		}, "drifted/RenewalDue" + issue, ok},
+		{"staged, and one bundle lost it", due, func(w world) {
+			w.step(2)
+			*w.bundle(1) = w.secret.Data["ca.crt"]
+		}, "drifted/NewCAMissing", ok},
 		{"staged, and trusted", due, func(w world) { w.step(2) }, "drifted/CertificateStaged: move it to tls.crt", ok},
-		{"staged without a name", due, func(w world) { w.step(2); w.issue.Services = []string{"more"} }, "drifted/NameMismatch" + issue, "drifted/OldCAUnused: drop the old CA"},
-		{"staged for a name that has gone", good, func(w world) { w.issue.Services = []string{"more"}; w.step(2); w.issue.Services = nil }, "drifted/CertificateStaged: move it to tls.crt", ok},
+		{"staged without a name", due, func(w world) {
+			w.step(2)
+			w.issue.Services = []string{"more"}
+		}, "drifted/NameMismatch" + issue, "drifted/OldCAUnused: drop the old CA"},
+		{"staged for a name that has gone", good, func(w world) {
+			w.issue.Services = []string{"more"}
+			w.step(2)
+			w.issue.Services = nil
+		}, "drifted/CertificateStaged: move it to tls.crt", ok},
 		{"one pod has yet to reload", due, func(w world) { w.step(3); w.reload(0) }, ok, "pending/AwaitingReload"},
-		{"one pod does not reload", due, func(w world) { w.step(3); w.reload(0); time.Sleep(apps.KubeletRefresh) }, ok, "warning/StalePods"},
+		{"one pod does not reload", due, func(w world) {
+			w.step(3)
+			w.reload(0)
+			time.Sleep(apps.KubeletRefresh)
+		}, ok, "warning/StalePods"},
 		{"one pod is not ready", due, func(w world) { renewed(w); w.pods[1].unready = true }, ok, "warning/OldCAKept"},
-		{"one pod is out of reach", due, func(w world) { renewed(w); w.pods[1].unreachable = true }, ok, "warning/NotSeenLive"},
+		{"one pod is out of reach", due, func(w world) {
+			renewed(w)
+			w.pods[1].unreachable = true
+		}, ok, "warning/NotSeenLive"},
 		{"every pod has reloaded", due, renewed, ok, "drifted/OldCAUnused: drop the old CA"},
 		{"done, and no longer under adopt", due, func(w world) { renewed(w); w.step(1); w.issue.Adopt = false }, ok, ok},
 	} {
@@ -180,7 +230,8 @@ type chaos struct {
 }
 
 func (c *chaos) decide(run int, findings []checks.Finding) {
-	if findings = slices.DeleteFunc(findings, func(f checks.Finding) bool { return len(f.Repairs) == 0 }); len(findings) > 0 {
+	findings = slices.DeleteFunc(findings, func(f checks.Finding) bool { return len(f.Repairs) == 0 })
+	if len(findings) > 0 {
 		c.queued[run] = c.writesOf(findings[c.random.IntN(len(findings))].Repairs[0].Action)
 	}
 }
@@ -211,7 +262,8 @@ func (c *chaos) act() {
 	for i := range c.holders {
 		bundle := certs.Parse(*c.bundle(i))
 		for _, chain := range chains {
-			assert.True(c.t, bundle.Verifies(chain, metrics.Host(), time.Now()), "holder %d fails a pod, or one that starts now", i)
+			assert.True(c.t, bundle.Verifies(chain, metrics.Host(), time.Now()),
+				"holder %d fails a pod, or one that starts now", i)
 		}
 		assert.LessOrEqual(c.t, len(bundle), 2, "holder %d has grown", i)
 	}

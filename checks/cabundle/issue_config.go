@@ -56,7 +56,9 @@ var layouts = map[KeyLayout]struct {
 	checks.CertificateKeys
 	secretType corev1.SecretType
 }{
-	KeysTLS:     {checks.CertificateKeys{CA: "ca.crt", Cert: corev1.TLSCertKey, Key: corev1.TLSPrivateKeyKey}, corev1.SecretTypeTLS},
+	KeysTLS: {
+		checks.CertificateKeys{CA: "ca.crt", Cert: corev1.TLSCertKey, Key: corev1.TLSPrivateKeyKey}, corev1.SecretTypeTLS,
+	},
 	KeysCertgen: {checks.CertificateKeys{CA: "ca", Cert: "cert", Key: "key"}, corev1.SecretTypeOpaque},
 }
 
@@ -74,7 +76,10 @@ func (i Issue) Validate() (problems []conf.Problem) {
 	}
 	for _, name := range i.Services {
 		if len(validation.IsDNS1123Label(name)) > 0 {
-			problems = append(problems, conf.Problem{Key: "services", Message: fmt.Sprintf("%.80q is not a Service's name: write it with no namespace and no dots", name)})
+			problems = append(problems, conf.Problem{
+				Key:     "services",
+				Message: fmt.Sprintf("%.80q is not a Service's name: write it with no namespace and no dots", name),
+			})
 		}
 	}
 	return problems
@@ -88,7 +93,8 @@ func ValidateIssuing(bundles []Bundle, rollout time.Duration) (faults []string) 
 	issues := issuesBySecret(bundles)
 	for _, b := range bundles {
 		if b.CA != nil && issues[checks.Object(*b.CA)] != nil {
-			faults = append(faults, fmt.Sprintf("%s has an issued Secret under ca: name %s under secret, so that a renewal waits for this bundle too", b.Target, conf.SecretRef(*b.CA)))
+			faults = append(faults, fmt.Sprintf("%s has an issued Secret under ca: "+
+				"name %s under secret, so that a renewal waits for this bundle too", b.Target, conf.SecretRef(*b.CA)))
 		}
 		issue := issues[b.source()]
 		if issue == nil || b.Secret == nil {
@@ -98,12 +104,17 @@ func ValidateIssuing(bundles []Bundle, rollout time.Duration) (faults []string) 
 		switch {
 		case b.CA != nil || b.Key != "":
 			faults = append(faults, fmt.Sprintf("%s cannot have ca or key: %s is issued, with its own CA", b.Target, b.source()))
-		case b.Issue != nil && (b.Issue.validity() != issue.validity() || b.Issue.layout() != issue.layout() || b.Issue.Adopt != issue.Adopt):
-			faults = append(faults, fmt.Sprintf("the entries of %s differ in issue: make validity, keys and adopt agree, or write issue on one of them", b.source()))
+		case b.Issue != nil &&
+			(b.Issue.validity() != issue.validity() || b.Issue.layout() != issue.layout() || b.Issue.Adopt != issue.Adopt):
+			faults = append(faults, fmt.Sprintf("the entries of %s differ in issue: "+
+				"make validity, keys and adopt agree, or write issue on one of them", b.source()))
 		case len(issue.Services) == 0 && sharesTarget(b, bundles):
-			faults = append(faults, fmt.Sprintf("%s has several sources, so issue.services must say which Services use %s", b.Target, b.source()))
+			faults = append(faults,
+				fmt.Sprintf("%s has several sources, so issue.services must say which Services use %s", b.Target, b.source()))
 		case b.RestartStale && issue.validity() < needed:
-			faults = append(faults, fmt.Sprintf("the issue.validity of %s is too short for restarts.settle and restarts.deadline: a renewal must finish in the last third of it, so it must be at least %s", b.source(), needed))
+			faults = append(faults,
+				fmt.Sprintf("the issue.validity of %s is too short for restarts.settle and restarts.deadline: "+
+					"a renewal must finish in the last third of it, so it must be at least %s", b.source(), needed))
 		}
 	}
 	users := map[checks.Object]checks.Object{}
@@ -121,7 +132,9 @@ func ValidateIssuing(bundles []Bundle, rollout time.Duration) (faults []string) 
 
 // sharesTarget reports whether an entry's target is also listed with another source.
 func sharesTarget(b Bundle, bundles []Bundle) bool {
-	return slices.ContainsFunc(bundles, func(other Bundle) bool { return other.Target == b.Target && other.source() != b.source() })
+	return slices.ContainsFunc(bundles, func(other Bundle) bool {
+		return other.Target == b.Target && other.source() != b.source()
+	})
 }
 
 // issuesBySecret returns the first issue of each Secret, with the Services of all.

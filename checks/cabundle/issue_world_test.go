@@ -82,11 +82,15 @@ type issuingView struct {
 
 func (v issuingView) objects() *inmemory.Cluster {
 	slice := &discoveryv1.EndpointSlice{
-		ObjectMeta: metav1.ObjectMeta{Namespace: metrics.Namespace, Labels: map[string]string{discoveryv1.LabelServiceName: metrics.Name}},
-		Ports:      []discoveryv1.EndpointPort{{Port: new(int32(443))}},
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: metrics.Namespace, Labels: map[string]string{discoveryv1.LabelServiceName: metrics.Name},
+		},
+		Ports: []discoveryv1.EndpointPort{{Port: new(int32(443))}},
 	}
 	for i, pod := range v.world.pods {
-		slice.Endpoints = append(slice.Endpoints, discoveryv1.Endpoint{Addresses: []string{strconv.Itoa(i)}, Conditions: discoveryv1.EndpointConditions{Ready: new(!pod.unready)}})
+		slice.Endpoints = append(slice.Endpoints, discoveryv1.Endpoint{
+			Addresses: []string{strconv.Itoa(i)}, Conditions: discoveryv1.EndpointConditions{Ready: new(!pod.unready)},
+		})
 	}
 	cluster := &inmemory.Cluster{}
 	cluster.Add(slice, &corev1.Service{
@@ -112,7 +116,9 @@ func (v issuingView) List(ctx context.Context, query checks.Query, each func(run
 	return err
 }
 
-func (v issuingView) Handshake(_ context.Context, endpoint checks.Endpoint, _ string) (served checks.Served, err error) {
+func (v issuingView) Handshake(
+	_ context.Context, endpoint checks.Endpoint, _ string,
+) (served checks.Served, err error) {
 	v.around(func() {
 		if pod := v.world.pods[endpoint.Address[0]-'0']; pod.unreachable {
 			err = context.DeadlineExceeded
@@ -129,10 +135,13 @@ func atOnce(request func()) { request() }
 func (w *issuingWorld) observe(around func(func())) []checks.Finding {
 	var bundles []Bundle
 	for _, name := range []string{"a", "b"} {
-		bundles = append(bundles, Bundle{Target: conf.HolderRef{Kind: checks.ValidatingWebhooks, Name: name}, Secret: new(conf.SecretRef(issuedSecret))})
+		bundles = append(bundles, Bundle{
+			Target: conf.HolderRef{Kind: checks.ValidatingWebhooks, Name: name}, Secret: new(conf.SecretRef(issuedSecret)),
+		})
 	}
 	bundles[0].Issue = &w.issue
-	findings := New(Options{Bundles: bundles}).Observe(w.t.Context(), checks.Env{Cluster: issuingView{world: w, around: around}}).Findings
+	env := checks.Env{Cluster: issuingView{world: w, around: around}}
+	findings := New(Options{Bundles: bundles}).Observe(w.t.Context(), env).Findings
 	slices.SortFunc(findings, func(a, b checks.Finding) int {
 		return slices.Index([]string{"tls", "a", "b"}, a.Object.Name) - slices.Index([]string{"tls", "a", "b"}, b.Object.Name)
 	})
@@ -151,7 +160,8 @@ func (w *issuingWorld) writesOf(action checks.Action) (writes []guardedWrite) {
 		return []guardedWrite{w.bundleWrite(action.Object, action.ResourceVersion, value)}
 	case checks.Promote:
 		return []guardedWrite{w.secretWrite(action.ResourceVersion, nil, map[string][]byte{
-			action.To.CA: action.Value(action.From.CA), action.To.Cert: action.Value(action.From.Cert), action.To.Key: action.Value(action.From.Key),
+			action.To.CA: action.Value(action.From.CA), action.To.Cert: action.Value(action.From.Cert),
+			action.To.Key:  action.Value(action.From.Key),
 			action.From.CA: nil, action.From.Cert: nil, action.From.Key: nil,
 		})}
 	case checks.Issue:
@@ -191,7 +201,11 @@ func (w *issuingWorld) bundleWrite(holder checks.Object, version string, value [
 func (w *issuingWorld) secretWrite(version string, annotations map[string]string, data map[string][]byte) guardedWrite {
 	return func() bool {
 		if w.secret == nil && version == "" {
-			w.secret = &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: issuedSecret.Namespace, Name: issuedSecret.Name}, Type: corev1.SecretTypeTLS, Data: map[string][]byte{}}
+			w.secret = &corev1.Secret{
+				ObjectMeta: metav1.ObjectMeta{Namespace: issuedSecret.Namespace, Name: issuedSecret.Name},
+				Type:       corev1.SecretTypeTLS,
+				Data:       map[string][]byte{},
+			}
 		}
 		if w.secret == nil || w.secret.ResourceVersion != version {
 			return false

@@ -50,7 +50,9 @@ func (o *observer) issuanceOf(ctx context.Context, b Bundle) *issuance {
 
 // readIssued reads the holders, then the Secret, and then what is served.
 func (o *observer) readIssued(ctx context.Context, object checks.Object) issued {
-	bundles := slices.DeleteFunc(slices.Clone(o.Bundles), func(b Bundle) bool { return b.Issue == nil || b.source() != object })
+	bundles := slices.DeleteFunc(slices.Clone(o.Bundles), func(b Bundle) bool {
+		return b.Issue == nil || b.source() != object
+	})
 	// Runs that create the Secret at the same time must all patch the same holder first, so that every run
 	// but one gets a conflict and stops.
 	slices.SortFunc(bundles, func(a, b Bundle) int { return checks.Object(a.Target).Compare(checks.Object(b.Target)) })
@@ -104,7 +106,9 @@ func (o *observer) readIssued(ctx context.Context, object checks.Object) issued 
 
 // readTargets returns the holders that exist, and the Services that are called by those
 // with no other source. Its error is that of a target which could not be read.
-func (o *observer) readTargets(ctx context.Context, i *issuance, bundles []Bundle) (holders []holder.Holder, called []backend.Service, unread error) {
+func (o *observer) readTargets(
+	ctx context.Context, i *issuance, bundles []Bundle,
+) (holders []holder.Holder, called []backend.Service, unread error) {
 	type reading struct {
 		holder holder.Holder
 		err    error
@@ -140,7 +144,8 @@ func (o *observer) hostsOf(ctx context.Context, i issuance, called []backend.Ser
 		hosts = append(hosts, backend.NewService(i.object.Namespace, name, nil).Host())
 	}
 	ours := slices.DeleteFunc(slices.Clone(called), func(s backend.Service) bool {
-		return len(called)+len(hosts) > 1 && !slices.Contains(hosts, s.Host()) && o.useOfSecret(ctx, s, i.object, i.storedChain()) == servesAnother
+		return len(called)+len(hosts) > 1 && !slices.Contains(hosts, s.Host()) &&
+			o.useOfSecret(ctx, s, i.object, i.storedChain()) == servesAnother
 	})
 	if len(ours)+len(hosts) == 0 {
 		ours = called
@@ -174,7 +179,9 @@ func (o *observer) findUnlisted(ctx context.Context, i *issuance, listed []holde
 			i.unwritable = append(i.unwritable, d.holder.String()+" trusts it for a URL, which a new certificate would not name")
 		default:
 			entry := Bundle{Target: conf.HolderRef(d.holder), Secret: new(conf.SecretRef(i.object))}
-			i.unlisted = append(i.unlisted, unlistedEntry{issuedEntry: d, holderListed: isListed, hasOtherSource: sharesTarget(entry, o.Bundles)})
+			i.unlisted = append(i.unlisted, unlistedEntry{
+				issuedEntry: d, holderListed: isListed, hasOtherSource: sharesTarget(entry, o.Bundles),
+			})
 		}
 	}
 	return err
@@ -203,7 +210,9 @@ func (i *issuance) noteURLs(h holder.Holder) {
 		}
 	}
 	if slices.ContainsFunc(h.Entries, func(e holder.Entry) bool {
-		return e.URL != "" && slices.ContainsFunc(chains, func(chain certs.List) bool { return len(chain) > 0 && certs.Parse(e.Bundle).Verifies(chain, "", i.now) })
+		return e.URL != "" && slices.ContainsFunc(chains, func(chain certs.List) bool {
+			return len(chain) > 0 && certs.Parse(e.Bundle).Verifies(chain, "", i.now)
+		})
 	}) {
 		i.unwritable = append(i.unwritable, h.String()+" trusts it for a URL, which a new certificate would not name")
 	}
@@ -219,8 +228,12 @@ func (e issuedEntry) readBundle(ctx context.Context, cluster checks.Cluster) ([]
 }
 
 // mendIssued is mend for an entry whose Secret driftmend keeps.
-func (o *observer) mendIssued(ctx context.Context, finding checks.Finding, h holder.Holder, e holder.Entry, a authority) checks.Finding {
-	entry := issuedEntry{Entry: e, holder: h.Object, resourceVersion: h.ResourceVersion, backend: o.backends.Backend(ctx, e.Service)}
+func (o *observer) mendIssued(
+	ctx context.Context, finding checks.Finding, h holder.Holder, e holder.Entry, a authority,
+) checks.Finding {
+	entry := issuedEntry{
+		Entry: e, holder: h.Object, resourceVersion: h.ResourceVersion, backend: o.backends.Backend(ctx, e.Service),
+	}
 	return a.issuance.judgeEntry(finding, entry, func() checks.Finding { return o.mend(ctx, finding, h, e, a) })
 }
 

@@ -29,14 +29,16 @@ func (o *observer) judgeHolder(ctx context.Context, t target) (findings []checks
 	whole := checks.Finding{Object: t.Object, UID: t.UID}
 	defer func() {
 		if cause := recover(); cause != nil {
-			findings = []checks.Finding{whole.With(checks.Unknown, ReasonNotJudged, "driftmend could not judge it: "+prose.Quote(fmt.Sprint(cause))).
+			message := "driftmend could not judge it: " + prose.Quote(fmt.Sprint(cause))
+			findings = []checks.Finding{whole.With(checks.Unknown, ReasonNotJudged, message).
 				WithHint("this is a fault in driftmend: please report it")}
 		}
 	}()
 	findings = o.judgeEntries(ctx, whole, t)
 	for i, finding := range findings {
 		// A probe has the last word on its webhook, since the service proxy may take another route than a call.
-		if o.Thorough && finding.Status == checks.Warning && finding.RefusesRequests() && !slices.Contains(o.Probed, conf.HolderRef(t.Object)) {
+		if o.Thorough && finding.Status == checks.Warning && finding.RefusesRequests() &&
+			!slices.Contains(o.Probed, conf.HolderRef(t.Object)) {
 			findings[i].Status = checks.Drifted
 		}
 	}
@@ -55,7 +57,9 @@ func (o *observer) judgeEntries(ctx context.Context, whole checks.Finding, t tar
 	case checks.Ignored(t.Annotations):
 		return []checks.Finding{whole.Ignoring(t.Object, t.Annotations)}
 	case len(t.Entries) == 0:
-		return []checks.Finding{whole.With(checks.Skipped, checks.ReasonNotApplicable, "it has no caBundle: it calls no webhook")}
+		return []checks.Finding{
+			whole.With(checks.Skipped, checks.ReasonNotApplicable, "it has no caBundle: it calls no webhook"),
+		}
 	}
 	bundles := t.bundles
 	if t.injected {
@@ -139,7 +143,9 @@ type judged struct {
 }
 
 // mend judges an entry that has a source of trust, and attaches its repair.
-func (o *observer) mend(ctx context.Context, finding checks.Finding, h holder.Holder, e holder.Entry, a authority) checks.Finding {
+func (o *observer) mend(
+	ctx context.Context, finding checks.Finding, h holder.Holder, e holder.Entry, a authority,
+) checks.Finding {
 	if a.unread != nil {
 		return o.unreadSource(ctx, finding, e, *a.unread)
 	}
@@ -151,11 +157,14 @@ func (o *observer) mend(ctx context.Context, finding checks.Finding, h holder.Ho
 	switch {
 	case len(j.write) > 0:
 		finding.Hint = "driftmend fix restores it"
-		finding.Repairs = []checks.Repair{{Name: "patch caBundle", Action: patchBundle(h.Object, h.ResourceVersion, e, j.write)}}
+		finding.Repairs = []checks.Repair{
+			{Name: "patch caBundle", Action: patchBundle(h.Object, h.ResourceVersion, e, j.write)},
+		}
 		return finding
 	case len(j.stale) > 0 && a.RestartStale:
 		return o.restartStale(ctx, finding, a.source(), j.backend.Seen, j.stale)
-	case j.Reason == ReasonForeignEndpoint || j.Reason == backend.ReasonEndpointDown || slices.ContainsFunc(j.backend.Unreachable, isPodChanged):
+	case j.Reason == ReasonForeignEndpoint || j.Reason == backend.ReasonEndpointDown ||
+		slices.ContainsFunc(j.backend.Unreachable, isPodChanged):
 		// A pod that has only just come or gone looks the same for a moment.
 		finding.Await = propagation
 	}
@@ -166,9 +175,11 @@ func (o *observer) mend(ctx context.Context, finding checks.Finding, h holder.Ho
 	if !finding.Status.Healthy() && j.backend.Starting {
 		finding.Await = backendStart
 	}
-	if finding.Reason == ReasonNotSeenLive && a.ServedBy == nil && a.leaf == nil && e.API == nil && len(j.backend.Seen) == 0 {
+	if finding.Reason == ReasonNotSeenLive && a.ServedBy == nil &&
+		a.leaf == nil && e.API == nil && len(j.backend.Seen) == 0 {
 		// A leaf ties its CA to the Service, and an API's answer proves the bundle. Here there is neither.
-		return finding.With(checks.Unknown, ReasonNotSeenLive, "caBundle holds the source's CA, but nothing shows that it signed what is served").WithHint(finding.Hint)
+		message := "caBundle holds the source's CA, but nothing shows that it signed what is served"
+		return finding.With(checks.Unknown, ReasonNotSeenLive, message).WithHint(finding.Hint)
 	}
 	return finding
 }
@@ -184,7 +195,9 @@ func isPodChanged(err error) bool { return errors.Is(err, backend.ErrPodChanged)
 
 // unreadSource reports a source that could not be read. If the backend has gone
 // with it, that is the greater news.
-func (o *observer) unreadSource(ctx context.Context, finding checks.Finding, e holder.Entry, unread checks.Finding) checks.Finding {
+func (o *observer) unreadSource(
+	ctx context.Context, finding checks.Finding, e holder.Entry, unread checks.Finding,
+) checks.Finding {
 	finding = finding.With(unread.Status, unread.Reason, unread.Message).WithHint(unread.Hint)
 	if unread.Reason != checks.ReasonSourceMissing && unread.Reason != checks.ReasonNotFound {
 		return finding
@@ -199,7 +212,8 @@ func (o *observer) unreadSource(ctx context.Context, finding checks.Finding, e h
 // describe turns a verdict into a finding, with the evidence that it rests on.
 func (j judged) describe(finding checks.Finding, e holder.Entry) checks.Finding {
 	finding = finding.With(j.status, j.Reason, j.Message).WithHint(j.Hint)
-	finding.Expires, finding.Expiring, finding.Evidence = j.expires, j.expiring, prose.Clauses(j.backend.Evidence(), j.trust)
+	finding.Expires, finding.Expiring = j.expires, j.expiring
+	finding.Evidence = prose.Clauses(j.backend.Evidence(), j.trust)
 	if j.Reason == ReasonNotSeenLive {
 		finding.Hint = cmp.Or(j.backend.MissingRule(), finding.Hint)
 	}

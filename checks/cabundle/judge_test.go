@@ -21,9 +21,13 @@ type trappedCluster struct{ checks.Cluster }
 func (trappedCluster) List(_ context.Context, query checks.Query, each func(runtime.Object)) error {
 	for _, name := range []string{"trap", "other"} {
 		if query.Kind == checks.ValidatingWebhooks {
-			each(&admissionv1.ValidatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Name: name}, Webhooks: []admissionv1.ValidatingWebhook{{
-				Name: name + ".example.com", ClientConfig: admissionv1.WebhookClientConfig{Service: &admissionv1.ServiceReference{Namespace: "shop", Name: name}},
-			}}})
+			service := &admissionv1.ServiceReference{Namespace: "shop", Name: name}
+			each(&admissionv1.ValidatingWebhookConfiguration{
+				ObjectMeta: metav1.ObjectMeta{Name: name},
+				Webhooks: []admissionv1.ValidatingWebhook{{
+					Name: name + ".example.com", ClientConfig: admissionv1.WebhookClientConfig{Service: service},
+				}},
+			})
 		}
 	}
 	return nil
@@ -37,7 +41,8 @@ func (trappedCluster) Get(_ context.Context, object checks.Object, _ runtime.Obj
 }
 
 func TestAHolderThatCannotBeJudgedStopsNoOther(t *testing.T) {
-	result := New(Options{Audit: true, StrictAudit: true}).Observe(t.Context(), checks.Env{Cluster: trappedCluster{}, Cache: &sync.Map{}})
+	env := checks.Env{Cluster: trappedCluster{}, Cache: &sync.Map{}}
+	result := New(Options{Audit: true, StrictAudit: true}).Observe(t.Context(), env)
 
 	reasons := map[string]checks.Reason{}
 	for _, finding := range result.Findings {

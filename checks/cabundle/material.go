@@ -91,7 +91,9 @@ func readMaterial(servingData, caData map[string][]byte, key, host string, now t
 	if leaf == nil {
 		for _, name := range leafKeys {
 			if len(servingData[name]) > 0 && len(serving[name]) == 0 {
-				return material{fault: &sourceFault{checks.ReasonSourceInvalid, name + " holds no certificate that can be parsed", hintReissue}}
+				return material{
+					fault: &sourceFault{checks.ReasonSourceInvalid, name + " holds no certificate that can be parsed", hintReissue},
+				}
 			}
 		}
 	} else if now.After(leaf[0].NotAfter) {
@@ -123,7 +125,9 @@ func (k keyedCerts) leafFor(host string) (chain certs.List, key string) {
 // Knative gives its CA the Service's names.
 func leafScore(cert *x509.Certificate, host string, firstInKey bool, all certs.List) int {
 	namesHost := cert.VerifyHostname(host) == nil
-	namesAService := slices.ContainsFunc(cert.DNSNames, func(name string) bool { return strings.Contains(name+".", ".svc.") })
+	namesAService := slices.ContainsFunc(cert.DNSNames, func(name string) bool {
+		return strings.Contains(name+".", ".svc.")
+	})
 	forServers := len(cert.ExtKeyUsage) == 0 || slices.Contains(cert.ExtKeyUsage, x509.ExtKeyUsageServerAuth)
 	switch {
 	case issuesAny(cert, all.Where(func(other *x509.Certificate) bool { return !certs.SelfSigned(other) })):
@@ -164,9 +168,11 @@ func (m *material) findCA(source keyedCerts, key, leafKey string, now time.Time)
 		return key != "" || isCA(cert) || certs.SelfSigned(cert) || issuesAny(cert, m.leaf)
 	})
 	roots := usable.Where(func(cert *x509.Certificate) bool {
-		return certs.SelfSigned(cert) || !slices.ContainsFunc(usable, func(parent *x509.Certificate) bool { return certs.Issued(parent, cert) })
+		return certs.SelfSigned(cert) ||
+			!slices.ContainsFunc(usable, func(parent *x509.Certificate) bool { return certs.Issued(parent, cert) })
 	})
-	m.intermediates = certs.List{}.With(now, usable.Where(func(cert *x509.Certificate) bool { return cert.IsCA && !roots.Has(cert) })...)
+	intermediates := usable.Where(func(cert *x509.Certificate) bool { return cert.IsCA && !roots.Has(cert) })
+	m.intermediates = certs.List{}.With(now, intermediates...)
 
 	var fault *sourceFault
 	for _, candidate := range source.keys(caKeys) {
@@ -187,18 +193,21 @@ func (m *material) findCA(source keyedCerts, key, leafKey string, now time.Time)
 		if first := found.FirstToExpire(); now.After(first.NotAfter) {
 			fault = cmp.Or(fault, expired(first, "the CA "+certs.Name(first)+" in "+candidate))
 		}
-		fault = cmp.Or(fault, invalid(candidate+" does not verify the certificate in "+leafKey, slices.Concat(m.leaf, m.intermediates), ca.roots, now, err))
+		what := candidate + " does not verify the certificate in " + leafKey
+		fault = cmp.Or(fault, invalid(what, slices.Concat(m.leaf, m.intermediates), ca.roots, now, err))
 	}
 	if len(m.cas) == 0 {
 		m.fault = cmp.Or(fault, &sourceFault{
-			checks.ReasonSourceInvalid, fmt.Sprintf("no CA certificate was found in %s (%s)", cmp.Or(key, "any key"), holds), hintNameCA,
+			checks.ReasonSourceInvalid,
+			fmt.Sprintf("no CA certificate was found in %s (%s)", cmp.Or(key, "any key"), holds), hintNameCA,
 		})
 	}
 }
 
 const (
 	hintReissue = "have its issuer renew it; nothing is written until then"
-	hintNameCA  = "name the CA that signed it, with ca: NAMESPACE/secret/NAME or NAMESPACE/configmap/NAME, or add that CA to the Secret"
+	hintNameCA  = "name the CA that signed it, with ca: NAMESPACE/secret/NAME or NAMESPACE/configmap/NAME, " +
+		"or add that CA to the Secret"
 )
 
 func expired(cert *x509.Certificate, what string) *sourceFault {
@@ -209,7 +218,9 @@ func expired(cert *x509.Certificate, what string) *sourceFault {
 func invalid(what string, chain, anchors certs.List, now time.Time, err error) *sourceFault {
 	if len(chain) > 0 {
 		if found, flaw := diagnosis.OfChain(chain, anchors, "", now); flaw != nil {
-			return &sourceFault{checks.ReasonSourceInvalid, fmt.Sprintf("%s: %s (%s)", what, found.Cause, prose.Quote(flaw.Error())), found.Cure}
+			return &sourceFault{
+				checks.ReasonSourceInvalid, fmt.Sprintf("%s: %s (%s)", what, found.Cause, prose.Quote(flaw.Error())), found.Cure,
+			}
 		}
 	}
 	if errors.As(err, new(x509.UnknownAuthorityError)) {

@@ -22,7 +22,9 @@ func accepts(bundle []byte, served certs.List) bool {
 	if !roots.AppendCertsFromPEM(bundle) {
 		return false
 	}
-	_, err := served[0].Verify(x509.VerifyOptions{Roots: roots, Intermediates: intermediates, DNSName: metrics.Host(), CurrentTime: now})
+	_, err := served[0].Verify(x509.VerifyOptions{
+		Roots: roots, Intermediates: intermediates, DNSName: metrics.Host(), CurrentTime: now,
+	})
 	return err == nil
 }
 
@@ -40,7 +42,9 @@ type world struct {
 
 func newWorld() world {
 	w := world{renewals: map[*x509.Certificate][]certs.List{}}
-	w.scraps = [][]byte{nil, []byte("\n"), []byte("garbage\n"), []byte("-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n")}
+	w.scraps = [][]byte{
+		nil, []byte("\n"), []byte("garbage\n"), []byte("-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n"),
+	}
 	// Two share a name, as the CAs of two releases of one chart do.
 	for _, root := range []*signer{newCA("ca"), newCA("ca"), newCA("other"), sign(nil, "lapsed", "", -day)} {
 		middle, nextMiddle := sign(root, "intermediate", "", year), sign(root, "intermediate", "", year)
@@ -98,13 +102,16 @@ func TestARepairNeverEmptiesNeverBreaksAndIsIdempotent(t *testing.T) {
 		judge := evaluation.byServed
 		if random.IntN(3) > 0 {
 			source := pick(random, w.layouts)
-			a := authority{Bundle: Bundle{RestartStale: random.IntN(2) == 0}, material: readMaterial(source.serving, source.ca, "", metrics.Host(), now)}
+			bundle := Bundle{RestartStale: random.IntN(2) == 0}
+			a := authority{Bundle: bundle, material: readMaterial(source.serving, source.ca, "", metrics.Host(), now)}
 			judge = func(e evaluation) verdict { return e.bySource(a) }
 			if a.fault != nil {
 				judge = func(e evaluation) verdict { return e.byUnusableSource(a) }
 			}
 			// Never a leaf that someone else signed, which its renewal would leave behind.
-			trusted = parseKeys(source.ca).all().Where(func(cert *x509.Certificate) bool { return cert.IsCA || certs.SelfSigned(cert) })
+			trusted = parseKeys(source.ca).all().Where(func(cert *x509.Certificate) bool {
+				return cert.IsCA || certs.SelfSigned(cert)
+			})
 		}
 
 		written := judge(evaluate(before, b, now)).write

@@ -65,9 +65,11 @@ func (e evaluation) outlook(a authority, ending certs.List) verdict {
 		if len(behind) > 0 && !a.stored.Has(first) {
 			hint = "the Secret has just got a new one, and the pods may yet load it: look again in two minutes"
 		}
-		return newVerdict(checks.Warning, ReasonExpiresSoon, fmt.Sprintf("the certificate %s expires at %s", certs.Name(first), prose.Time(first.NotAfter)), hint)
+		message := fmt.Sprintf("the certificate %s expires at %s", certs.Name(first), prose.Time(first.NotAfter))
+		return newVerdict(checks.Warning, ReasonExpiresSoon, message, hint)
 	case !e.backend.Complete():
-		return newVerdict(checks.Warning, ReasonNotSeenLive, "caBundle matches its source, but what is served was not seen live", hintReach)
+		return newVerdict(checks.Warning, ReasonNotSeenLive,
+			"caBundle matches its source, but what is served was not seen live", hintReach)
 	case a.leaf == nil && len(a.cas) > 0 && !mayReload:
 		if _, inUse := e.caOf(a.material); !inUse {
 			return newVerdict(checks.Warning, checks.ReasonSourceInvalid,

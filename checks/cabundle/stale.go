@@ -14,7 +14,9 @@ import (
 
 // restartStale asks for the workload of the first stale pod to be rolled. Any
 // other follows at a later observation.
-func (o *observer) restartStale(ctx context.Context, finding checks.Finding, secret checks.Object, seen, stale backend.Handshakes) checks.Finding {
+func (o *observer) restartStale(
+	ctx context.Context, finding checks.Finding, secret checks.Object, seen, stale backend.Handshakes,
+) checks.Finding {
 	workload, err := o.staleWorkload(ctx, secret, seen, stale)
 	switch {
 	case err != nil:
@@ -23,14 +25,18 @@ func (o *observer) restartStale(ctx context.Context, finding checks.Finding, sec
 	case workload.Name == "":
 		return finding.WithHint("restart these pods by hand: no workload that driftmend may roll owns them")
 	}
-	finding.Repairs = []checks.Repair{{Name: "roll " + workload.String(), Action: checks.Restart{Workload: workload.Object, Inputs: finding.Inputs}}}
+	finding.Repairs = []checks.Repair{
+		{Name: "roll " + workload.String(), Action: checks.Restart{Workload: workload.Object, Inputs: finding.Inputs}},
+	}
 	finding.Advisory = false
 	return finding.WithHint("driftmend fix rolls " + workload.String())
 }
 
 // staleWorkload returns one with no name if there is none. Where some pods mount
 // the Secret, the others only carry the Service's labels, and are not ours to roll.
-func (o *observer) staleWorkload(ctx context.Context, secret checks.Object, seen, stale backend.Handshakes) (*apps.Workload, error) {
+func (o *observer) staleWorkload(
+	ctx context.Context, secret checks.Object, seen, stale backend.Handshakes,
+) (*apps.Workload, error) {
 	var all, mounting []*corev1.Pod
 	for _, s := range seen.Where(func(h backend.Handshake) bool { return h.Pod.Name != "" }) {
 		pod, err := o.backends.Pod(ctx, s.Pod)
@@ -55,7 +61,8 @@ func (o *observer) staleWorkload(ctx context.Context, secret checks.Object, seen
 		if !found || checks.Ignored(workload.Annotations) {
 			continue
 		}
-		if namespace, err := apps.In(o.env).Namespaces.Get(ctx, pod.Namespace); err != nil || !checks.Ignored(namespace.Annotations) {
+		namespace, err := apps.In(o.env).Namespaces.Get(ctx, pod.Namespace)
+		if err != nil || !checks.Ignored(namespace.Annotations) {
 			return workload, err
 		}
 	}

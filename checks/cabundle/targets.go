@@ -92,7 +92,9 @@ func (o *observer) queriesFor(kind checks.Kind, configured map[checks.Object][]B
 	return queries
 }
 
-func (o *observer) search(ctx context.Context, query checks.Query, configured map[checks.Object][]Bundle) (targets []target, unlisted []checks.Finding) {
+func (o *observer) search(
+	ctx context.Context, query checks.Query, configured map[checks.Object][]Bundle,
+) (targets []target, unlisted []checks.Finding) {
 	holders, err := o.list(ctx, query)
 	for _, h := range holders {
 		if t := (target{Holder: h, bundles: configured[h.Object]}); len(t.bundles) > 0 || o.adopts(&t) {
@@ -130,7 +132,9 @@ func (o *observer) listAll(ctx context.Context, kinds ...checks.Kind) (all []hol
 	return all, err
 }
 
-func (o *observer) readEach(ctx context.Context, configured map[checks.Object][]Bundle) (targets []target, unread []checks.Finding) {
+func (o *observer) readEach(
+	ctx context.Context, configured map[checks.Object][]Bundle,
+) (targets []target, unread []checks.Finding) {
 	var mu sync.Mutex
 	parallel.Each(slices.Collect(maps.Keys(configured)), func(object checks.Object) {
 		h, err := o.holder(ctx, object)
@@ -149,7 +153,9 @@ func (o *observer) readEach(ctx context.Context, configured map[checks.Object][]
 // adopts narrows a holder that the config does not list to its entries in
 // scope, and reports whether there is anything to judge.
 func (o *observer) adopts(h *target) bool {
-	h.Entries = slices.DeleteFunc(slices.Clone(h.Entries), func(e holder.Entry) bool { return !o.env.Scope.Searches(e.Service.Namespace) })
+	h.Entries = slices.DeleteFunc(slices.Clone(h.Entries), func(e holder.Entry) bool {
+		return !o.env.Scope.Searches(e.Service.Namespace)
+	})
 	h.injected = o.CertManager && asksForInjection(h.Annotations)
 	return (o.Audit || h.injected) && o.env.Scope.Wants(h.Object) && len(h.Entries) > 0
 }

@@ -92,7 +92,8 @@ func (e evaluation) withOldAnchors(trusted certs.List, chains []certs.List) cert
 // that signed what is served, else the one that the bundle holds.
 func (e evaluation) caOf(m material) (ca caKey, inUse bool) {
 	for _, ca := range m.cas {
-		if slices.ContainsFunc(e.backend.Seen, func(h backend.Handshake) bool { return e.verifies(ca.roots, slices.Concat(h.Chain, m.intermediates)) }) {
+		verified := func(h backend.Handshake) bool { return e.verifies(ca.roots, slices.Concat(h.Chain, m.intermediates)) }
+		if slices.ContainsFunc(e.backend.Seen, verified) {
 			return ca, true
 		}
 	}
@@ -107,11 +108,14 @@ func (e evaluation) caOf(m material) (ca caKey, inUse bool) {
 // trusts reports whether the bundle is ready for what the source will have the pods serve.
 func (e evaluation) trusts(m material) bool {
 	if m.leaf != nil {
-		return slices.ContainsFunc(e.chains(m.leaf), func(chain certs.List) bool { return chain[0].Equal(m.leaf[0]) && e.verifies(e.bundle, chain) })
+		return slices.ContainsFunc(e.chains(m.leaf), func(chain certs.List) bool {
+			return chain[0].Equal(m.leaf[0]) && e.verifies(e.bundle, chain)
+		})
 	}
 	ca, _ := e.caOf(m)
 	return !slices.ContainsFunc(ca.roots, func(root *x509.Certificate) bool {
-		return !e.bundle.Verifies(certs.List{root}, "", e.now) && !e.bundle.Has(root) && !issuesAny(root, m.intermediates.Where(e.bundle.Has))
+		return !e.bundle.Verifies(certs.List{root}, "", e.now) &&
+			!e.bundle.Has(root) && !issuesAny(root, m.intermediates.Where(e.bundle.Has))
 	})
 }
 
@@ -145,17 +149,21 @@ func (e evaluation) bySource(a authority) verdict {
 	beyond := e.backend.Rejected(next, e.now)
 	stale := a.staleAmong(beyond)
 	if len(beyond) == 0 || len(beyond) < len(e.failing) || a.RestartStale && len(stale) > 0 && !trustsSource {
-		v := drifted(backend.WrongBundle(e.raw, e.failing.Where(func(h backend.Handshake) bool { return e.verifies(next, h.Chain) }), e.now))
+		fixable := e.failing.Where(func(h backend.Handshake) bool { return e.verifies(next, h.Chain) })
+		v := drifted(backend.WrongBundle(e.raw, fixable, e.now))
 		v.write = next
 		return v
 	}
 	if len(stale) == 0 {
-		return e.unfixable(beyond, next, "the source's CA does not verify it either: name the Secret that these pods serve, or have them send their intermediates")
+		return e.unfixable(beyond, next, "the source's CA does not verify it either: "+
+			"name the Secret that these pods serve, or have them send their intermediates")
 	}
 	v := e.unfixable(stale, next, "")
 	if v.Reason != ReasonServedInvalid {
 		v.Reason = ReasonStalePods
-		v.Message = fmt.Sprintf("the certificate of %s is not the Secret's, and caBundle does not verify it: it is signed by %s", stale, certs.Issuer(stale[0].Chain[0]))
+		v.Message = fmt.Sprintf(
+			"the certificate of %s is not the Secret's, and caBundle does not verify it: it is signed by %s",
+			stale, certs.Issuer(stale[0].Chain[0]))
 	}
 	v.Hint, v.stale = hintRestartStale, stale
 	return v
@@ -208,21 +216,25 @@ func (e evaluation) byServed() verdict {
 		return e.unfixable(ours, e.bundle, "")
 	case len(e.failing) > 0:
 		return newVerdict(checks.Drifted, ReasonForeignEndpoint,
-			fmt.Sprintf("caBundle does not verify %s, which the workload does not own, so its certificate is not trusted", e.failing),
+			fmt.Sprintf("caBundle does not verify %s, which the workload does not own, so its certificate is not trusted",
+				e.failing),
 			"take it out of "+e.backend.Service.String()+": it receives a share of the requests")
 	case fault != nil && fault.Reason == ReasonNoEndpoints:
 		return newVerdict(checks.Unknown, ReasonNotSeenLive, "there is no Secret to judge by, and "+fault.Message, fault.Hint)
 	case fault != nil:
 		return drifted(*fault)
 	case len(owned) == 0 || !e.backend.Complete():
-		return newVerdict(checks.Unknown, ReasonNotSeenLive, "there is no Secret to judge by, and not every pod of the workload could be seen serving", hintReach)
+		return newVerdict(checks.Unknown, ReasonNotSeenLive,
+			"there is no Secret to judge by, and not every pod of the workload could be seen serving", hintReach)
 	}
 	v := e.working(authority{})
 	if pinned := owned.Where(e.isPinned); v.status == checks.OK && len(pinned) > 0 {
 		v.status, v.Fault = checks.Warning, backend.Fault{
-			Reason:  ReasonPinnedCertificate,
-			Message: fmt.Sprintf("caBundle holds the certificate of %s and not its CA, %s, so every call will fail when that is renewed", pinned, certs.Issuer(pinned[0].Chain[0])),
-			Hint:    "in place of servedBy, name the Secret that the pods serve with secret, and its CA with ca",
+			Reason: ReasonPinnedCertificate,
+			Message: fmt.Sprintf(
+				"caBundle holds the certificate of %s and not its CA, %s, so every call will fail when that is renewed",
+				pinned, certs.Issuer(pinned[0].Chain[0])),
+			Hint: "in place of servedBy, name the Secret that the pods serve with secret, and its CA with ca",
 		}
 	}
 	return v
@@ -231,7 +243,8 @@ func (e evaluation) byServed() verdict {
 // isPinned reports whether the bundle trusts a leaf that someone else signed only for being that very leaf.
 func (e evaluation) isPinned(h backend.Handshake) bool {
 	leaf := h.Chain[0]
-	return !bytes.Equal(leaf.RawIssuer, leaf.RawSubject) && !e.verifies(e.bundle.Where(func(anchor *x509.Certificate) bool { return !anchor.Equal(leaf) }), h.Chain)
+	otherAnchors := e.bundle.Where(func(anchor *x509.Certificate) bool { return !anchor.Equal(leaf) })
+	return !bytes.Equal(leaf.RawIssuer, leaf.RawSubject) && !e.verifies(otherAnchors, h.Chain)
 }
 
 // byEndpoints judges a bundle that has no source of trust.

@@ -36,30 +36,53 @@ func TestBySecret(t *testing.T) {
 		write        certs.List
 		stale        int
 	}{
-		"right":                        {bundle: pemOf(ca), backend: current, want: "ok/Healthy"},
-		"right, in other bytes":        {bundle: append([]byte("junk\n"), pemOf(other, ca, ca)...), backend: current, want: "ok/Healthy"},
-		"right, as a pinned leaf":      {bundle: pemOf(leaf), backend: current, want: "ok/Healthy"},
-		"right, by an intermediate":    {bundle: pemOf(ca), backend: serving(chain(middle.leaf(), middle)), want: "ok/Healthy"},
-		"empty":                        {backend: current, want: "drifted/EmptyBundle", write: chain(ca)},
-		"placeholder":                  {bundle: []byte("\n"), backend: current, want: "drifted/InvalidBundle", write: chain(ca)},
-		"wrong":                        {bundle: pemOf(other), backend: current, want: "drifted/UnknownAuthority", write: chain(ca)},
-		"rotated, pods behind":         {bundle: pemOf(other, old), backend: stale, want: "drifted/UnknownAuthority", write: chain(ca, old)},
-		"rotated, half the pods":       {bundle: pemOf(old), backend: serving(chain(leaf), chain(oldLeaf)), want: "drifted/UnknownAuthority", write: chain(ca, old)},
-		"regenerated, pods behind":     {bundle: pemOf(ca), backend: stale, want: "drifted/StalePods", stale: 1},
-		"no write would help":          {bundle: pemOf(other), backend: stale, want: "drifted/StalePods", stale: 1},
-		"a write prepares the restart": {bundle: pemOf(other), backend: stale, restartStale: true, want: "drifted/UnknownAuthority", write: chain(ca)},
-		"no endpoint, CA missing":      {bundle: pemOf(other), backend: serving(), want: "drifted/UnknownAuthority", write: chain(ca, other)},
-		"no endpoint, CA present":      {bundle: pemOf(ca), backend: serving(), want: "warning/NoEndpoints"},
-		"none seen, CA present":        {bundle: pemOf(ca), backend: partlySeen(backend.Backend{Service: metrics}), want: "warning/NotSeenLive"},
-		"one endpoint unseen":          {bundle: pemOf(other), backend: partlySeen(current), want: "drifted/UnknownAuthority", write: chain(ca, other)},
-		"served leaf expired": {
-			bundle: pemOf(ca), backend: serving(chain(sign(ca, "leaf", metrics.Host(), -day))), want: "drifted/ServedCertificateInvalid", stale: 1,
+		"right": {bundle: pemOf(ca), backend: current, want: "ok/Healthy"},
+		"right, in other bytes": {
+			bundle: append([]byte("junk\n"), pemOf(other, ca, ca)...), backend: current, want: "ok/Healthy",
 		},
-		"served leaf about to expire": {bundle: pemOf(ca), backend: serving(chain(sign(ca, "leaf", metrics.Host(), 29*day))), want: "warning/ExpiresSoon"},
-		"served leaf has 31 days":     {bundle: pemOf(ca), backend: serving(chain(sign(ca, "leaf", metrics.Host(), 31*day))), want: "ok/Healthy"},
+		"right, as a pinned leaf":   {bundle: pemOf(leaf), backend: current, want: "ok/Healthy"},
+		"right, by an intermediate": {bundle: pemOf(ca), backend: serving(chain(middle.leaf(), middle)), want: "ok/Healthy"},
+		"empty":                     {backend: current, want: "drifted/EmptyBundle", write: chain(ca)},
+		"placeholder": {
+			bundle: []byte("\n"), backend: current, want: "drifted/InvalidBundle", write: chain(ca),
+		},
+		"wrong": {bundle: pemOf(other), backend: current, want: "drifted/UnknownAuthority", write: chain(ca)},
+		"rotated, pods behind": {
+			bundle: pemOf(other, old), backend: stale, want: "drifted/UnknownAuthority", write: chain(ca, old),
+		},
+		"rotated, half the pods": {
+			bundle: pemOf(old), backend: serving(chain(leaf), chain(oldLeaf)),
+			want: "drifted/UnknownAuthority", write: chain(ca, old),
+		},
+		"regenerated, pods behind": {bundle: pemOf(ca), backend: stale, want: "drifted/StalePods", stale: 1},
+		"no write would help":      {bundle: pemOf(other), backend: stale, want: "drifted/StalePods", stale: 1},
+		"a write prepares the restart": {
+			bundle: pemOf(other), backend: stale, restartStale: true, want: "drifted/UnknownAuthority", write: chain(ca),
+		},
+		"no endpoint, CA missing": {
+			bundle: pemOf(other), backend: serving(), want: "drifted/UnknownAuthority", write: chain(ca, other),
+		},
+		"no endpoint, CA present": {bundle: pemOf(ca), backend: serving(), want: "warning/NoEndpoints"},
+		"none seen, CA present": {
+			bundle: pemOf(ca), backend: partlySeen(backend.Backend{Service: metrics}), want: "warning/NotSeenLive",
+		},
+		"one endpoint unseen": {
+			bundle: pemOf(other), backend: partlySeen(current), want: "drifted/UnknownAuthority", write: chain(ca, other),
+		},
+		"served leaf expired": {
+			bundle: pemOf(ca), backend: serving(chain(sign(ca, "leaf", metrics.Host(), -day))),
+			want: "drifted/ServedCertificateInvalid", stale: 1,
+		},
+		"served leaf about to expire": {
+			bundle: pemOf(ca), backend: serving(chain(sign(ca, "leaf", metrics.Host(), 29*day))), want: "warning/ExpiresSoon",
+		},
+		"served leaf has 31 days": {
+			bundle: pemOf(ca), backend: serving(chain(sign(ca, "leaf", metrics.Host(), 31*day))), want: "ok/Healthy",
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			v := evaluate(test.bundle, test.backend, now).bySource(authority{Bundle: Bundle{RestartStale: test.restartStale}, material: secret, changed: now})
+			source := authority{Bundle: Bundle{RestartStale: test.restartStale}, material: secret, changed: now}
+			v := evaluate(test.bundle, test.backend, now).bySource(source)
 			assert.Equal(t, test.want, v.String())
 			assert.Equal(t, string(test.write.PEM()), string(v.write.PEM()))
 			assert.Len(t, v.stale, test.stale)
@@ -90,15 +113,19 @@ func TestByServed(t *testing.T) {
 		want    string
 		write   certs.List
 	}{
-		"right":                            {own.PEM(), serving(own), "ok/Healthy", nil},
-		"a dead pod's":                     {twin.PEM(), serving(own), "drifted/UnknownAuthority", own},
-		"one of two replicas":              {own.PEM(), serving(own, twin), "drifted/UnknownAuthority", append(own[:2:2], twin...)},
-		"a stranger, empty":                {nil, withStranger, "drifted/EmptyBundle", own},
-		"a stranger, afterwards":           {own.PEM(), withStranger, "drifted/ForeignEndpoint", nil},
-		"a CA that signed a replica stays": {pemOf(ca), serving(own[:1], twin), "drifted/UnknownAuthority", certs.List{own[0], twin[0], twin[1], own[1]}},
-		"no pod":                           {own.PEM(), serving(), "unknown/NotSeenLive", nil},
-		"one pod unseen":                   {own.PEM(), partlySeen(serving(own)), "unknown/NotSeenLive", nil},
-		"the wrong name":                   {nil, serving(chain(sign(nil, "leaf", "other.svc", year))), "drifted/ServedCertificateInvalid", nil},
+		"right":                  {own.PEM(), serving(own), "ok/Healthy", nil},
+		"a dead pod's":           {twin.PEM(), serving(own), "drifted/UnknownAuthority", own},
+		"one of two replicas":    {own.PEM(), serving(own, twin), "drifted/UnknownAuthority", append(own[:2:2], twin...)},
+		"a stranger, empty":      {nil, withStranger, "drifted/EmptyBundle", own},
+		"a stranger, afterwards": {own.PEM(), withStranger, "drifted/ForeignEndpoint", nil},
+		"a CA that signed a replica stays": {
+			pemOf(ca), serving(own[:1], twin), "drifted/UnknownAuthority", certs.List{own[0], twin[0], twin[1], own[1]},
+		},
+		"no pod":         {own.PEM(), serving(), "unknown/NotSeenLive", nil},
+		"one pod unseen": {own.PEM(), partlySeen(serving(own)), "unknown/NotSeenLive", nil},
+		"the wrong name": {
+			nil, serving(chain(sign(nil, "leaf", "other.svc", year))), "drifted/ServedCertificateInvalid", nil,
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			v := evaluate(test.bundle, test.backend, now).byServed()
@@ -117,8 +144,9 @@ func TestByEndpointsNeverWrites(t *testing.T) {
 		"drifted/UnknownAuthority": evaluate(pemOf(newCA("other")), served, now),
 		"drifted/InvalidBundle":    evaluate(pemOf(sign(nil, "lapsed", "", -day)), serving(), now),
 		"warning/NoEndpoints":      evaluate(pemOf(ca), serving(), now),
-		"warning/BackendMissing":   evaluate(pemOf(ca), backend.Backend{Service: metrics, Unrouted: &backend.Fault{Reason: ReasonBackendMissing}}, now),
-		"skipped/NotSeenLive":      evaluate(pemOf(ca), partlySeen(served), now),
+		"warning/BackendMissing": evaluate(pemOf(ca),
+			backend.Backend{Service: metrics, Unrouted: &backend.Fault{Reason: ReasonBackendMissing}}, now),
+		"skipped/NotSeenLive": evaluate(pemOf(ca), partlySeen(served), now),
 	} {
 		v := e.byEndpoints()
 		assert.Equal(t, want, v.String())
@@ -142,13 +170,20 @@ func TestRootsAndIntermediates(t *testing.T) {
 	}{
 		"the root is written":                 {onlyCAs, nil, whole, "drifted/EmptyBundle", chain(root)},
 		"a server that sends no intermediate": {onlyCAs, nil, bare, "drifted/EmptyBundle", chain(root, middle)},
-		"a server that cannot be seen":        {onlyCAs, nil, partlySeen(backend.Backend{Service: metrics}), "drifted/EmptyBundle", chain(root, middle)},
+		"a server that cannot be seen": {
+			onlyCAs, nil, partlySeen(backend.Backend{Service: metrics}), "drifted/EmptyBundle", chain(root, middle),
+		},
 		"the bundle holds the intermediate":   {onlyCAs, pemOf(middle), whole, "ok/Healthy", nil},
 		"the bundle verifies the source's CA": {data{"ca.crt": pemOf(middle)}, pemOf(root), whole, "ok/Healthy", nil},
-		"the key that signed what is served":  {data{"a-clients.pem": pemOf(other), "z.pem": pemOf(root)}, nil, whole, "drifted/EmptyBundle", chain(root)},
-		"the chain comes from another key":    {data{"cert.pem": pemOf(leaf), "chain.pem": pemOf(middle, root)}, pemOf(root), whole, "ok/Healthy", nil},
+		"the key that signed what is served": {
+			data{"a-clients.pem": pemOf(other), "z.pem": pemOf(root)}, nil, whole, "drifted/EmptyBundle", chain(root),
+		},
+		"the chain comes from another key": {
+			data{"cert.pem": pemOf(leaf), "chain.pem": pemOf(middle, root)}, pemOf(root), whole, "ok/Healthy", nil,
+		},
 		"the root stays beside an intermediate": {
-			data{"tls.crt": pemOf(leaf, middle)}, pemOf(root), serving(chain(leaf, middle), chain(middle.leaf())), "drifted/UnknownAuthority", chain(middle, root),
+			data{"tls.crt": pemOf(leaf, middle)}, pemOf(root),
+			serving(chain(leaf, middle), chain(middle.leaf())), "drifted/UnknownAuthority", chain(middle, root),
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -193,7 +228,8 @@ func TestRenewal(t *testing.T) {
 		"not reloaded, and near its end": {leafWith(7*day, 90*day), 2 * time.Minute, "drifted/StalePods", 1},
 		"near its end, and may reload":   {leafWith(7*day, 90*day), time.Minute, "warning/ExpiresSoon", 0},
 	} {
-		v := evaluate(pemOf(ca), serving(chain(test.served)), now).bySource(authority{material: secret, changed: now.Add(-test.age)})
+		source := authority{material: secret, changed: now.Add(-test.age)}
+		v := evaluate(pemOf(ca), serving(chain(test.served)), now).bySource(source)
 		assert.Equal(t, test.want, v.String(), name)
 		assert.Len(t, v.stale, test.stale, name)
 	}
@@ -203,7 +239,8 @@ func TestRenewal(t *testing.T) {
 		want        checks.Status
 	}{
 		{7 * day, 7 * day, checks.OK}, {15 * time.Hour, 7 * day, checks.OK}, {13 * time.Hour, 7 * day, checks.Warning},
-		{3 * time.Hour, day, checks.OK}, {time.Hour, day, checks.Warning}, {31 * day, 10 * year, checks.OK}, {29 * day, 10 * year, checks.Warning},
+		{3 * time.Hour, day, checks.OK}, {time.Hour, day, checks.Warning},
+		{31 * day, 10 * year, checks.OK}, {29 * day, 10 * year, checks.Warning},
 	} {
 		v := evaluate(pemOf(ca), serving(chain(leafWith(test.left, test.total))), now).byEndpoints()
 		if assert.Equal(t, test.want, v.status, "%s of %s left", test.left, test.total) && v.status == checks.Warning {
@@ -218,14 +255,18 @@ func TestEachChainThatTheAPIServerRejectsHasItsOwnCause(t *testing.T) {
 	type change = func(*x509.Certificate)
 	type served struct{ root, middle, leaf change }
 	for cause, test := range map[string]served{
-		"only in the common name":   {leaf: func(c *x509.Certificate) { c.DNSNames, c.Subject.CommonName = nil, metrics.Host() }},
+		"only in the common name": {
+			leaf: func(c *x509.Certificate) { c.DNSNames, c.Subject.CommonName = nil, metrics.Host() },
+		},
 		"does not name the Service": {leaf: func(c *x509.Certificate) { c.DNSNames = []string{"other"} }},
 		"not valid yet":             {leaf: func(c *x509.Certificate) { c.NotBefore = now.Add(time.Hour) }},
 		"has expired":               {middle: func(c *x509.Certificate) { c.NotAfter = now.Add(-time.Hour) }},
-		"not meant for servers":     {leaf: func(c *x509.Certificate) { c.ExtKeyUsage = []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth} }},
-		"not marked as a CA":        {root: func(c *x509.Certificate) { c.IsCA = false }},
-		"name constraints":          {root: func(c *x509.Certificate) { c.PermittedDNSDomains = []string{"example.com"} }},
-		"path length":               {root: func(c *x509.Certificate) { c.MaxPathLenZero = true }},
+		"not meant for servers": {
+			leaf: func(c *x509.Certificate) { c.ExtKeyUsage = []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth} },
+		},
+		"not marked as a CA": {root: func(c *x509.Certificate) { c.IsCA = false }},
+		"name constraints":   {root: func(c *x509.Certificate) { c.PermittedDNSDomains = []string{"example.com"} }},
+		"path length":        {root: func(c *x509.Certificate) { c.MaxPathLenZero = true }},
 		"critical extension": {leaf: func(c *x509.Certificate) {
 			c.ExtraExtensions = []pkix.Extension{{Id: []int{1, 2, 3}, Critical: true, Value: []byte{5, 0}}}
 		}},
@@ -238,9 +279,11 @@ func TestEachChainThatTheAPIServerRejectsHasItsOwnCause(t *testing.T) {
 		}
 		root := sign(nil, "root", "", year, changes(test.root)...)
 		middle := sign(root, "intermediate", "", year, changes(test.middle)...)
-		e := evaluate(pemOf(root), serving(chain(sign(middle, "leaf", metrics.Host(), year, changes(test.leaf)...), middle)), now)
+		served := sign(middle, "leaf", metrics.Host(), year, changes(test.leaf)...)
+		e := evaluate(pemOf(root), serving(chain(served, middle)), now)
 
-		audited, listed := e.byEndpoints(), e.bySource(authority{material: inSecret(data{"ca.crt": pemOf(root, ca)}, "ca.crt")})
+		audited := e.byEndpoints()
+		listed := e.bySource(authority{material: inSecret(data{"ca.crt": pemOf(root, ca)}, "ca.crt")})
 
 		assert.Equal(t, "drifted/ServedCertificateInvalid", audited.String(), cause)
 		assert.Contains(t, audited.Message, cause)
