@@ -10,7 +10,9 @@ import (
 
 func TestADurationMayHaveDays(t *testing.T) {
 	const day = 24 * time.Hour
-	for text, want := range map[string]time.Duration{"365d": 365 * day, "1d12h": 36 * time.Hour, "0.5d": day / 2, "0d": 0, "90m": 90 * time.Minute} {
+	for text, want := range map[string]time.Duration{
+		"365d": 365 * day, "1d12h": 36 * time.Hour, "0.5d": day / 2, "0d": 0, "90m": 90 * time.Minute,
+	} {
 		got, err := ParseDuration(text)
 		require.NoError(t, err, text)
 		assert.Equal(t, want, got, text)
