@@ -121,7 +121,9 @@ func unavailable(api *apiregistrationv1.APIService, evidence, words string) Outc
 		evidence += fmt.Sprintf("; the API server says %s: %s", condition.Reason, prose.Quote(condition.Message))
 		switch {
 		case condition.Reason == "ServiceNotFound":
-			found = diagnosis.Diagnosis{Cause: "its Service does not exist", Cure: "install the backend again, or delete the APIService"}
+			found = diagnosis.Diagnosis{
+				Cause: "its Service does not exist", Cure: "install the backend again, or delete the APIService",
+			}
 		case condition.Reason == "MissingEndpoints", condition.Reason == "EndpointsNotFound":
 			found = diagnosis.NoEndpoint
 		case strings.Contains(condition.Message, "bad status from"):

@@ -112,7 +112,8 @@ func (b Backend) Evidence() string {
 	slices.Sort(routes)
 	var seen, broken, unseen string
 	if len(b.Seen) > 0 {
-		seen = fmt.Sprintf("handshake with %s by %s", prose.Count(len(b.Seen), "endpoint"), prose.List(slices.Compact(routes)))
+		seen = fmt.Sprintf("handshake with %s by %s",
+			prose.Count(len(b.Seen), "endpoint"), prose.List(slices.Compact(routes)))
 	}
 	if len(b.Broken) > 0 {
 		broken = fmt.Sprintf("the handshake with %s failed %s", b.Broken[0].Endpoint, prose.Quote(b.Broken[0].Err.Error()))

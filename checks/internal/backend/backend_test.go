@@ -21,15 +21,28 @@ func TestOnlyWhatCouldNotBeReachedIsUnseen(t *testing.T) {
 		says     string
 	}{
 		"all refuse, as under a NetworkPolicy": {[]attempt{failed("address", checks.Refused, "")}, "", ""},
-		"one refuses":                          {[]attempt{answered, failed("address", checks.Refused, "")}, ReasonEndpointDown, "refuses connections"},
-		"one hangs":                            {[]attempt{answered, failed("address", checks.Silent, "")}, ReasonEndpointDown, "never answers"},
-		"one refuses by another route":         {[]attempt{answered, failed("port-forward", checks.Refused, "")}, "", ""},
-		"one is out of reach":                  {[]attempt{answered, {err: io.ErrNoProgress}}, "", ""},
-		"plain HTTP":                           {[]attempt{failed("address", checks.TLSFailed, "tls: first record does not look like a TLS handshake")}, ReasonNotTLS, "not with TLS"},
-		"a malformed certificate": {
-			[]attempt{failed("address", checks.TLSFailed, "tls: failed to parse certificate from server: x509: negative serial number")}, ReasonServedInvalid, "malformed",
+		"one refuses": {
+			[]attempt{answered, failed("address", checks.Refused, "")}, ReasonEndpointDown, "refuses connections",
 		},
-		"an alert that has no row": {[]attempt{failed("address", checks.TLSFailed, "remote error: tls: bad record MAC")}, ReasonHandshakeFailed, "handshake fails"},
+		"one hangs": {
+			[]attempt{answered, failed("address", checks.Silent, "")}, ReasonEndpointDown, "never answers",
+		},
+		"one refuses by another route": {[]attempt{answered, failed("port-forward", checks.Refused, "")}, "", ""},
+		"one is out of reach":          {[]attempt{answered, {err: io.ErrNoProgress}}, "", ""},
+		"plain HTTP": {
+			[]attempt{failed("address", checks.TLSFailed, "tls: first record does not look like a TLS handshake")},
+			ReasonNotTLS, "not with TLS",
+		},
+		"a malformed certificate": {
+			[]attempt{
+				failed("address", checks.TLSFailed, "tls: failed to parse certificate from server: x509: negative serial number"),
+			},
+			ReasonServedInvalid, "malformed",
+		},
+		"an alert that has no row": {
+			[]attempt{failed("address", checks.TLSFailed, "remote error: tls: bad record MAC")},
+			ReasonHandshakeFailed, "handshake fails",
+		},
 	} {
 		b := sortAttempts(Service{}, test.attempts)
 		if test.want == "" {

@@ -15,8 +15,11 @@ import (
 	"github.com/driftmend/driftmend/checks/prose"
 )
 
-// findEndpoints returns those that the API server may call, or why there is none. It calls unready with each of Backend.Unready.
-func findEndpoints(ctx context.Context, cluster checks.Cluster, s Service, unready func(name string)) ([]checks.Endpoint, *Fault, error) {
+// findEndpoints returns the endpoints that the API server may call, or why there is none.
+// It calls unready with each name that belongs in Backend.Unready.
+func findEndpoints(
+	ctx context.Context, cluster checks.Cluster, s Service, unready func(name string),
+) ([]checks.Endpoint, *Fault, error) {
 	definition, err := checks.Get[corev1.Service](ctx, cluster, s.Object)
 	switch {
 	case apierrors.IsNotFound(err):
@@ -39,7 +42,9 @@ func findEndpoints(ctx context.Context, cluster checks.Cluster, s Service, unrea
 
 	var endpoints []checks.Endpoint
 	readyElsewhere := false
-	query := checks.Query{Kind: checks.EndpointSlice, Namespace: s.Namespace, Labels: discoveryv1.LabelServiceName + "=" + s.Name}
+	query := checks.Query{
+		Kind: checks.EndpointSlice, Namespace: s.Namespace, Labels: discoveryv1.LabelServiceName + "=" + s.Name,
+	}
 	err = checks.List(ctx, cluster, query, func(slice *discoveryv1.EndpointSlice) {
 		endpoints = append(endpoints, endpointsOf(slice, port.Name)...)
 		for _, member := range slice.Endpoints {
@@ -48,18 +53,25 @@ func findEndpoints(ctx context.Context, cluster checks.Cluster, s Service, unrea
 				unready(endpointOf(slice, member).String())
 			}
 		}
-		readyElsewhere = readyElsewhere || slice.AddressType != discoveryv1.AddressTypeFQDN && slices.ContainsFunc(slice.Endpoints, isReady)
+		readyElsewhere = readyElsewhere ||
+			slice.AddressType != discoveryv1.AddressTypeFQDN && slices.ContainsFunc(slice.Endpoints, isReady)
 	})
 	switch {
 	case err != nil:
 		return nil, nil, err
 	case len(endpoints) == 0 && readyElsewhere:
 		return nil, &Fault{
-			ReasonPortMissing, fmt.Sprintf("port %d of %s leads to the port %q, which none of its ready pods has", s.Port, s, port.TargetPort.String()),
+			ReasonPortMissing,
+			fmt.Sprintf("port %d of %s leads to the port %q, which none of its ready pods has",
+				s.Port, s, port.TargetPort.String()),
 			"set the Service's targetPort to the name or number of the container's TLS port",
 		}, nil
 	case len(endpoints) == 0:
-		return nil, &Fault{ReasonNoEndpoints, "its backend has no ready endpoint", "look at the pods behind " + s.String() + ", and at its selector"}, nil
+		return nil, &Fault{
+			ReasonNoEndpoints,
+			"its backend has no ready endpoint",
+			"look at the pods behind " + s.String() + ", and at its selector",
+		}, nil
 	}
 	// A pod is in one slice per address family, and in two while it moves.
 	slices.SortFunc(endpoints, func(a, b checks.Endpoint) int {
@@ -74,8 +86,11 @@ func portMissing(s Service, ports []corev1.ServicePort) *Fault {
 		present = append(present, fmt.Sprintf("%d/%s", port.Port, port.Protocol))
 	}
 	return &Fault{
-		ReasonPortMissing, fmt.Sprintf("it calls port %d, and %s has no port %d/TCP; it has %s", s.Port, s, s.Port, cmp.Or(prose.List(present), "none")),
-		fmt.Sprintf("set service.port beside the caBundle to the Service's TLS port, or give the Service port %d again", s.Port),
+		ReasonPortMissing,
+		fmt.Sprintf("it calls port %d, and %s has no port %d/TCP; it has %s",
+			s.Port, s, s.Port, cmp.Or(prose.List(present), "none")),
+		fmt.Sprintf("set service.port beside the caBundle to the Service's TLS port, or give the Service port %d again",
+			s.Port),
 	}
 }
 

@@ -59,13 +59,16 @@ func (b Backend) Fault() *Fault {
 	if first.Err.Failure != checks.TLSFailed {
 		return &Fault{
 			ReasonEndpointDown,
-			fmt.Sprintf("%s %s, while the other endpoints answer; it is marked ready, so it gets a share of the requests", where, first.Err.Failure),
+			fmt.Sprintf("%s %s, while the other endpoints answer; it is marked ready, so it gets a share of the requests",
+				where, first.Err.Failure),
 			"restart that pod, and give it a readiness probe that fails when this port does",
 		}
 	}
 	found := diagnosis.Of(first.Err.Err.Error())
 	reason, _ := HandshakeReason(found.Layer)
-	return &Fault{reason, where + ": " + cmp.Or(found.Cause, "the TLS handshake fails"), cmp.Or(found.Cure, "read the pod's log")}
+	return &Fault{
+		reason, where + ": " + cmp.Or(found.Cause, "the TLS handshake fails"), cmp.Or(found.Cure, "read the pod's log"),
+	}
 }
 
 // HandshakeReason returns the reason for a failure in TLS, and whether layer is one.
@@ -104,7 +107,8 @@ func expiredCA(endpoints Handshakes, bundle certs.List, now time.Time) *Fault {
 		signers := h.Chain.Signers(bundle)
 		if ca := signers[len(signers)-1]; len(signers) > 1 && now.After(ca.NotAfter) {
 			return &Fault{
-				ReasonCAExpired, fmt.Sprintf("the CA %s, which signed what %s serves, expired at %s", certs.Name(ca), h, prose.Time(ca.NotAfter)),
+				ReasonCAExpired,
+				fmt.Sprintf("the CA %s, which signed what %s serves, expired at %s", certs.Name(ca), h, prose.Time(ca.NotAfter)),
 				"make a new CA, have the pods serve a certificate from it, and put it in caBundle",
 			}
 		}
@@ -122,7 +126,10 @@ func (b Backend) InvalidChain(endpoints Handshakes, anchors certs.List, now time
 			if leaf := h.Chain[0]; now.After(leaf.NotAfter) {
 				detail = "it expired at " + prose.Time(leaf.NotAfter)
 			}
-			return &Fault{ReasonServedInvalid, fmt.Sprintf("the API server rejects what %s serves: %s (%s)", h, found.Cause, detail), found.Cure}
+			return &Fault{
+				ReasonServedInvalid,
+				fmt.Sprintf("the API server rejects what %s serves: %s (%s)", h, found.Cause, detail), found.Cure,
+			}
 		}
 	}
 	return nil
@@ -141,5 +148,8 @@ func WrongBundle(raw []byte, rejected Handshakes, now time.Time) Fault {
 	case len(rejected) == 0:
 		return Fault{Reason: ReasonUnknownAuthority, Message: "caBundle lacks the CA that its source holds"}
 	}
-	return Fault{Reason: ReasonUnknownAuthority, Message: fmt.Sprintf("caBundle does not verify %s, signed by %s", rejected, certs.Issuer(rejected[0].Chain[0]))}
+	return Fault{
+		Reason:  ReasonUnknownAuthority,
+		Message: fmt.Sprintf("caBundle does not verify %s, signed by %s", rejected, certs.Issuer(rejected[0].Chain[0])),
+	}
 }

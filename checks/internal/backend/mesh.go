@@ -37,7 +37,8 @@ func (o *Observer) Interception(ctx context.Context, endpoint checks.Endpoint, s
 			}
 		}
 	}
-	return &Fault{ReasonIntercepted, fmt.Sprintf("%s answers on port %d of %s, in the server's place: %s", who, endpoint.Port, endpoint, sign), hint}
+	message := fmt.Sprintf("%s answers on port %d of %s, in the server's place: %s", who, endpoint.Port, endpoint, sign)
+	return &Fault{ReasonIntercepted, message, hint}
 }
 
 // bypassAnnotations list the inbound ports that each mesh's sidecar leaves alone.
@@ -51,7 +52,8 @@ var bypassAnnotations = map[string]string{
 // meshHolds reports whether a pod has the sidecar of a known mesh, which has not been told to leave a port alone.
 func meshHolds(pod *corev1.Pod, port int32) bool {
 	annotation := bypassAnnotations[proxyIn(pod)]
-	return annotation != "" && !slices.Contains(strings.Split(strings.ReplaceAll(pod.Annotations[annotation], " ", ""), ","), strconv.Itoa(int(port)))
+	exempt := strings.Split(strings.ReplaceAll(pod.Annotations[annotation], " ", ""), ",")
+	return annotation != "" && !slices.Contains(exempt, strconv.Itoa(int(port)))
 }
 
 var proxyName = regexp.MustCompile(`proxy|envoy|sidecar|mesh`)

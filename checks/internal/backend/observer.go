@@ -59,7 +59,8 @@ func (o *Observer) OwnedBackend(ctx context.Context, s Service, owner checks.Obj
 		b.Unready = sets.List(unready)
 		if meshed := b.Seen.Where(s.showsMeshIdentity); len(meshed) > 0 {
 			b.Seen = slices.DeleteFunc(b.Seen, s.showsMeshIdentity)
-			b.Intercepted = o.Interception(ctx, meshed[0].Endpoint, "it shows a mesh's certificate, for "+prose.Quote(meshed[0].Chain[0].URIs[0].String()))
+			sign := "it shows a mesh's certificate, for " + prose.Quote(meshed[0].Chain[0].URIs[0].String())
+			b.Intercepted = o.Interception(ctx, meshed[0].Endpoint, sign)
 		}
 		return b
 	})
@@ -71,7 +72,9 @@ type attempt struct {
 	err error
 }
 
-func (o *Observer) visit(ctx context.Context, s Service, owner checks.Object, unready func(name string)) (Backend, error) {
+func (o *Observer) visit(
+	ctx context.Context, s Service, owner checks.Object, unready func(name string),
+) (Backend, error) {
 	endpoints, unrouted, err := findEndpoints(ctx, o.cluster, s, unready)
 	if err != nil || unrouted != nil && (owner.Name == "" || unrouted.Reason != ReasonNoEndpoints) {
 		return Backend{Service: s, Unrouted: unrouted}, err
@@ -104,7 +107,9 @@ func (o *Observer) visit(ctx context.Context, s Service, owner checks.Object, un
 	if endpoints, unrouted, err = findEndpoints(ctx, o.cluster, s, unready); err != nil || unrouted != nil {
 		return Backend{Service: s, Unrouted: unrouted}, err
 	}
-	attempts = slices.DeleteFunc(attempts, func(a attempt) bool { return a.err != nil || !slices.Contains(endpoints, a.Endpoint) })
+	attempts = slices.DeleteFunc(attempts, func(a attempt) bool {
+		return a.err != nil || !slices.Contains(endpoints, a.Endpoint)
+	})
 	endpoints = slices.DeleteFunc(endpoints, func(e checks.Endpoint) bool {
 		return slices.ContainsFunc(attempts, func(a attempt) bool { return a.Endpoint == e })
 	})
@@ -115,7 +120,9 @@ var errGaveUp = fmt.Errorf("it was not tried, since %d other endpoints gave no a
 
 // shakeHands gives up after one round of timeouts, so that a Service with a
 // thousand endpoints that hang costs no more time than one with a few.
-func (o *Observer) shakeHands(ctx context.Context, s Service, endpoints []checks.Endpoint, owned map[string]*apps.Pod) []attempt {
+func (o *Observer) shakeHands(
+	ctx context.Context, s Service, endpoints []checks.Endpoint, owned map[string]*apps.Pod,
+) []attempt {
 	var timeouts atomic.Int32
 	return parallel.Map(endpoints, func(endpoint checks.Endpoint) attempt {
 		h := Handshake{Endpoint: endpoint}

@@ -31,13 +31,16 @@ func (o *Observer) Path(ctx context.Context, b Backend, path string, review func
 		}
 		var failures error
 		for _, h := range asked {
-			code, err := o.cluster.Review(ctx, checks.Review{Endpoint: h.Endpoint, Route: h.Route, Host: b.Service.Host(), Port: b.Service.Port, Path: path, Body: body})
+			code, err := o.cluster.Review(ctx, checks.Review{
+				Endpoint: h.Endpoint, Route: h.Route, Host: b.Service.Host(), Port: b.Service.Port, Path: path, Body: body,
+			})
 			if failures = errors.Join(failures, err); code == http.StatusNotFound {
 				return View{
 					Evidence: "a dry-run review got 404",
 					Fault: &Fault{
 						ReasonPathUnknown, fmt.Sprintf("%s has no handler at the path %s", h, prose.Quote(path)),
-						"run the version of the server that this webhook belongs to; or, if it is left over from another, correct its service.path or remove it",
+						"run the version of the server that this webhook belongs to; or, if it is left over from another, " +
+							"correct its service.path or remove it",
 					},
 				}
 			}
@@ -50,7 +53,10 @@ func (o *Observer) Path(ctx context.Context, b Backend, path string, review func
 }
 
 func pathUnseen(path string, err error) View {
-	return View{Err: err, Evidence: fmt.Sprintf("whether it knows the path %s was not seen: %s", prose.Quote(path), prose.Quote(err.Error()))}
+	return View{
+		Err:      err,
+		Evidence: fmt.Sprintf("whether it knows the path %s was not seen: %s", prose.Quote(path), prose.Quote(err.Error())),
+	}
 }
 
 // endsOfEachController returns the first and the last of the pods whose names differ only in their last part.

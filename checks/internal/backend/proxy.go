@@ -55,13 +55,17 @@ func (o *Observer) withInterception(ctx context.Context, view View, b Backend) V
 	case view.hungUp:
 		// Under TLS 1.3, a demand for a client certificate often shows only as a closed connection. But a healthy
 		// server may close on a GET too. So a mesh must intercept the port, and our handshake must have bypassed it.
-		if pod, err := o.AnyPod(ctx, b.Service); err == nil && pod != nil && first.Route == checks.ByPortForward && meshHolds(pod, first.Port) {
-			return View{Evidence: view.Evidence, Fault: o.Interception(ctx, first.Endpoint, "it hangs up on the API server, and not on a handshake by "+first.Route)}
+		pod, err := o.AnyPod(ctx, b.Service)
+		if err == nil && pod != nil && first.Route == checks.ByPortForward && meshHolds(pod, first.Port) {
+			sign := "it hangs up on the API server, and not on a handshake by " + first.Route
+			return View{Evidence: view.Evidence, Fault: o.Interception(ctx, first.Endpoint, sign)}
 		}
 	case view.Fault.Reason == ReasonClientCertificate:
-		view.Fault = o.Interception(ctx, first.Endpoint, "the API server is asked for a client certificate, and a handshake by "+first.Route+" is not")
+		sign := "the API server is asked for a client certificate, and a handshake by " + first.Route + " is not"
+		view.Fault = o.Interception(ctx, first.Endpoint, sign)
 	case view.Fault.Reason == ReasonNotTLS:
-		view.Fault = o.Interception(ctx, first.Endpoint, "the API server is answered in plain text, and a handshake by "+first.Route+" with TLS")
+		sign := "the API server is answered in plain text, and a handshake by " + first.Route + " with TLS"
+		view.Fault = o.Interception(ctx, first.Endpoint, sign)
 	}
 	return view
 }
@@ -71,7 +75,9 @@ func noView(err error) View {
 }
 
 func failedView(reason checks.Reason, found diagnosis.Diagnosis, words string) View {
-	return View{Fault: &Fault{reason, found.Cause, found.Cure}, Evidence: "the API server's service proxy got " + prose.Quote(words)}
+	return View{
+		Fault: &Fault{reason, found.Cause, found.Cure}, Evidence: "the API server's service proxy got " + prose.Quote(words),
+	}
 }
 
 func explainProxy(reply checks.Reply) View {
@@ -115,7 +121,8 @@ func isProxysOwn(reply checks.Reply) bool {
 	if json.Unmarshal(reply.Body, &status) != nil || status.Kind != "Status" {
 		return false
 	}
-	return status.Details != nil && status.Details.Kind != "" || reply.Code == http.StatusBadRequest || reply.Code == http.StatusInternalServerError
+	return status.Details != nil && status.Details.Kind != "" ||
+		reply.Code == http.StatusBadRequest || reply.Code == http.StatusInternalServerError
 }
 
 // ClientCertificateDemand returns a fault if our handshake or the API server's
@@ -126,7 +133,9 @@ func (b Backend) ClientCertificateDemand(view View) *Fault {
 		return nil
 	}
 	return &Fault{
-		ReasonClientCertificate, "the webhook insists on a client certificate, and an API server sends one only if it was set up to",
-		"let the server accept callers without one; or, if the API server has one, list the webhook under webhooks with a probe, which proves it",
+		ReasonClientCertificate,
+		"the webhook insists on a client certificate, and an API server sends one only if it was set up to",
+		"let the server accept callers without one; or, if the API server has one, " +
+			"list the webhook under webhooks with a probe, which proves it",
 	}
 }

@@ -73,7 +73,9 @@ func (l List) Verify(chain List, host string, now time.Time) (List, error) {
 	if len(l) == 0 {
 		return nil, errors.New("there is no certificate to verify against")
 	}
-	paths, err := chain[0].Verify(x509.VerifyOptions{Roots: l.Pool(), Intermediates: chain[1:].Pool(), DNSName: host, CurrentTime: now})
+	paths, err := chain[0].Verify(x509.VerifyOptions{
+		Roots: l.Pool(), Intermediates: chain[1:].Pool(), DNSName: host, CurrentTime: now,
+	})
 	if err != nil {
 		return nil, err
 	}

@@ -40,7 +40,8 @@ func Fingerprint(cert *x509.Certificate) string {
 // Diff shows a change of a bundle by name and fingerprint, never as base64.
 func Diff(before []byte, after List) (lines []string) {
 	line := func(sign string, cert *x509.Certificate) string {
-		return fmt.Sprintf("%s %s %s, expires %s", sign, Name(cert), Fingerprint(cert), cert.NotAfter.UTC().Format(time.DateOnly))
+		return fmt.Sprintf("%s %s %s, expires %s",
+			sign, Name(cert), Fingerprint(cert), cert.NotAfter.UTC().Format(time.DateOnly))
 	}
 	old := Parse(before)
 	if len(old) == 0 && len(before) > 0 {

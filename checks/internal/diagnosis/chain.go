@@ -19,20 +19,54 @@ const (
 
 // What can be wrong with a chain, whatever the bundle holds.
 var (
-	weakSignature  = Diagnosis{Certificate, "the certificate is signed with SHA-1 or MD5, which the API server rejects", reissue + "signed with SHA-256"}
-	shortKey       = Diagnosis{Certificate, "a key in the chain is too short", reissue + "with ECDSA keys, or RSA keys of 2048 bits"}
-	commonNameOnly = Diagnosis{Certificate, "the certificate has its name only in the common name, which the API server does not read", withTheName}
-	wrongName      = Diagnosis{Certificate, "the certificate does not name the Service", withTheName}
-	notYetValid    = Diagnosis{Certificate, "a certificate in the chain is not valid yet", "set the clock of the machine that issued it, and issue it again"}
-	expired        = Diagnosis{Certificate, "a certificate in the chain has expired", "have it renewed, and restart the pods if they do not reload it"}
-	notForServers  = Diagnosis{Certificate, "the certificate or its CA is not meant for servers", reissue + "with the extended key usage serverAuth, from a CA that allows it"}
-	signerIsNoCA   = Diagnosis{Certificate, "the certificate that signed it is not marked as a CA", reissue + "from a CA that has CA:TRUE and the key usage certSign"}
-	nameNotAllowed = Diagnosis{Certificate, "its CA's name constraints do not allow its names", reissue + "from a CA that may sign names under .svc"}
-	chainTooLong   = Diagnosis{Certificate, "the chain is longer than its CA's path length allows", reissue + "from a CA nearer to the root"}
+	weakSignature = Diagnosis{
+		Certificate,
+		"the certificate is signed with SHA-1 or MD5, which the API server rejects",
+		reissue + "signed with SHA-256",
+	}
+	shortKey = Diagnosis{
+		Certificate, "a key in the chain is too short", reissue + "with ECDSA keys, or RSA keys of 2048 bits",
+	}
+	commonNameOnly = Diagnosis{
+		Certificate, "the certificate has its name only in the common name, which the API server does not read", withTheName,
+	}
+	wrongName   = Diagnosis{Certificate, "the certificate does not name the Service", withTheName}
+	notYetValid = Diagnosis{
+		Certificate,
+		"a certificate in the chain is not valid yet",
+		"set the clock of the machine that issued it, and issue it again",
+	}
+	expired = Diagnosis{
+		Certificate,
+		"a certificate in the chain has expired",
+		"have it renewed, and restart the pods if they do not reload it",
+	}
+	notForServers = Diagnosis{
+		Certificate,
+		"the certificate or its CA is not meant for servers",
+		reissue + "with the extended key usage serverAuth, from a CA that allows it",
+	}
+	signerIsNoCA = Diagnosis{
+		Certificate,
+		"the certificate that signed it is not marked as a CA",
+		reissue + "from a CA that has CA:TRUE and the key usage certSign",
+	}
+	nameNotAllowed = Diagnosis{
+		Certificate, "its CA's name constraints do not allow its names", reissue + "from a CA that may sign names under .svc",
+	}
+	chainTooLong = Diagnosis{
+		Certificate, "the chain is longer than its CA's path length allows", reissue + "from a CA nearer to the root",
+	}
 
-	unknownExtension = Diagnosis{Certificate, "a certificate in the chain has a critical extension that the API server does not know", reissue + "without that extension"}
-	policiesConflict = Diagnosis{Certificate, "the chain's certificate policies contradict one another", reissue + "under a policy that its CA allows"}
-	unsupportedKey   = Diagnosis{
+	unknownExtension = Diagnosis{
+		Certificate,
+		"a certificate in the chain has a critical extension that the API server does not know",
+		reissue + "without that extension",
+	}
+	policiesConflict = Diagnosis{
+		Certificate, "the chain's certificate policies contradict one another", reissue + "under a policy that its CA allows",
+	}
+	unsupportedKey = Diagnosis{
 		Certificate, "the certificate has a kind of key or signature that the API server does not support",
 		reissue + "with an RSA key of at most 8192 bits, or ECDSA on P-256 or P-384",
 	}

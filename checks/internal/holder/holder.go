@@ -147,7 +147,8 @@ func conversionEntries(crd apiextensionsv1.CustomResourceDefinitionSpec) []Entry
 	}
 	client := conversion.Webhook.ClientConfig
 	e := Entry{
-		Path: "/spec/conversion/webhook/clientConfig/caBundle", Bundle: client.CABundle, Inapplicable: byURL, URL: ptr.Deref(client.URL, ""),
+		Path:   "/spec/conversion/webhook/clientConfig/caBundle",
+		Bundle: client.CABundle, Inapplicable: byURL, URL: ptr.Deref(client.URL, ""),
 		Group:  crd.Group,
 		Outage: "its objects cannot be converted between versions, and deleted namespaces can hang in Terminating",
 	}
@@ -165,7 +166,8 @@ func conversionEntries(crd apiextensionsv1.CustomResourceDefinitionSpec) []Entry
 func webhookEntry(index int, webhook admissionv1.ValidatingWebhook) Entry {
 	e := Entry{
 		Part: webhook.Name, Path: fmt.Sprintf("/webhooks/%d/clientConfig/caBundle", index),
-		Bundle: webhook.ClientConfig.CABundle, Inapplicable: byURL, URL: ptr.Deref(webhook.ClientConfig.URL, ""), Webhook: &webhook,
+		Bundle: webhook.ClientConfig.CABundle, Inapplicable: byURL,
+		URL: ptr.Deref(webhook.ClientConfig.URL, ""), Webhook: &webhook,
 		namespaces: parsedOnce(webhook.NamespaceSelector), objects: parsedOnce(webhook.ObjectSelector),
 		Outage: "it fails closed, so every request that it matches is refused",
 	}

@@ -61,7 +61,9 @@ func (e Entry) SelectsNamespace(namespace labels.Set) bool {
 // SelectsNamespacesByName reports whether a webhook's namespaceSelector asks for no label but the name.
 func (e Entry) SelectsNamespacesByName() bool {
 	requirements, _ := e.namespaces().Requirements()
-	return !slices.ContainsFunc(requirements, func(r labels.Requirement) bool { return r.Key() != corev1.LabelMetadataName })
+	return !slices.ContainsFunc(requirements, func(r labels.Requirement) bool {
+		return r.Key() != corev1.LabelMetadataName
+	})
 }
 
 // NamespaceLabels reads a namespace's labels. With an error it still returns the

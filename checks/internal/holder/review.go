@@ -74,17 +74,23 @@ func (e Entry) admissionReview() ([]byte, error) {
 	resource, _, _ := strings.Cut(first(rule.Resources), "/")
 	request := reviewv1.AdmissionRequest{
 		UID: reviewUID, Name: reviewName, Namespace: e.Service.Namespace, Operation: reviewv1.Create, DryRun: new(true),
-		Resource: metav1.GroupVersionResource{Group: first(rule.APIGroups), Version: first(rule.APIVersions), Resource: resource},
+		Resource: metav1.GroupVersionResource{
+			Group: first(rule.APIGroups), Version: first(rule.APIVersions), Resource: resource,
+		},
 		UserInfo: authenticationv1.UserInfo{Username: reviewName},
 	}
 	for _, sample := range samples {
-		if !e.HasRuleFor(admissionv1.Create, Creation{Resource: schema.GroupResource{Group: sample.group, Resource: sample.resource}, Namespace: request.Namespace}) {
+		creation := Creation{
+			Resource: schema.GroupResource{Group: sample.group, Resource: sample.resource}, Namespace: request.Namespace,
+		}
+		if !e.HasRuleFor(admissionv1.Create, creation) {
 			continue
 		}
 		request.Resource = metav1.GroupVersionResource{Group: sample.group, Version: "v1", Resource: sample.resource}
 		request.Kind = metav1.GroupVersionKind{Group: sample.group, Version: "v1", Kind: sample.kind}
 		request.Object.Raw = fmt.Appendf(nil, `{"apiVersion":%q,"kind":%q,"metadata":{"name":%q,"namespace":%q,"uid":%q},%s}`,
-			schema.GroupVersion{Group: sample.group, Version: "v1"}, sample.kind, reviewName, request.Namespace, reviewUID, sample.fields)
+			schema.GroupVersion{Group: sample.group, Version: "v1"}, sample.kind, reviewName, request.Namespace,
+			reviewUID, sample.fields)
 		break
 	}
 	request.RequestKind, request.RequestResource = &request.Kind, &request.Resource

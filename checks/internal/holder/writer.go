@@ -35,9 +35,11 @@ var injectors = []struct {
 }{
 	{
 		Writer: Writer{
-			Name:   "cert-manager",
-			Advice: "cert-manager's cainjector writes this bundle: see that it runs, and that the Certificate or Secret in the annotation is ready",
-			Renewal: "have cert-manager issue them again with cmctl renew: the CA's Certificate first, if that is at fault, and then the serving one; " +
+			Name: "cert-manager",
+			Advice: "cert-manager's cainjector writes this bundle: see that it runs, " +
+				"and that the Certificate or Secret in the annotation is ready",
+			Renewal: "have cert-manager issue them again with cmctl renew: " +
+				"the CA's Certificate first, if that is at fault, and then the serving one; " +
 				"see that cainjector runs, and restart the pods if they do not reload",
 		},
 		annotations: []string{InjectFromCertificate, InjectFromSecret, "cert-manager.io/inject-apiserver-ca"},
@@ -45,7 +47,9 @@ var injectors = []struct {
 	{
 		Writer: Writer{
 			"OpenShift", "OpenShift's service-ca operator writes this bundle: look at the pods in openshift-service-ca",
-			"delete the serving Secret, which OpenShift then issues again, and restart the pods; if the service CA itself has expired, rotate that first", time.Hour,
+			"delete the serving Secret, which OpenShift then issues again, and restart the pods; " +
+				"if the service CA itself has expired, rotate that first",
+			time.Hour,
 		},
 		annotations: []string{"service.beta.openshift.io/inject-cabundle", "service.alpha.openshift.io/inject-cabundle"},
 	},
@@ -66,11 +70,17 @@ var addOns = []struct {
 	names          *regexp.Regexp
 	renewsWithin   time.Duration
 }{
-	{"Kyverno", "its admission or cleanup controller", regexp.MustCompile(`\.kyverno\.svc|^kyverno-.*-webhook-cfg$`), 15 * day},
+	{
+		"Kyverno", "its admission or cleanup controller",
+		regexp.MustCompile(`\.kyverno\.svc|^kyverno-.*-webhook-cfg$`), 15 * day,
+	},
 	{"Longhorn", "the DaemonSet longhorn-manager", regexp.MustCompile(`\.longhorn\.io$`), 0},
 	{"Istio", "istiod", regexp.MustCompile(`(^|\.)(sidecar-injector|validation)\.istio\.io$`), 0},
 	{"Gatekeeper", "its controller manager", regexp.MustCompile(`\.gatekeeper\.sh$`), 0},
-	{"KEDA", "keda-operator", regexp.MustCompile(`^keda-admission$|^vscaledobject\.kb\.io$|^v1beta1\.external\.metrics\.k8s\.io@keda-`), 0},
+	{
+		"KEDA", "keda-operator",
+		regexp.MustCompile(`^keda-admission$|^vscaledobject\.kb\.io$|^v1beta1\.external\.metrics\.k8s\.io@keda-`), 0,
+	},
 	{"MetalLB", "its controller", regexp.MustCompile(`\.metallb\.io$`), 0},
 	{"external-secrets", "its cert-controller", regexp.MustCompile(`\.external-secrets\.io$`), 0},
 	{"Knative", "its webhook", regexp.MustCompile(`\.knative\.dev$`), 0},
@@ -97,8 +107,10 @@ func writerOf(h Holder, labels map[string]string) *Writer {
 		if slices.ContainsFunc(names, addOn.names.MatchString) {
 			return &Writer{
 				Name: addOn.name, RenewsWithin: addOn.renewsWithin,
-				Advice:  addOn.name + " writes this bundle itself: read the log of " + addOn.workload + ", and restart it to have the bundle written again",
-				Renewal: "have " + addOn.name + " issue a new CA and certificate: delete the Secrets in which it keeps them, and restart " + addOn.workload,
+				Advice: addOn.name + " writes this bundle itself: read the log of " + addOn.workload +
+					", and restart it to have the bundle written again",
+				Renewal: "have " + addOn.name +
+					" issue a new CA and certificate: delete the Secrets in which it keeps them, and restart " + addOn.workload,
 			}
 		}
 	}

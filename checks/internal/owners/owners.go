@@ -90,7 +90,8 @@ var cures = []struct{ manager, label, bundle string }{
 	},
 	{
 		"kubectl",
-		"update the workload with kubectl apply, which keeps labels that it did not write, and not with replace or rollout undo",
+		"update the workload with kubectl apply, which keeps labels that it did not write, " +
+			"and not with replace or rollout undo",
 		"leave caBundle out of the manifest that kubectl applies",
 	},
 }

@@ -19,7 +19,8 @@ func CrashLooping(status corev1.ContainerStatus) bool {
 	const often = 3
 	waiting, last := status.State.Waiting, lastExit(status)
 	switch {
-	case status.RestartCount == 0 || status.State.Terminated == nil && (waiting == nil || waiting.Reason != "CrashLoopBackOff"):
+	case status.RestartCount == 0 ||
+		status.State.Terminated == nil && (waiting == nil || waiting.Reason != "CrashLoopBackOff"):
 		return false
 	case last == nil:
 		// The kubelet has removed the dead container.
@@ -56,7 +57,9 @@ func neverRan(exit *corev1.ContainerStateTerminated) bool {
 func startFailure(status corev1.ContainerStatus) (reason, message string) {
 	waiting, last := status.State.Waiting, lastExit(status)
 	switch {
-	case waiting != nil && slices.Contains([]string{"CreateContainerConfigError", "CreateContainerError", "RunContainerError"}, waiting.Reason):
+	case waiting != nil && slices.Contains([]string{
+		"CreateContainerConfigError", "CreateContainerError", "RunContainerError",
+	}, waiting.Reason):
 		return waiting.Reason, waiting.Message
 	case status.State.Running == nil && last != nil && neverRan(last):
 		return last.Reason, last.Message
@@ -66,9 +69,12 @@ func startFailure(status corev1.ContainerStatus) (reason, message string) {
 
 var (
 	// aboutValue matches the complaints that the value of a variable causes.
-	aboutValue = regexp.MustCompile(`(?i)invalid UTF-8|environment variable|\bnul+ byte|setenv|argument list too long|missing value for |error SubPath |larger than max`)
+	aboutValue = regexp.MustCompile(`(?i)invalid UTF-8|environment variable|\bnul+ byte|setenv|` +
+		`argument list too long|missing value for |error SubPath |larger than max`)
 	// quotable matches the whole of a complaint that is known to quote no value.
-	quotable = regexp.MustCompile(`^((secret|configmap) "[^"]*" not found$|(couldn't find key |container has runAsNonRoot |container's runAsUser |failed to sync \w+ cache|failed to (prepare|create) subPath ).*)`)
+	quotable = regexp.MustCompile(`^((secret|configmap) "[^"]*" not found$|` +
+		`(couldn't find key |container has runAsNonRoot |container's runAsUser |` +
+		`failed to sync \w+ cache|failed to (prepare|create) subPath ).*)`)
 )
 
 // Refused reports whether the kubelet or the runtime will not start a container with the values that

@@ -67,7 +67,8 @@ func Stuck(pod *corev1.Pod) (reason, message string) {
 			continue
 		}
 		switch waiting := status.State.Waiting; waiting.Reason {
-		case "ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName", "ImageInspectError", "RegistryUnavailable":
+		case "ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull",
+			"InvalidImageName", "ImageInspectError", "RegistryUnavailable":
 			return waiting.Reason, waiting.Message
 		}
 	}

@@ -12,7 +12,9 @@ import (
 )
 
 func waiting(reason, message string) corev1.ContainerStatus {
-	return corev1.ContainerStatus{State: corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: reason, Message: message}}}
+	return corev1.ContainerStatus{
+		State: corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: reason, Message: message}},
+	}
 }
 
 // backingOff is a container that has ended so often, the last time after such a life.
@@ -33,14 +35,26 @@ func TestOnlyWhatAValueCanCauseIsEvidence(t *testing.T) {
 		// quoted is set if Kubernetes' message may be passed on.
 		quoted bool
 	}{
-		"a Secret is missing":  {status: waiting(config, `secret "db" not found`), stuck: true, quoted: true},
-		"a key is missing":     {status: waiting(config, "couldn't find key k in Secret shop/db"), stuck: true, quoted: true},
-		"a volume is broken":   {status: waiting(config, `failed to prepare subPath for volumeMount "d" of container "app"`), stuck: true, quoted: true},
-		"the runtime is ill":   {status: waiting(create, "context deadline exceeded"), stuck: true},
-		"a value is no path":   {status: waiting(config, "error SubPath `/VALUE` must not be an absolute path"), refused: true},
+		"a Secret is missing": {status: waiting(config, `secret "db" not found`), stuck: true, quoted: true},
+		"a key is missing":    {status: waiting(config, "couldn't find key k in Secret shop/db"), stuck: true, quoted: true},
+		"a volume is broken": {
+			status: waiting(config, `failed to prepare subPath for volumeMount "d" of container "app"`),
+			stuck:  true,
+			quoted: true,
+		},
+		"the runtime is ill": {status: waiting(create, "context deadline exceeded"), stuck: true},
+		"a value is no path": {
+			status: waiting(config, "error SubPath `/VALUE` must not be an absolute path"), refused: true,
+		},
 		"a value is not UTF-8": {status: waiting(create, "string field contains invalid UTF-8"), refused: true},
-		"a value is too long":  {status: backingOff(1, 0, exit{ExitCode: 128, Reason: "StartError", Message: "exec /app: argument list too long"}), crashes: true, refused: true},
-		"a mount fails":        {status: backingOff(3, 0, exit{ExitCode: 128, Reason: "StartError", Message: "error mounting VALUE"}), stuck: true},
+		"a value is too long": {
+			status:  backingOff(1, 0, exit{ExitCode: 128, Reason: "StartError", Message: "exec /app: argument list too long"}),
+			crashes: true,
+			refused: true,
+		},
+		"a mount fails": {
+			status: backingOff(3, 0, exit{ExitCode: 128, Reason: "StartError", Message: "error mounting VALUE"}), stuck: true,
+		},
 		"the node rebooted":    {status: backingOff(1, time.Hour, exit{ExitCode: 255, Reason: "Unknown"})},
 		"it crashed once":      {status: backingOff(0, time.Second, exit{ExitCode: 1})},
 		"it crashed twice":     {status: backingOff(1, time.Second, exit{ExitCode: 1}), crashes: true},
@@ -49,7 +63,8 @@ func TestOnlyWhatAValueCanCauseIsEvidence(t *testing.T) {
 		"it gives up, with 0":  {status: backingOff(3, time.Second, exit{}), crashes: true},
 	} {
 		t.Run(name, func(t *testing.T) {
-			reason, message := Stuck(&corev1.Pod{Status: corev1.PodStatus{ContainerStatuses: []corev1.ContainerStatus{test.status}}})
+			pod := &corev1.Pod{Status: corev1.PodStatus{ContainerStatuses: []corev1.ContainerStatus{test.status}}}
+			reason, message := Stuck(pod)
 
 			assert.Equal(t, test.crashes, CrashLooping(test.status), "crashes")
 			assert.Equal(t, test.refused, Refused(test.status), "refused")
@@ -61,11 +76,19 @@ func TestOnlyWhatAValueCanCauseIsEvidence(t *testing.T) {
 
 func TestTheCAsThatEveryPodMountsAreNoSources(t *testing.T) {
 	projection := func(name string) corev1.VolumeProjection {
-		return corev1.VolumeProjection{ConfigMap: &corev1.ConfigMapProjection{LocalObjectReference: corev1.LocalObjectReference{Name: name}}}
+		return corev1.VolumeProjection{
+			ConfigMap: &corev1.ConfigMapProjection{LocalObjectReference: corev1.LocalObjectReference{Name: name}},
+		}
 	}
-	projected := &corev1.ProjectedVolumeSource{Sources: []corev1.VolumeProjection{projection("kube-root-ca.crt"), projection("openshift-service-ca.crt"), projection("own")}}
+	projected := &corev1.ProjectedVolumeSource{
+		Sources: []corev1.VolumeProjection{
+			projection("kube-root-ca.crt"), projection("openshift-service-ca.crt"), projection("own"),
+		},
+	}
 
-	sources := Sources(&corev1.PodSpec{Volumes: []corev1.Volume{{VolumeSource: corev1.VolumeSource{Projected: projected}}}})
+	sources := Sources(&corev1.PodSpec{
+		Volumes: []corev1.Volume{{VolumeSource: corev1.VolumeSource{Projected: projected}}},
+	})
 
 	assert.Equal(t, []checks.Object{{Kind: checks.ConfigMap, Name: "own"}}, sources)
 }

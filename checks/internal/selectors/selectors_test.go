@@ -57,7 +57,9 @@ func TestEachSelectorGetsExactlyItsObjects(t *testing.T) {
 		for i := range selectors {
 			selectors[i] = &metav1.LabelSelector{MatchLabels: randomLabels()}
 			if random.IntN(3) == 0 {
-				selectors[i].MatchExpressions = []metav1.LabelSelectorRequirement{{Key: "c", Operator: metav1.LabelSelectorOpNotIn, Values: []string{"x"}}}
+				selectors[i].MatchExpressions = []metav1.LabelSelectorRequirement{
+					{Key: "c", Operator: metav1.LabelSelectorOpNotIn, Values: []string{"x"}},
+				}
 			}
 			exact, err := metav1.LabelSelectorAsSelector(selectors[i])
 			require.NoError(t, err)

@@ -65,7 +65,10 @@ func Read(ctx context.Context, cluster checks.Cluster, object checks.Object) (So
 	for key, value := range configMap.Data {
 		data[key] = []byte(value)
 	}
-	writable := metav1.ObjectMeta{UID: meta.UID, Labels: meta.Labels, Annotations: meta.Annotations, OwnerReferences: meta.OwnerReferences, Finalizers: meta.Finalizers}
+	writable := metav1.ObjectMeta{
+		UID: meta.UID, Labels: meta.Labels, Annotations: meta.Annotations,
+		OwnerReferences: meta.OwnerReferences, Finalizers: meta.Finalizers,
+	}
 	metadata, err := writable.Marshal()
 	return Source{
 		Metadata: metadata, Appliers: appliersOf(meta), Owners: meta.OwnerReferences,

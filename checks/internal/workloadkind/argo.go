@@ -59,7 +59,9 @@ type RolloutList struct {
 // DeepCopyObject implements runtime.Object.
 func (r *Rollout) DeepCopyObject() runtime.Object {
 	c := *r
-	c.ObjectMeta, c.Spec.Selector, c.Spec.Template = *r.DeepCopy(), r.Spec.Selector.DeepCopy(), slices.Clone(r.Spec.Template)
+	c.ObjectMeta = *r.DeepCopy()
+	c.Spec.Selector = r.Spec.Selector.DeepCopy()
+	c.Spec.Template = slices.Clone(r.Spec.Template)
 	if r.Spec.Replicas != nil {
 		c.Spec.Replicas = new(*r.Spec.Replicas)
 	}
@@ -91,7 +93,10 @@ func argoRollout(o *Rollout) Fields {
 		// Its controller evicts a pod, and the ReplicaSet makes another while that one is terminating.
 		Surges:   true,
 		Restarts: &Restarts{Asked: o.Spec.RestartAt.Time, Ended: o.Status.RestartedAt.Time},
-		Update:   Update{Stable: o.Status.StableRS, Next: o.Status.CurrentPodHash, Moving: o.Status.Phase == "Progressing", AbortedAt: o.Status.AbortedAt.Time},
+		Update: Update{
+			Stable: o.Status.StableRS, Next: o.Status.CurrentPodHash,
+			Moving: o.Status.Phase == "Progressing", AbortedAt: o.Status.AbortedAt.Time,
+		},
 	}
 	// It is empty until the controller has acted.
 	if generation, err := strconv.ParseInt(o.Status.ObservedGeneration, 10, 64); err == nil {

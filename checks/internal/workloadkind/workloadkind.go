@@ -79,7 +79,8 @@ type Fields struct {
 	// Ordered is set if no pod is replaced while any is unready, and Surges if a new
 	// pod starts before the one that it replaces is gone.
 	Ordered, Surges bool
-	// KeepsOld is set if an old pod goes only once its successor is ready, and AllAtOnce if a rollout takes every pod down first.
+	// KeepsOld is set if an old pod goes only once its successor is ready,
+	// and AllAtOnce if a rollout takes every pod down first.
 	KeepsOld, AllAtOnce bool
 	// StalledAt is when a rollout exceeded its progress deadline.
 	StalledAt time.Time
@@ -143,8 +144,10 @@ func statefulSet(o *appsv1.StatefulSet) Fields {
 		Meta: &o.ObjectMeta, Selector: o.Spec.Selector, Template: &o.Spec.Template,
 		Desired: ptr.Deref(o.Spec.Replicas, 1), Reported: o.Status.Replicas,
 		MinReadySeconds: o.Spec.MinReadySeconds, ObservedGeneration: o.Status.ObservedGeneration,
-		OnDelete: o.Spec.UpdateStrategy.Type == appsv1.OnDeleteStatefulSetStrategyType, UpdateRevision: o.Status.UpdateRevision,
-		FirstOrdinal: new(ptr.Deref(o.Spec.Ordinals, appsv1.StatefulSetOrdinals{}).Start), Ordered: o.Spec.PodManagementPolicy != appsv1.ParallelPodManagement,
+		OnDelete:       o.Spec.UpdateStrategy.Type == appsv1.OnDeleteStatefulSetStrategyType,
+		UpdateRevision: o.Status.UpdateRevision,
+		FirstOrdinal:   new(ptr.Deref(o.Spec.Ordinals, appsv1.StatefulSetOrdinals{}).Start),
+		Ordered:        o.Spec.PodManagementPolicy != appsv1.ParallelPodManagement,
 	}
 	if rolling := o.Spec.UpdateStrategy.RollingUpdate; rolling != nil && ptr.Deref(rolling.Partition, 0) > 0 {
 		// The controller counts the partition from the first ordinal.
@@ -172,7 +175,8 @@ func daemonSet(o *appsv1.DaemonSet) Fields {
 	return f
 }
 
-// scaled resolves a number or a percentage of pods. The API server has validated it, so only one that is unset fails, and is 0.
+// scaled resolves a number or a percentage of pods. The API server has validated
+// the value, so this fails only if it is unset, and then the result is 0.
 func scaled(value *intstr.IntOrString, pods int32, roundUp bool) int32 {
 	count, err := intstr.GetScaledValueFromIntOrPercent(value, int(pods), roundUp)
 	if err != nil {
