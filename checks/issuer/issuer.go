@@ -45,7 +45,8 @@ func Issue(dnsNames []string, now time.Time, validity time.Duration) (ca, leaf, 
 	serving, servingKey, err := sign(&x509.Certificate{
 		Subject: pkix.Name{CommonName: service}, DNSNames: dnsNames,
 		NotBefore: root.NotBefore, NotAfter: root.NotAfter,
-		BasicConstraintsValid: true, KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
+		BasicConstraintsValid: true, KeyUsage: x509.KeyUsageDigitalSignature,
+		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
 	}, root, rootKey)
 	if err != nil {
 		return nil, nil, nil, err
@@ -54,11 +55,14 @@ func Issue(dnsNames []string, now time.Time, validity time.Duration) (ca, leaf, 
 	if err != nil {
 		return nil, nil, nil, err
 	}
-	return certs.List{root}.PEM(), certs.List{serving}.PEM(), pem.EncodeToMemory(&pem.Block{Type: keyutil.PrivateKeyBlockType, Bytes: der}), nil
+	keyPEM := pem.EncodeToMemory(&pem.Block{Type: keyutil.PrivateKeyBlockType, Bytes: der})
+	return certs.List{root}.PEM(), certs.List{serving}.PEM(), keyPEM, nil
 }
 
 // sign gives template a new key. With no parent it signs itself.
-func sign(template, parent *x509.Certificate, parentKey *ecdsa.PrivateKey) (*x509.Certificate, *ecdsa.PrivateKey, error) {
+func sign(
+	template, parent *x509.Certificate, parentKey *ecdsa.PrivateKey,
+) (*x509.Certificate, *ecdsa.PrivateKey, error) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
 		return nil, nil, err
