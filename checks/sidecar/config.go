@@ -122,7 +122,8 @@ type Step struct {
 
 // Replacement holds the options of a step that replaces pods.
 type Replacement struct {
-	// AfterRefusal takes the step even if an earlier one was refused, by a 5xx or a nonzero exit. A new pod then gets the refused config.
+	// AfterRefusal takes the step even if an earlier one was refused, by a 5xx or a nonzero exit.
+	// A new pod then gets the refused config.
 	AfterRefusal bool `json:"afterRefusal,omitempty"`
 }
 

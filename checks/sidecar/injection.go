@@ -52,17 +52,22 @@ func (o *observer) injectionByWebhooks(ctx context.Context, s subject) injection
 	})
 }
 
-// askInjectors requires every webhook that may change a new pod to answer, since nothing says which of them adds the sidecar.
+// askInjectors requires every webhook that may change a new pod to answer,
+// since nothing says which of them adds the sidecar.
 func (o *observer) askInjectors(ctx context.Context, s subject) (next injection) {
 	holders, err := o.webhooks.Get(checks.MutatingWebhooks, func() (all []holder.Holder, err error) {
-		err = o.env.Cluster.List(ctx, checks.Query{Kind: checks.MutatingWebhooks}, func(item runtime.Object) { all = append(all, holder.New(item)) })
+		err = o.env.Cluster.List(ctx, checks.Query{Kind: checks.MutatingWebhooks}, func(item runtime.Object) {
+			all = append(all, holder.New(item))
+		})
 		return all, err
 	})
 	namespace, namespaceErr := apps.In(o.env).Namespaces.Get(ctx, s.object.Namespace)
 	if next.err = cmp.Or(err, namespaceErr); next.err != nil {
 		return next
 	}
-	pod := holder.Creation{Resource: corev1.Resource("pods"), Namespace: s.object.Namespace, Labels: s.workload.Template.Labels}
+	pod := holder.Creation{
+		Resource: corev1.Resource("pods"), Namespace: s.object.Namespace, Labels: s.workload.Template.Labels,
+	}
 	for _, h := range holders {
 		for _, e := range h.Entries {
 			if !e.Matches(pod) || !e.SelectsNamespace(namespace.Labels) {
@@ -74,7 +79,8 @@ func (o *observer) askInjectors(ctx context.Context, s subject) (next injection)
 			next.dependsOn = append(next.dependsOn, e.Service.Object)
 			b := backend.ObserverOf(o.env).Backend(ctx, e.Service)
 			if fault := cmp.Or(b.Fault(), b.Distrust(e.Bundle, time.Now())); fault != nil {
-				next.obstacle = fmt.Sprintf("a new one may not get the sidecar while the webhook %s of %s is down: %s", e.Part, h.Object, fault.Message)
+				next.obstacle = fmt.Sprintf("a new one may not get the sidecar while the webhook %s of %s is down: %s",
+					e.Part, h.Object, fault.Message)
 				next.cure = cmp.Or(fault.Hint, "restore its caBundle") + "; the repair then goes on by itself"
 				next.injectorDown = true
 				return next
@@ -88,8 +94,9 @@ func (o *observer) askInjectors(ctx context.Context, s subject) (next injection)
 		return next
 	}
 	return injection{
-		obstacle: "a new one would not get the sidecar: its template lacks it, and no mutating webhook is called for its pods",
-		cure:     "add the sidecar to the template, or have the injector select the pods; the repair then goes on by itself",
+		obstacle: "a new one would not get the sidecar: its template lacks it, " +
+			"and no mutating webhook is called for its pods",
+		cure: "add the sidecar to the template, or have the injector select the pods; the repair then goes on by itself",
 	}
 }
 

@@ -67,7 +67,8 @@ func (s *logScan) conclude(first, started, now time.Time) (result, string) {
 	case first.IsZero() && now.Sub(started) >= startUp:
 		return rotated, "is empty, so it may have been rotated"
 	case first.After(s.since) && first.Sub(started) > firstLine:
-		return rotated, fmt.Sprintf("begins %s after the container's start, so it may have been rotated", first.Sub(started).Round(time.Second))
+		return rotated, fmt.Sprintf("begins %s after the container's start, so it may have been rotated",
+			first.Sub(started).Round(time.Second))
 	case s.probe.Lacks != nil:
 		return passed, "passed"
 	case first.IsZero():

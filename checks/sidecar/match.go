@@ -40,7 +40,8 @@ func (probe Probe) matcher(data map[string][]byte) matcher {
 func digests(value []byte) (sums [][]byte) {
 	unix := normalise(value)
 	windows := bytes.ReplaceAll(unix, []byte("\n"), []byte("\r\n"))
-	for _, form := range [][]byte{value, unix, slices.Concat(unix, []byte("\n")), windows, slices.Concat(windows, []byte("\r\n"))} {
+	forms := [][]byte{value, unix, slices.Concat(unix, []byte("\n")), windows, slices.Concat(windows, []byte("\r\n"))}
+	for _, form := range forms {
 		sum := sha256.Sum256(form)
 		sums = append(sums, hex.AppendEncode(nil, sum[:]))
 	}

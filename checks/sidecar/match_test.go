@@ -114,18 +114,34 @@ func TestLogs(t *testing.T) {
 		first, started, changed time.Time
 		want                    result
 	}{
-		"a line matches":                    {probe: loaded, lines: []string{"loaded", "x"}, first: now, started: started, want: passed},
-		"a whole log has no match":          {probe: loaded, lines: []string{"x"}, first: started.Add(firstLine), started: started, want: mismatched},
-		"the log begins late":               {probe: loaded, lines: []string{"x"}, first: ago(time.Minute), started: started, want: rotated},
-		"it still reaches the change":       {probe: loaded, first: ago(time.Minute), started: started, changed: ago(time.Second), want: mismatched},
-		"it no longer reaches the change":   {probe: loaded, first: ago(time.Minute), started: started, changed: ago(2 * time.Minute), want: rotated},
-		"a new container has said nothing":  {probe: loaded, started: ago(time.Second), want: ambiguous},
-		"an old container's log is empty":   {probe: loaded, started: started, want: rotated},
-		"the last line counts":              {probe: set, lines: []string{"Clearing proxy", "Setting proxy", "x"}, started: started, want: passed},
-		"an earlier line does not":          {probe: set, lines: []string{"Setting proxy", "Clearing proxy"}, started: started, want: mismatched},
-		"a whole log lacks it":              {probe: quiet, lines: []string{"x"}, first: started, started: started, want: passed},
-		"a part of a log cannot lack it":    {probe: quiet, lines: []string{"x"}, first: ago(time.Minute), started: started, want: rotated},
-		"a part of a log can still have it": {probe: quiet, lines: []string{"error", "x"}, first: ago(time.Minute), started: started, want: mismatched},
+		"a line matches": {probe: loaded, lines: []string{"loaded", "x"}, first: now, started: started, want: passed},
+		"a whole log has no match": {
+			probe: loaded, lines: []string{"x"}, first: started.Add(firstLine), started: started, want: mismatched,
+		},
+		"the log begins late": {
+			probe: loaded, lines: []string{"x"}, first: ago(time.Minute), started: started, want: rotated,
+		},
+		"it still reaches the change": {
+			probe: loaded, first: ago(time.Minute), started: started, changed: ago(time.Second), want: mismatched,
+		},
+		"it no longer reaches the change": {
+			probe: loaded, first: ago(time.Minute), started: started, changed: ago(2 * time.Minute), want: rotated,
+		},
+		"a new container has said nothing": {probe: loaded, started: ago(time.Second), want: ambiguous},
+		"an old container's log is empty":  {probe: loaded, started: started, want: rotated},
+		"the last line counts": {
+			probe: set, lines: []string{"Clearing proxy", "Setting proxy", "x"}, started: started, want: passed,
+		},
+		"an earlier line does not": {
+			probe: set, lines: []string{"Setting proxy", "Clearing proxy"}, started: started, want: mismatched,
+		},
+		"a whole log lacks it": {probe: quiet, lines: []string{"x"}, first: started, started: started, want: passed},
+		"a part of a log cannot lack it": {
+			probe: quiet, lines: []string{"x"}, first: ago(time.Minute), started: started, want: rotated,
+		},
+		"a part of a log can still have it": {
+			probe: quiet, lines: []string{"error", "x"}, first: ago(time.Minute), started: started, want: mismatched,
+		},
 	} {
 		got, _ := feed(newLogScan(c.probe, nil, c.started, c.changed), c.lines...).conclude(c.first, c.started, now)
 		assert.Equal(t, c.want, got, name)
@@ -160,7 +176,8 @@ func TestReplies(t *testing.T) {
 		{call, 429, "", unrunnable},
 		{call, 503, "", mismatched},
 	} {
-		got, detail := interpret(c.probe, checks.Reply{Code: c.code, Body: []byte("private"), Stderr: []byte(c.stderr + " private")}, nil)
+		reply := checks.Reply{Code: c.code, Body: []byte("private"), Stderr: []byte(c.stderr + " private")}
+		got, detail := interpret(c.probe, reply, nil)
 		assert.Equal(t, c.want, got, "code %d %s", c.code, c.stderr)
 		assert.NotContains(t, detail, "private")
 	}

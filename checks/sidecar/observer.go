@@ -33,7 +33,8 @@ type observer struct {
 	lists   memo.Cache[checks.Query, map[checks.Object]listedPod]
 	// owners goes by the UID of a pod's controller.
 	owners memo.Cache[types.UID, *apps.Workload]
-	// webhooks holds the one list of mutating webhooks, and injections what each workload's new pods would get of an entry's sidecar.
+	// webhooks caches the list of mutating webhooks. injections caches, for each
+	// workload and config entry, whether a new pod would get the sidecar.
 	webhooks   memo.Cache[checks.Kind, []holder.Holder]
 	injections memo.Cache[injectionKey, injection]
 	// claimed holds the objects that have been taken up, since several entries may lead to one.
@@ -41,7 +42,9 @@ type observer struct {
 }
 
 func newObserver(sidecars []Sidecar, env checks.Env, deliver func(checks.Result)) *observer {
-	return &observer{sidecars: sidecars, env: env, deliver: deliver, pods: make(slots, maxInFlight), reads: make(slots, maxInFlight)}
+	return &observer{
+		sidecars: sidecars, env: env, deliver: deliver, pods: make(slots, maxInFlight), reads: make(slots, maxInFlight),
+	}
 }
 
 // run observes the workloads that are known by name, while the selectors search for others.

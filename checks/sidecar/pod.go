@@ -36,7 +36,9 @@ type instance struct {
 }
 
 // observePod judges one pod, unless the entry's selector leaves it out.
-func (o *observer) observePod(ctx context.Context, finding checks.Finding, s subject, listed *apps.Pod) (verdict checks.Finding, selected bool) {
+func (o *observer) observePod(
+	ctx context.Context, finding checks.Finding, s subject, listed *apps.Pod,
+) (verdict checks.Finding, selected bool) {
 	pod, err := checks.Get[corev1.Pod](ctx, o.env.Cluster, listed.Object)
 	switch {
 	case apierrors.IsNotFound(err) || err == nil && (pod.DeletionTimestamp != nil || pod.UID != listed.UID):
@@ -98,7 +100,8 @@ func (s subject) wrongImage(finding checks.Finding, pod *corev1.Pod) (verdict ch
 		if probe.key() == "" {
 			finding = s.blamingItself(finding)
 		}
-		return finding.With(checks.Drifted, ReasonImageMismatch, "the sidecar "+s.Container+" does not have its expected image"), true
+		message := "the sidecar " + s.Container + " does not have its expected image"
+		return finding.With(checks.Drifted, ReasonImageMismatch, message), true
 	}
 	return finding, false
 }
@@ -131,7 +134,9 @@ func sidecarIn(spec *corev1.PodSpec, name string) (corev1.Container, bool) {
 }
 
 // locate finds the running sidecar, or else says why there is none.
-func (s subject) locate(finding checks.Finding, pod *corev1.Pod, now time.Time) (running instance, verdict checks.Finding, found bool) {
+func (s subject) locate(
+	finding checks.Finding, pod *corev1.Pod, now time.Time,
+) (running instance, verdict checks.Finding, found bool) {
 	container, isPresent := sidecarIn(&pod.Spec, s.Container)
 	if !isPresent {
 		var present []string
@@ -150,7 +155,8 @@ func (s subject) locate(finding checks.Finding, pod *corev1.Pod, now time.Time) 
 	}
 	if crashing(status, now) {
 		finding.Evidence = "it has restarted " + prose.Count(int(status.RestartCount), "time")
-		verdict = finding.With(checks.Drifted, ReasonCrashLooping, "the sidecar "+s.Container+" keeps crashing, which no push or eviction cures").
+		message := "the sidecar " + s.Container + " keeps crashing, which no push or eviction cures"
+		verdict = finding.With(checks.Drifted, ReasonCrashLooping, message).
 			WithHint(fmt.Sprintf("see kubectl logs --previous -n %s %s -c %s", pod.Namespace, pod.Name, s.Container))
 		switch {
 		case status.RestartCount < 2 || status.RestartCount == 2 && status.State.Running != nil:
@@ -164,19 +170,23 @@ func (s subject) locate(finding checks.Finding, pod *corev1.Pod, now time.Time) 
 	}
 	if waiting := status.State.Waiting; waiting != nil && now.Sub(pod.CreationTimestamp.Time) > longestStart &&
 		!slices.Contains([]string{"ContainerCreating", "PodInitializing", "CrashLoopBackOff"}, waiting.Reason) {
-		return running, finding.With(checks.Drifted, ReasonStarting, "the sidecar "+s.Container+" cannot start: "+waiting.Reason).
+		message := "the sidecar " + s.Container + " cannot start: " + waiting.Reason
+		return running, finding.With(checks.Drifted, ReasonStarting, message).
 			WithHint(fmt.Sprintf("see kubectl describe pod -n %s %s", pod.Namespace, pod.Name)), false
 	}
 	if status.State.Running == nil {
 		verdict = finding.With(checks.Pending, ReasonStarting, "the sidecar "+s.Container+" is not running yet")
 		verdict.Await = shortLife
 		// After a clean exit, as a repair may ask for, the kubelet backs off too.
-		if last := status.LastTerminationState.Terminated; now.Sub(pod.CreationTimestamp.Time) < startUp || last != nil && last.ExitCode == 0 {
+		last := status.LastTerminationState.Terminated
+		if now.Sub(pod.CreationTimestamp.Time) < startUp || last != nil && last.ExitCode == 0 {
 			verdict.Await = startUp
 		}
 		return running, verdict, false
 	}
-	return instance{pod: pod, started: status.State.Running.StartedAt.Time, mounts: mountsOf(s.content.Object, &pod.Spec, container.Name)}, finding, true
+	return instance{
+		pod: pod, started: status.State.Running.StartedAt.Time, mounts: mountsOf(s.content.Object, &pod.Spec, container.Name),
+	}, finding, true
 }
 
 // secondBackoff is how long the kubelet keeps a container down after its second exit.

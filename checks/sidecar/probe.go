@@ -39,7 +39,9 @@ func (o *observer) probe(ctx context.Context, probe Probe, s subject, running in
 		reply, err = o.env.Cluster.Exec(ctx, checks.Exec{Pod: pod, Container: s.Container, Command: probe.Exec})
 	default:
 		name = "file " + probe.File
-		reply, err = o.env.Cluster.Exec(ctx, checks.Exec{Pod: pod, Container: s.Container, Command: []string{"cat", probe.File}})
+		reply, err = o.env.Cluster.Exec(ctx, checks.Exec{
+			Pod: pod, Container: s.Container, Command: []string{"cat", probe.File},
+		})
 	}
 	if err != nil {
 		return failure(probe, name, err)

@@ -18,8 +18,9 @@ type Entries []Sidecar
 func (entries Entries) Warnings() (warnings []string) {
 	for i, s := range entries {
 		if s.Source != nil && !slices.ContainsFunc(s.Expect, Probe.concernsSource) {
-			warnings = append(warnings, fmt.Sprintf("sidecars[%d] has a source and no probe of it, so it passes while container %s runs on an old %s: "+
-				"add a probe under expect that asks the process what it has loaded", i, s.Container, s.Source))
+			warnings = append(warnings,
+				fmt.Sprintf("sidecars[%d] has a source and no probe of it, so it passes while container %s runs on an old %s: "+
+					"add a probe under expect that asks the process what it has loaded", i, s.Container, s.Source))
 		}
 	}
 	return warnings
@@ -27,7 +28,9 @@ func (entries Entries) Warnings() (warnings []string) {
 
 // ReloadedInPlace returns, by source, the containers of a workload that an entry keeps
 // current without replacing their pod. It implements revision.InPlaceReloads.
-func (entries Entries) ReloadedInPlace(ctx context.Context, env checks.Env, workload *apps.Workload) (map[checks.Object][]apps.Reload, error) {
+func (entries Entries) ReloadedInPlace(
+	ctx context.Context, env checks.Env, workload *apps.Workload,
+) (map[checks.Object][]apps.Reload, error) {
 	reloads := map[checks.Object][]apps.Reload{}
 	for _, s := range entries {
 		if !s.mayCover(workload.Object, env.Scope) || s.Selector != "" && !s.Selector.matches(workload.Template.Labels) {
@@ -50,7 +53,8 @@ func (entries Entries) ReloadedInPlace(ctx context.Context, env checks.Env, work
 // reloadedKeys returns the keys of its source whose change the entry would notice, if it has
 // a step that loads them. In doubt there are none: a needless roll is better than a lost change.
 func (s Sidecar) reloadedKeys(workload *apps.Workload) (keys []string) {
-	if s.Source == nil || checks.Ignored(workload.Template.Annotations) || !slices.ContainsFunc(s.Repair, func(step Step) bool { return !step.disruptive() }) {
+	harmless := func(step Step) bool { return !step.disruptive() }
+	if s.Source == nil || checks.Ignored(workload.Template.Annotations) || !slices.ContainsFunc(s.Repair, harmless) {
 		return nil
 	}
 	object, spec := s.Source.In(workload.Namespace), workload.Template.Spec()

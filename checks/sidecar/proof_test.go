@@ -37,7 +37,8 @@ func TestWhichEntriesStandInForARoll(t *testing.T) {
 		"a copy that the process wrote":        {expect(Probe{File: "/loaded/k", EqualsKey: "k"}), "k"},
 		"an injected container":                {func(s *site) { s.proxy.Name = "app" }, "k"},
 		"one key is only seen in the mount": {func(s *site) {
-			s.Expect = append(s.Expect, Probe{File: "/config/mounted", EqualsKey: "mounted"}, Probe{HTTP: &Request{}, ContainsKey: "loaded"})
+			s.Expect = append(s.Expect, Probe{File: "/config/mounted", EqualsKey: "mounted"},
+				Probe{HTTP: &Request{}, ContainsKey: "loaded"})
 		}, "k loaded"},
 		"a selector": {selecting("app=web", "mesh"), "k"},
 
@@ -51,7 +52,9 @@ func TestWhichEntriesStandInForARoll(t *testing.T) {
 		"a log of no errors": {expect(Probe{Log: &Log{}, Lacks: &Pattern{}}), ""},
 		"the mounted source": {expect(Probe{File: "/config/k", EqualsKey: "k"}), ""},
 		"a subPath":          {func(s *site) { s.proxy.VolumeMounts[0].SubPath = "k" }, ""},
-		"ignored pods":       {func(s *site) { s.template.Annotations = map[string]string{checks.IgnoreAnnotation: "true"} }, ""},
+		"ignored pods": {
+			func(s *site) { s.template.Annotations = map[string]string{checks.IgnoreAnnotation: "true"} }, "",
+		},
 		"a file of an injected container": {func(s *site) {
 			s.proxy.Name, s.Expect = "app", []Probe{{File: "/mesh/k", EqualsKey: "k"}}
 		}, ""},
@@ -59,7 +62,10 @@ func TestWhichEntriesStandInForARoll(t *testing.T) {
 			s.proxy.EnvFrom = []corev1.EnvFromSource{{SecretRef: &corev1.SecretEnvSource{LocalObjectReference: named}}}
 		}, ""},
 		"one key as a variable": {func(s *site) {
-			s.proxy.Env = []corev1.EnvVar{{Name: "PLAIN"}, {ValueFrom: &corev1.EnvVarSource{SecretKeyRef: &corev1.SecretKeySelector{LocalObjectReference: named}}}}
+			s.proxy.Env = []corev1.EnvVar{
+				{Name: "PLAIN"},
+				{ValueFrom: &corev1.EnvVarSource{SecretKeyRef: &corev1.SecretKeySelector{LocalObjectReference: named}}},
+			}
 		}, ""},
 	} {
 		s := &site{
@@ -67,17 +73,25 @@ func TestWhichEntriesStandInForARoll(t *testing.T) {
 				Workload: conf.WorkloadRef(web), Container: "proxy", Source: new(conf.SourceRef(settings)),
 				Expect: []Probe{{HTTP: &Request{}, SHA256OfKey: "k"}}, Repair: []Step{{Exec: []string{"reload"}}},
 			},
-			template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{"app": "web"}}, Spec: corev1.PodSpec{
-				Containers: []corev1.Container{{Name: "proxy", VolumeMounts: []corev1.VolumeMount{{Name: "config", MountPath: "/config"}}}},
-				Volumes:    []corev1.Volume{{Name: "config", VolumeSource: corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: settings.Name}}}},
-			}},
+			template: corev1.PodTemplateSpec{
+				ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{"app": "web"}},
+				Spec: corev1.PodSpec{
+					Containers: []corev1.Container{
+						{Name: "proxy", VolumeMounts: []corev1.VolumeMount{{Name: "config", MountPath: "/config"}}},
+					},
+					Volumes: []corev1.Volume{{
+						Name: "config", VolumeSource: corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: settings.Name}},
+					}},
+				},
+			},
 		}
 		s.proxy = &s.template.Spec.Containers[0]
 		c.change(s)
 		cluster := &inmemory.Cluster{}
 		cluster.Add(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "shop", Labels: map[string]string{"mesh": "on"}}})
 
-		got, err := Entries{s.Sidecar}.ReloadedInPlace(t.Context(), checks.Env{Cluster: cluster}, &apps.Workload{Object: web, Template: apps.NewTemplate(s.template)})
+		workload := &apps.Workload{Object: web, Template: apps.NewTemplate(s.template)}
+		got, err := Entries{s.Sidecar}.ReloadedInPlace(t.Context(), checks.Env{Cluster: cluster}, workload)
 
 		require.NoError(t, err, name)
 		want := map[checks.Object][]apps.Reload{}

@@ -20,13 +20,17 @@ import (
 )
 
 // withReplacement is withRepairs for a fault that only a new pod can be free of.
-func (o *observer) withReplacement(ctx context.Context, finding checks.Finding, s subject, pod *corev1.Pod) checks.Finding {
+func (o *observer) withReplacement(
+	ctx context.Context, finding checks.Finding, s subject, pod *corev1.Pod,
+) checks.Finding {
 	s.Repair = slices.DeleteFunc(slices.Clone(s.Repair), func(step Step) bool { return !step.disruptive() })
 	return o.withRepairs(ctx, finding, s, pod, time.Time{})
 }
 
 // withRepairs turns the configured steps into repairs for one pod.
-func (o *observer) withRepairs(ctx context.Context, finding checks.Finding, s subject, pod *corev1.Pod, repeatUntil time.Time) checks.Finding {
+func (o *observer) withRepairs(
+	ctx context.Context, finding checks.Finding, s subject, pod *corev1.Pod, repeatUntil time.Time,
+) checks.Finding {
 	withoutSteps := "no configured repair step applies to this"
 	if s.workload == nil && slices.ContainsFunc(s.Repair, Step.disruptive) {
 		s.Repair = slices.DeleteFunc(slices.Clone(s.Repair), Step.disruptive)
@@ -39,9 +43,11 @@ func (o *observer) withRepairs(ctx context.Context, finding checks.Finding, s su
 		switch {
 		case next.obstacle != "":
 			s.Repair, withoutSteps = slices.DeleteFunc(slices.Clone(s.Repair), Step.disruptive), next.cure
-			finding.Message, finding.Unstartable = prose.Clauses(finding.Message, "no pod is replaced, since "+next.obstacle), ReasonMissing
+			finding.Message = prose.Clauses(finding.Message, "no pod is replaced, since "+next.obstacle)
+			finding.Unstartable = ReasonMissing
 		case apierrors.IsForbidden(next.err):
-			finding.Evidence = prose.Clauses(finding.Evidence, "whether a new pod would get the sidecar could not be seen: "+next.err.Error())
+			finding.Evidence = prose.Clauses(finding.Evidence,
+				"whether a new pod would get the sidecar could not be seen: "+next.err.Error())
 		case next.err != nil:
 			return finding.Unobserved(next.err)
 		}
@@ -72,7 +78,8 @@ func (o *observer) withRepairs(ctx context.Context, finding checks.Finding, s su
 			repair.Name = describeCommand(step.Exec)
 			repair.Action = checks.Exec{Pod: apps.ObjectOf(pod), Container: s.Container, Command: step.Exec}
 		case step.Evict != nil:
-			repair.Name, repair.Action = "evict", checks.Restart{Workload: s.workload.Object, Evict: apps.NewPod(pod).Ref(), Inputs: finding.Inputs}
+			repair.Name = "evict"
+			repair.Action = checks.Restart{Workload: s.workload.Object, Evict: apps.NewPod(pod).Ref(), Inputs: finding.Inputs}
 		default:
 			repair.Name, repair.Action = "restart", checks.Restart{Workload: s.workload.Object, Inputs: finding.Inputs}
 		}
@@ -87,7 +94,8 @@ func (o *observer) withRepairs(ctx context.Context, finding checks.Finding, s su
 	return finding.WithHint("driftmend fix tries: " + strings.Join(names, ", then "))
 }
 
-// withNextPod keeps other checks from restarting a workload whose new pods could be worse than one that needs no repair yet.
+// withNextPod keeps other checks from restarting a workload whose pod needs no
+// repair yet, if new pods could be worse than that one.
 func (o *observer) withNextPod(ctx context.Context, finding checks.Finding, s subject) checks.Finding {
 	reloads := slices.ContainsFunc(s.Repair, func(step Step) bool { return step.HTTP != nil || step.Exec != nil })
 	switch {

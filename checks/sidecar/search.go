@@ -61,7 +61,8 @@ func (o *observer) search(ctx context.Context, namespace string) searchResult {
 			err  error
 		)
 		if o.reads.do(func() { pods, err = o.selectedBy(ctx, s, namespace) }); err != nil {
-			failures = append(failures, checks.Finding{Object: allPods, Advice: checks.Advice{Entry: strconv.Itoa(i)}}.Unobserved(err))
+			finding := checks.Finding{Object: allPods, Advice: checks.Advice{Entry: strconv.Itoa(i)}}
+			failures = append(failures, finding.Unobserved(err))
 		} else if len(pods) > 0 {
 			result.matched.Insert(i)
 			maps.Copy(selected, pods)
@@ -171,7 +172,9 @@ func (o *observer) list(ctx context.Context, selector Selector, namespace string
 func (o *observer) ownerOf(ctx context.Context, pod listedPod) (owner *apps.Workload, err error) {
 	if pod.controller != nil {
 		owner, err = o.owners.Get(pod.controller.UID, func() (*apps.Workload, error) {
-			meta := metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name, OwnerReferences: []metav1.OwnerReference{*pod.controller}}
+			meta := metav1.ObjectMeta{
+				Namespace: pod.Namespace, Name: pod.Name, OwnerReferences: []metav1.OwnerReference{*pod.controller},
+			}
 			workload, found, err := apps.In(o.env).Owner(ctx, &corev1.Pod{ObjectMeta: meta})
 			if !found {
 				workload = nil

@@ -76,7 +76,9 @@ func TestFewOfAThousandPodsAreHeldAndProbedAtOnce(t *testing.T) {
 		}
 		var findings []checks.Finding
 		go func() {
-			findings = observeAll(t, cluster, scope, Sidecar{Selector: "app", Container: "app", Expect: []Probe{{HTTP: &Request{Port: 80}}}})
+			findings = observeAll(t, cluster, scope, Sidecar{
+				Selector: "app", Container: "app", Expect: []Probe{{HTTP: &Request{Port: 80}}},
+			})
 		}()
 
 		synctest.Wait()
@@ -122,15 +124,21 @@ func TestWhatASelectorFinds(t *testing.T) {
 	addReplica(cluster, web, "canary").Labels["track"] = "canary"
 	job := addReplica(cluster, db, "backup")
 	job.Labels, job.OwnerReferences = map[string]string{"job": "backup"}, []metav1.OwnerReference{
-		*metav1.NewControllerRef(&metav1.ObjectMeta{Name: "nightly", UID: "nightly"}, batchv1.SchemeGroupVersion.WithKind("Job")),
+		*metav1.NewControllerRef(&metav1.ObjectMeta{Name: "nightly", UID: "nightly"},
+			batchv1.SchemeGroupVersion.WithKind("Job")),
 	}
 	finished := addReplica(cluster, db, "finished")
 	finished.Labels, finished.OwnerReferences, finished.Status.Phase = job.Labels, job.OwnerReferences, corev1.PodSucceeded
 	orphan := addReplica(cluster, db, "orphan")
-	orphan.Labels, orphan.OwnerReferences[0].Name, orphan.OwnerReferences[0].UID = map[string]string{"orphan": "true"}, "deleted", "deleted"
+	orphan.Labels = map[string]string{"orphan": "true"}
+	orphan.OwnerReferences[0].Name, orphan.OwnerReferences[0].UID = "deleted", "deleted"
 	cluster.Add(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "bank", Labels: map[string]string{"mesh": "on"}}})
 
-	const webPod, dbPod, jobPod = "Deployment shop/web: ok Healthy", "Deployment bank/db: ok Healthy", "Pod bank/backup: ok Healthy"
+	const (
+		webPod = "Deployment shop/web: ok Healthy"
+		dbPod  = "Deployment bank/db: ok Healthy"
+		jobPod = "Pod bank/backup: ok Healthy"
+	)
 	focus := func(object checks.Object) checks.Scope {
 		return checks.Scope{Focus: map[checks.Object]bool{object: true}}
 	}
@@ -141,26 +149,39 @@ func TestWhatASelectorFinds(t *testing.T) {
 		failing string
 		want    []string
 	}{
-		"every namespace":                 {pods: "app", want: []string{webPod, webPod, dbPod}},
-		"the config's namespaces":         {pods: "app", scope: checks.Scope{Namespaces: []string{"bank"}}, want: []string{dbPod}},
-		"the command line's":              {pods: "app", scope: checks.Scope{Only: []string{"bank"}}, want: []string{dbPod}},
-		"labelled namespaces":             {pods: "app", namespaces: "mesh=on", want: []string{dbPod}},
-		"a label of one pod":              {pods: "track=canary", want: []string{webPod}},
-		"a Job's pod, while it runs":      {pods: "job", want: []string{jobPod}},
-		"a pod whose owner is gone":       {pods: "orphan", want: []string{"Pod bank/orphan: ok Healthy"}},
-		"a misspelt label":                {pods: "ap", want: []string{"pods: warning NoPods"}},
-		"a misspelt namespace label":      {pods: "app", namespaces: "msh", want: []string{"pods: warning NoPods"}},
-		"a match in one namespace of two": {pods: "track", scope: checks.Scope{Namespaces: []string{"shop", "bank"}}, want: []string{webPod}},
-		"no match in a narrowed run":      {pods: "track", scope: checks.Scope{Only: []string{"bank"}}, want: []string{"pods: skipped NoPods"}},
-		"an awaited workload":             {pods: "app", scope: focus(db.Object), want: []string{dbPod}},
-		"one that is not selected":        {pods: "track", scope: focus(db.Object)},
-		"one outside the namespaces":      {pods: "app", namespaces: "mesh=on", scope: focus(web.Object)},
-		"one that was deleted":            {pods: "app", scope: focus(db.Sibling(db.Kind, "deleted"))},
-		"an awaited pod":                  {pods: "!track", scope: focus(apps.ObjectOf(job)), want: []string{jobPod}},
-		"pods cannot be listed":           {pods: "app", failing: "list pods", want: []string{"pods: unknown Unreachable"}},
-		"namespaces cannot be listed":     {pods: "app", namespaces: "mesh=on", failing: "list namespaces", want: []string{"pods: unknown Unreachable"}},
-		"one owner cannot be read":        {pods: "app", failing: "get ReplicaSet bank/", want: []string{webPod, webPod, "Pod bank/db-1-pod: unknown Unreachable"}},
-		"one namespace cannot be read":    {pods: "app", scope: checks.Scope{Namespaces: []string{"shop", "bank"}}, failing: "list pods in shop", want: []string{dbPod, "pods in shop: unknown Unreachable"}},
+		"every namespace":            {pods: "app", want: []string{webPod, webPod, dbPod}},
+		"the config's namespaces":    {pods: "app", scope: checks.Scope{Namespaces: []string{"bank"}}, want: []string{dbPod}},
+		"the command line's":         {pods: "app", scope: checks.Scope{Only: []string{"bank"}}, want: []string{dbPod}},
+		"labelled namespaces":        {pods: "app", namespaces: "mesh=on", want: []string{dbPod}},
+		"a label of one pod":         {pods: "track=canary", want: []string{webPod}},
+		"a Job's pod, while it runs": {pods: "job", want: []string{jobPod}},
+		"a pod whose owner is gone":  {pods: "orphan", want: []string{"Pod bank/orphan: ok Healthy"}},
+		"a misspelt label":           {pods: "ap", want: []string{"pods: warning NoPods"}},
+		"a misspelt namespace label": {pods: "app", namespaces: "msh", want: []string{"pods: warning NoPods"}},
+		"a match in one namespace of two": {
+			pods: "track", scope: checks.Scope{Namespaces: []string{"shop", "bank"}}, want: []string{webPod},
+		},
+		"no match in a narrowed run": {
+			pods: "track", scope: checks.Scope{Only: []string{"bank"}}, want: []string{"pods: skipped NoPods"},
+		},
+		"an awaited workload":        {pods: "app", scope: focus(db.Object), want: []string{dbPod}},
+		"one that is not selected":   {pods: "track", scope: focus(db.Object)},
+		"one outside the namespaces": {pods: "app", namespaces: "mesh=on", scope: focus(web.Object)},
+		"one that was deleted":       {pods: "app", scope: focus(db.Sibling(db.Kind, "deleted"))},
+		"an awaited pod":             {pods: "!track", scope: focus(apps.ObjectOf(job)), want: []string{jobPod}},
+		"pods cannot be listed":      {pods: "app", failing: "list pods", want: []string{"pods: unknown Unreachable"}},
+		"namespaces cannot be listed": {
+			pods: "app", namespaces: "mesh=on", failing: "list namespaces", want: []string{"pods: unknown Unreachable"},
+		},
+		"one owner cannot be read": {
+			pods:    "app",
+			failing: "get ReplicaSet bank/",
+			want:    []string{webPod, webPod, "Pod bank/db-1-pod: unknown Unreachable"},
+		},
+		"one namespace cannot be read": {
+			pods: "app", scope: checks.Scope{Namespaces: []string{"shop", "bank"}},
+			failing: "list pods in shop", want: []string{dbPod, "pods in shop: unknown Unreachable"},
+		},
 	} {
 		cluster.Before(func(request string) error {
 			if c.failing != "" && strings.HasPrefix(request, c.failing) {
@@ -168,11 +189,14 @@ func TestWhatASelectorFinds(t *testing.T) {
 			}
 			return nil
 		})
-		assert.ElementsMatch(t, c.want, summaries(observeAll(t, cluster, c.scope, Sidecar{Selector: c.pods, NamespaceSelector: c.namespaces, Container: "app"})), name)
+		entry := Sidecar{Selector: c.pods, NamespaceSelector: c.namespaces, Container: "app"}
+		assert.ElementsMatch(t, c.want, summaries(observeAll(t, cluster, c.scope, entry)), name)
 	}
 
 	cluster.Intercept = nil
-	findings := observeAll(t, cluster, checks.Scope{}, Sidecar{Selector: "job", Container: "proxy", Repair: []Step{{Evict: &Replacement{}}}})
+	findings := observeAll(t, cluster, checks.Scope{}, Sidecar{
+		Selector: "job", Container: "proxy", Repair: []Step{{Evict: &Replacement{}}},
+	})
 	require.Len(t, findings, 1)
 	assert.Contains(t, findings[0].Message, "its owner, Job nightly, is not a workload that driftmend can restart")
 	assert.Empty(t, findings[0].Repairs)
@@ -181,10 +205,16 @@ func TestWhatASelectorFinds(t *testing.T) {
 func TestAllEntriesReportOnAWorkloadTogether(t *testing.T) {
 	cluster := &inmemory.Cluster{}
 	web := addRunningApp(cluster, "shop", "web")
-	entries := []Sidecar{{Workload: conf.WorkloadRef(web.Object), Container: "app"}, {Selector: "app", Container: "proxy"}, {Selector: "app=web", Container: "app"}}
+	entries := []Sidecar{
+		{Workload: conf.WorkloadRef(web.Object), Container: "app"},
+		{Selector: "app", Container: "proxy"},
+		{Selector: "app=web", Container: "app"},
+	}
 
 	var results []checks.Result
-	check{entries}.Stream(t.Context(), checks.Env{Cluster: cluster, Cache: &sync.Map{}}, func(r checks.Result) { results = append(results, r) })
+	check{entries}.Stream(t.Context(), checks.Env{Cluster: cluster, Cache: &sync.Map{}}, func(r checks.Result) {
+		results = append(results, r)
+	})
 
 	require.Len(t, results, 1)
 	assert.Len(t, results[0].Findings, 3)
@@ -195,14 +225,19 @@ func TestOnlyANewPodCuresAWrongImage(t *testing.T) {
 	web := addRunningApp(cluster, "shop", "web")
 	web.Pod.Spec.Containers = []corev1.Container{{Name: "app", Image: "proxy:1"}}
 	web.Secret.Data["image"] = []byte("proxy:2\n")
-	web.Pod.Status.ContainerStatuses[0].State = corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "ImagePullBackOff"}}
+	web.Pod.Status.ContainerStatuses[0].State = corev1.ContainerState{
+		Waiting: &corev1.ContainerStateWaiting{Reason: "ImagePullBackOff"},
+	}
 	var newer Pattern
 	require.NoError(t, newer.UnmarshalText([]byte(":2$")))
 	set, secret := &struct{}{}, conf.SourceRef{Kind: checks.Secret, Name: "web"}
 
-	for cause, probe := range map[checks.Object]Probe{web.Object: {Image: set, Matches: &newer}, secret.In("shop"): {Image: set, EqualsKey: "image"}} {
+	for cause, probe := range map[checks.Object]Probe{
+		web.Object: {Image: set, Matches: &newer}, secret.In("shop"): {Image: set, EqualsKey: "image"},
+	} {
 		findings := observeAll(t, cluster, checks.Scope{}, Sidecar{
-			Selector: "app", Container: "app", Source: &secret, Expect: []Probe{probe}, Repair: []Step{{Exec: []string{"reload"}}, {Restart: &Replacement{}}},
+			Selector: "app", Container: "app", Source: &secret, Expect: []Probe{probe},
+			Repair: []Step{{Exec: []string{"reload"}}, {Restart: &Replacement{}}},
 		})
 		require.Equal(t, []string{"Deployment shop/web: drifted ImageMismatch"}, summaries(findings))
 		require.Len(t, findings[0].Repairs, 1)

@@ -166,11 +166,13 @@ func (s subject) unusable(finding checks.Finding) (checks.Finding, bool) {
 	}
 	for _, probe := range s.probes() {
 		if _, present := s.content.Data[probe.key()]; probe.key() != "" && !present {
-			return finding.With(checks.Failed, checks.ReasonSourceInvalid, fmt.Sprintf("%s has no key %s", s.content.Object, probe.key())).
+			message := fmt.Sprintf("%s has no key %s", s.content.Object, probe.key())
+			return finding.With(checks.Failed, checks.ReasonSourceInvalid, message).
 				WithHint("correct the key, or add ifKey to the probe"), true
 		}
 		if probe.ServesKey != "" && len(certs.Parse(s.content.Data[probe.ServesKey])) == 0 {
-			return finding.With(checks.Failed, checks.ReasonSourceInvalid, fmt.Sprintf("key %s of %s holds no PEM certificate", probe.ServesKey, s.content.Object)).
+			message := fmt.Sprintf("key %s of %s holds no PEM certificate", probe.ServesKey, s.content.Object)
+			return finding.With(checks.Failed, checks.ReasonSourceInvalid, message).
 				WithHint("put the certificate there, or correct servesKey"), true
 		}
 	}
@@ -193,7 +195,9 @@ func (s subject) input() checks.Input {
 		return checks.Input{Source: s.object, Version: string(s.uid)}
 	}
 	// Not the resourceVersion, which our own touch moves.
-	return checks.Input{Source: s.content.Object, Version: strconv.FormatInt(s.content.DataTime.Unix(), 10), Changed: s.content.DataTime}
+	return checks.Input{
+		Source: s.content.Object, Version: strconv.FormatInt(s.content.DataTime.Unix(), 10), Changed: s.content.DataTime,
+	}
 }
 
 // guard withdraws the repairs while the config would be fatal at start.
@@ -204,7 +208,8 @@ func (s subject) guard(finding checks.Finding) checks.Finding {
 	hint := "correct the value before the pod next starts"
 	switch finding.Status {
 	case checks.OK, checks.Warning:
-		finding = finding.With(checks.Warning, checks.ReasonSourceInvalid, s.fatal+", so the pod could not start again").WithHint(hint)
+		finding = finding.With(checks.Warning, checks.ReasonSourceInvalid, s.fatal+", so the pod could not start again").
+			WithHint(hint)
 	case checks.Drifted:
 		finding = finding.With(checks.Failed, checks.ReasonSourceInvalid,
 			finding.Message+"; nothing is tried, because "+s.fatal+", and a new pod could not start").WithHint(hint)

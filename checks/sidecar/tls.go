@@ -30,6 +30,7 @@ func (o *observer) probeTLS(ctx context.Context, probe Probe, s subject, running
 	case served.Chain[0].Equal(certs.Parse(s.content.Data[probe.ServesKey])[0]):
 		return outcome{probe: probe, result: passed, detail: name + " passed"}
 	}
-	return outcome{probe: probe, result: mismatched, detail: fmt.Sprintf("%s serves a certificate that is not the one in key %s, and is valid until %s",
-		name, probe.ServesKey, prose.Time(served.Chain[0].NotAfter))}
+	detail := fmt.Sprintf("%s serves a certificate that is not the one in key %s, and is valid until %s",
+		name, probe.ServesKey, prose.Time(served.Chain[0].NotAfter))
+	return outcome{probe: probe, result: mismatched, detail: detail}
 }

@@ -23,7 +23,8 @@ func (p *problems) add(faulty bool, key, message string) {
 }
 
 func (p *problems) addUnlessKey(name, at string) {
-	p.add(len(validation.IsConfigMapKey(name)) > 0, at, fmt.Sprintf("%q is not a key that a Secret or ConfigMap can have", name))
+	p.add(len(validation.IsConfigMapKey(name)) > 0, at,
+		fmt.Sprintf("%q is not a key that a Secret or ConfigMap can have", name))
 }
 
 func (p *problems) addUnlessPort(port int32) {
@@ -40,18 +41,21 @@ func count(conditions ...bool) int {
 func (s Sidecar) Validate() []conf.Problem {
 	var p problems
 	p.add(count(s.Workload != conf.WorkloadRef{}, s.Selector != "") != 1, "", "needs exactly one of workload and selector")
-	p.add(s.NamespaceSelector != "" && s.Workload != conf.WorkloadRef{}, "namespaceSelector", "goes with selector: a workload names its own namespace")
-	p.add(len(validation.IsDNS1123Label(s.Container)) > 0, "container", fmt.Sprintf("%q is not a container name", s.Container))
+	p.add(s.NamespaceSelector != "" && s.Workload != conf.WorkloadRef{}, "namespaceSelector",
+		"goes with selector: a workload names its own namespace")
+	p.add(len(validation.IsDNS1123Label(s.Container)) > 0, "container",
+		fmt.Sprintf("%q is not a container name", s.Container))
 	if s.Source == nil {
 		p.add(s.FallbackSource != nil, "fallbackSource", "needs a source")
 		p.add(len(s.Requires) > 0, "requires", "needs a source")
-		p.add(slices.ContainsFunc(s.Expect, func(probe Probe) bool { return cmp.Or(probe.key(), probe.IfKey, probe.UnlessKey) != "" }),
-			"expect", "names a key, and so needs a source")
+		usesKey := func(probe Probe) bool { return cmp.Or(probe.key(), probe.IfKey, probe.UnlessKey) != "" }
+		p.add(slices.ContainsFunc(s.Expect, usesKey), "expect", "names a key, and so needs a source")
 	}
 	if first := slices.IndexFunc(s.Repair, Step.disruptive); first >= 0 {
 		rest := s.Repair[first+1:]
 		fallback := len(rest) == 1 && s.Repair[first].Evict != nil && rest[0].Restart != nil
-		p.add(len(rest) > 0 && !fallback, "repair", "evict or restart must be the last step, but for a restart after an evict: after it, the pod is gone")
+		p.add(len(rest) > 0 && !fallback, "repair",
+			"evict or restart must be the last step, but for a restart after an evict: after it, the pod is gone")
 	}
 	return p
 }
@@ -59,9 +63,11 @@ func (s Sidecar) Validate() []conf.Problem {
 // Validate implements conf.Validator.
 func (probe Probe) Validate() []conf.Problem {
 	var p problems
-	matchers := count(probe.ContainsKey != "", probe.EqualsKey != "", probe.SHA256OfKey != "", probe.Matches != nil, probe.Lacks != nil)
-	p.add(count(probe.File != "", probe.HTTP != nil, probe.Exec != nil, probe.Log != nil, probe.Image != nil, probe.TLS != nil) != 1,
-		"", "needs exactly one of file, http, exec, log, image and tls")
+	matchers := count(probe.ContainsKey != "", probe.EqualsKey != "", probe.SHA256OfKey != "",
+		probe.Matches != nil, probe.Lacks != nil)
+	kinds := count(probe.File != "", probe.HTTP != nil, probe.Exec != nil, probe.Log != nil,
+		probe.Image != nil, probe.TLS != nil)
+	p.add(kinds != 1, "", "needs exactly one of file, http, exec, log, image and tls")
 	switch {
 	case probe.TLS != nil:
 		p.add(probe.ServesKey == "" || matchers > 0, "", "a tls probe needs servesKey, and takes no other matcher")
@@ -73,8 +79,10 @@ func (probe Probe) Validate() []conf.Problem {
 	}
 	p.add(probe.File != "" && !path.IsAbs(probe.File), "file", fmt.Sprintf("%q is not an absolute path", probe.File))
 	p.add(blank(probe.Exec), "exec", "needs a command")
-	p.add(probe.HTTP != nil && cmp.Or(probe.HTTP.Method, http.MethodGet) != http.MethodGet, "http", "a probe must not change anything, so its method is GET")
-	p.add(probe.IfKey != "" && probe.IfKey == probe.UnlessKey, "unlessKey", "is also the ifKey, so the probe would never run")
+	p.add(probe.HTTP != nil && cmp.Or(probe.HTTP.Method, http.MethodGet) != http.MethodGet, "http",
+		"a probe must not change anything, so its method is GET")
+	p.add(probe.IfKey != "" && probe.IfKey == probe.UnlessKey, "unlessKey",
+		"is also the ifKey, so the probe would never run")
 	for _, key := range []string{probe.key(), probe.IfKey, probe.UnlessKey} {
 		if key != "" {
 			p.addUnlessKey(key, "")
@@ -95,8 +103,10 @@ func (r Request) Validate() []conf.Problem {
 	var p problems
 	_, err := url.ParseRequestURI(cmp.Or(r.Path, "/"))
 	p.addUnlessPort(r.Port)
-	p.add(err != nil || r.Path != "" && !strings.HasPrefix(r.Path, "/"), "path", fmt.Sprintf("%q is not a path that starts with /", r.Path))
-	p.add(!slices.Contains([]string{"", http.MethodGet, http.MethodPost, http.MethodPut}, r.Method), "method", fmt.Sprintf("%q is not one of GET, POST, PUT", r.Method))
+	p.add(err != nil || r.Path != "" && !strings.HasPrefix(r.Path, "/"), "path",
+		fmt.Sprintf("%q is not a path that starts with /", r.Path))
+	p.add(!slices.Contains([]string{"", http.MethodGet, http.MethodPost, http.MethodPut}, r.Method), "method",
+		fmt.Sprintf("%q is not one of GET, POST, PUT", r.Method))
 	return p
 }
 
@@ -112,7 +122,8 @@ func (h Handshake) Validate() []conf.Problem {
 // Validate implements conf.Validator.
 func (s Step) Validate() []conf.Problem {
 	var p problems
-	p.add(count(s.Touch != nil, s.HTTP != nil, s.Exec != nil, s.Evict != nil, s.Restart != nil) != 1, "", "needs exactly one of touch, http, exec, evict and restart")
+	p.add(count(s.Touch != nil, s.HTTP != nil, s.Exec != nil, s.Evict != nil, s.Restart != nil) != 1, "",
+		"needs exactly one of touch, http, exec, evict and restart")
 	p.add(blank(s.Exec), "exec", "needs a command")
 	return p
 }

@@ -78,7 +78,9 @@ func (s subject) decide(finding checks.Finding, running instance, outcomes []out
 		refreshed = s.content.DataTime.Add(apps.KubeletRefresh)
 	}
 	volumeIs := func(r result) bool {
-		return slices.ContainsFunc(outcomes, func(o outcome) bool { return o.result == r && o.probe.readsUnder(running.mounts) })
+		return slices.ContainsFunc(outcomes, func(o outcome) bool {
+			return o.result == r && o.probe.readsUnder(running.mounts)
+		})
 	}
 	repeatUntil := refreshed
 	if volumeIs(passed) {
@@ -96,25 +98,29 @@ func (s subject) decide(finding checks.Finding, running instance, outcomes []out
 		finding.Await = startUp
 		return decision{Finding: finding}
 	case has(mismatched) || has(ambiguous):
-		d := decision{finding.With(checks.Drifted, ReasonConfigMismatch, fmt.Sprintf("%s does not have %s", sidecar, config)), allRepairs, repeatUntil}
+		message := fmt.Sprintf("%s does not have %s", sidecar, config)
+		d := decision{finding.With(checks.Drifted, ReasonConfigMismatch, message), allRepairs, repeatUntil}
 		if !has(mismatched) || probeFailed {
 			d.allowed = harmlessRepairs
 		}
 		if now.Before(repeatUntil) {
-			d.Evidence = prose.Clauses(d.Evidence, "the kubelet may not have refreshed the volume yet, which a file probe would show")
+			d.Evidence = prose.Clauses(d.Evidence,
+				"the kubelet may not have refreshed the volume yet, which a file probe would show")
 		}
 		return d
 	case probeFailed:
 		return decision{Finding: unprobed(finding, sidecar, outcomes)}
 	case has(rotated):
-		return decision{finding.With(checks.Unknown, ReasonLogRotated, "the log cannot show whether "+sidecar+" has "+config), harmlessRepairs, repeatUntil}
+		message := "the log cannot show whether " + sidecar + " has " + config
+		return decision{finding.With(checks.Unknown, ReasonLogRotated, message), harmlessRepairs, repeatUntil}
 	case s.Source != nil && !s.content.Exists:
 		return decision{Finding: finding.With(checks.OK, ReasonNoConfig, sidecar+" is running, and has no config to get")}
 	}
 	finding.Evidence = prose.Count(len(outcomes), "probe") + " passed"
 	if onlyReadMounts(outcomes, running.mounts) {
 		finding = finding.With(checks.Warning, ReasonProbeReadsSource, fmt.Sprintf(
-			"the probes of %s read only the mounted %s, which proves nothing: they also pass while the process runs on old config", sidecar, s.content.Object)).
+			"the probes of %s read only the mounted %s, which proves nothing: "+
+				"they also pass while the process runs on old config", sidecar, s.content.Object)).
 			WithHint("add an http, tls, exec or log probe that asks the process what it has loaded")
 		finding.Advisory = true
 		return decision{Finding: finding}
@@ -128,7 +134,9 @@ func (s subject) decide(finding checks.Finding, running instance, outcomes []out
 // readsUnder reports whether the probe names a file in one of the directories.
 func (probe Probe) readsUnder(directories []string) bool {
 	return slices.ContainsFunc(append([]string{probe.File}, probe.Exec...), func(name string) bool {
-		return slices.ContainsFunc(directories, func(directory string) bool { return strings.HasPrefix(path.Clean(name), directory) })
+		return slices.ContainsFunc(directories, func(directory string) bool {
+			return strings.HasPrefix(path.Clean(name), directory)
+		})
 	})
 }
 
@@ -140,5 +148,6 @@ func unprobed(finding checks.Finding, sidecar string, outcomes []outcome) checks
 		}
 	}
 	return finding.With(checks.Unknown, ReasonProbeFailed, sidecar+" could not be probed, so nothing is repaired").
-		WithHint("see that the probe suits the image: a file probe needs cat, and every probe must answer quickly and briefly")
+		WithHint("see that the probe suits the image: " +
+			"a file probe needs cat, and every probe must answer quickly and briefly")
 }
