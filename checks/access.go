@@ -99,7 +99,8 @@ func (n *Needs) Roll(workload Object) {
 	n.Read(NamespaceObject(workload.Namespace))
 	// Only Events say why a volume cannot be mounted, or a StatefulSet's or DaemonSet's pod cannot be created.
 	n.List(workload.Namespace, Event)
-	// A workload may ask to be restarted by eviction, and a failed roll may leave a pod that its controller never replaces.
+	// A workload may ask to be restarted by eviction, and a failed roll may leave
+	// a pod that its controller never replaces.
 	n.OnPods("create", "eviction", workload.Namespace, true)
 	n.Restarts = true
 }

@@ -28,7 +28,9 @@ type Cluster interface {
 	Call(ctx context.Context, call Call) (Reply, error)
 	// Log calls each for the lines that the container's current instance wrote,
 	// from since on, until it returns false.
-	Log(ctx context.Context, pod Object, container string, since time.Time, each func(at time.Time, line []byte) bool) error
+	Log(
+		ctx context.Context, pod Object, container string, since time.Time, each func(at time.Time, line []byte) bool,
+	) error
 	// Proxy sends one GET to a port of a Service, through the API server's service proxy.
 	Proxy(ctx context.Context, service Object, port int32) (Reply, error)
 	// DryRunCreate sends an object, as JSON, through admission, and stores nothing.

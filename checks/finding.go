@@ -106,7 +106,8 @@ type Hold struct {
 
 // RefusesRequests reports whether the finding is about a broken webhook that fails closed.
 func (f Finding) RefusesRequests() bool {
-	return f.CallsFail == FailsClosed && f.Object.Kind != APIService && (f.Status == Warning || f.Status == Drifted || f.Status == Failed)
+	return f.CallsFail == FailsClosed && f.Object.Kind != APIService &&
+		(f.Status == Warning || f.Status == Drifted || f.Status == Failed)
 }
 
 // With returns the finding with another verdict, and no repair or hint.
@@ -162,7 +163,8 @@ func (f Finding) Unread(object Object, err error, optional bool) Finding {
 // Ignoring returns the verdict on an object whose annotations have it Ignored.
 func (f Finding) Ignoring(object Object, annotations map[string]string) Finding {
 	if _, err := AnswerOf(annotations, IgnoreAnnotation); err != nil {
-		return f.With(Failed, ReasonInvalidAnnotation, fmt.Sprintf("the annotation %s on %s cannot be read: %v", IgnoreAnnotation, object, err)).
+		message := fmt.Sprintf("the annotation %s on %s cannot be read: %v", IgnoreAnnotation, object, err)
+		return f.With(Failed, ReasonInvalidAnnotation, message).
 			WithHint("correct the annotation, or remove it; nothing is repaired until then")
 	}
 	return f.With(Skipped, ReasonIgnored, object.String()+" is annotated "+IgnoreAnnotation)

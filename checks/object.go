@@ -79,7 +79,9 @@ func HolderKinds() []Kind { return []Kind{APIService, MutatingWebhooks, Validati
 
 // Resource returns where the API serves the kind.
 func (k Kind) Resource() schema.GroupVersionResource {
-	return schema.GroupVersionResource{Group: k.names().group, Version: cmp.Or(k.names().version, "v1"), Resource: k.Lower() + "s"}
+	return schema.GroupVersionResource{
+		Group: k.names().group, Version: cmp.Or(k.names().version, "v1"), Resource: k.Lower() + "s",
+	}
 }
 
 func (k Kind) names() kindNames {
@@ -125,7 +127,11 @@ func (o Object) String() string {
 
 // Compare orders objects by namespace, kind and name.
 func (o Object) Compare(other Object) int {
-	return cmp.Or(cmp.Compare(o.Namespace, other.Namespace), cmp.Compare(o.Kind, other.Kind), cmp.Compare(o.Name, other.Name))
+	return cmp.Or(
+		cmp.Compare(o.Namespace, other.Namespace),
+		cmp.Compare(o.Kind, other.Kind),
+		cmp.Compare(o.Name, other.Name),
+	)
 }
 
 // Sibling names another object in the same namespace.
@@ -135,7 +141,8 @@ func (o Object) Sibling(kind Kind, name string) Object {
 
 // Covers reports whether other is among the objects that o stands for. An empty namespace or name stands for all.
 func (o Object) Covers(other Object) bool {
-	return o.Kind == other.Kind && (o.Namespace == "" || o.Namespace == other.Namespace) && (o.Name == "" || o.Name == other.Name)
+	return o.Kind == other.Kind && (o.Namespace == "" || o.Namespace == other.Namespace) &&
+		(o.Name == "" || o.Name == other.Name)
 }
 
 // NamespaceObject names a Namespace, or with an empty name all of them.

@@ -66,7 +66,8 @@ func (s Scope) Allows(namespace string) bool {
 
 // Wants reports whether the engine needs findings about object this time.
 func (s Scope) Wants(object Object) bool {
-	return s.Focus == nil || s.Focus[object] || s.Focus[object.Sibling(object.Kind, "")] || s.Focus[Object{Kind: object.Kind}]
+	return s.Focus == nil || s.Focus[object] ||
+		s.Focus[object.Sibling(object.Kind, "")] || s.Focus[Object{Kind: object.Kind}]
 }
 
 // Needs returns the permissions that the engine uses to apply Selector.
