@@ -23,7 +23,8 @@ func predecessors(workload *apps.Workload) (all []checks.Object, err error) {
 	for _, item := range items {
 		var ref conf.WorkloadRef
 		if ref.UnmarshalText([]byte(workload.Namespace+"/"+item)) != nil {
-			return nil, fmt.Errorf("annotation %s: %.60q is not a workload of this namespace, such as deployment/redis", AfterAnnotation, item)
+			return nil, fmt.Errorf("annotation %s: %.60q is not a workload of this namespace, such as deployment/redis",
+				AfterAnnotation, item)
 		}
 		all = append(all, checks.Object(ref))
 	}
@@ -38,7 +39,8 @@ func (o *observer) rejectCycles(ctx context.Context, n *namespace) {
 		case err != nil:
 			n.findings = append(n.findings, w.finding().Unobserved(err))
 		case cycle != nil:
-			n.findings = append(n.findings, invalidAnnotation(w.finding(), fmt.Errorf("annotation %s: it would wait for itself, by way of %s", AfterAnnotation, prose.List(cycle))))
+			circular := fmt.Errorf("annotation %s: it would wait for itself, by way of %s", AfterAnnotation, prose.List(cycle))
+			n.findings = append(n.findings, invalidAnnotation(w.finding(), circular))
 		default:
 			return false
 		}
@@ -47,7 +49,9 @@ func (o *observer) rejectCycles(ctx context.Context, n *namespace) {
 }
 
 // pathTo returns a chain of predecessors that starts at one of from and ends at goal, or nil.
-func (o *observer) pathTo(ctx context.Context, n *namespace, goal checks.Object, from []checks.Object, visited sets.Set[checks.Object]) ([]string, error) {
+func (o *observer) pathTo(
+	ctx context.Context, n *namespace, goal checks.Object, from []checks.Object, visited sets.Set[checks.Object],
+) ([]string, error) {
 	for _, workload := range from {
 		if visited.Has(workload) {
 			continue

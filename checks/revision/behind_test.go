@@ -20,6 +20,7 @@ func TestAStaleWorkloadNamesItsSourceHoweverItIsTracked(t *testing.T) {
 		findings := New(options).Observe(t.Context(), c.env(checks.Scope{})).Findings
 
 		require.Len(t, findings, 1)
-		assert.Contains(t, findings[0].Behind, checks.Object{Kind: checks.Secret, Namespace: "shop", Name: web.Secret.Name}, "%+v", options)
+		assert.Contains(t, findings[0].Behind, checks.Object{Kind: checks.Secret, Namespace: "shop", Name: web.Secret.Name},
+			"%+v", options)
 	}
 }

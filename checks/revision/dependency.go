@@ -105,7 +105,9 @@ func (d dependency) freshnessAt(started time.Time, label string, u use) freshnes
 	switch behind := mark.Witnessed && !started.After(mark.At); {
 	case behind && !labelFellIntoGap(label, d.mark(u)):
 		return stale
-	case behind, !mark.Witnessed && !d.key(u).Absent && started.Before(mark.At), d.labelIsAhead(label) && !started.After(d.dataTime):
+	case behind,
+		!mark.Witnessed && !d.key(u).Absent && started.Before(mark.At),
+		d.labelIsAhead(label) && !started.After(d.dataTime):
 		return suspect
 	}
 	return fresh
@@ -165,9 +167,11 @@ func startsOf(pod *apps.Pod, container string, rolledByUs bool, now time.Time) (
 	return starts
 }
 
-// isReadBy reports whether a pod uses the source. inPod is what its own spec names, or nil if that is as in the template.
+// isReadBy reports whether a pod uses the source. inPod is what the pod's own
+// spec names, or nil if it names the same sources as the template.
 func (d dependency) isReadBy(inPod []use) bool {
-	return inPod == nil || usesSource(inPod, d.source) || slices.ContainsFunc(d.uses, func(u use) bool { return u.container == "" })
+	return inPod == nil || usesSource(inPod, d.source) ||
+		slices.ContainsFunc(d.uses, func(u use) bool { return u.container == "" })
 }
 
 // firstChange returns when the first of some keys last changed.

@@ -23,7 +23,9 @@ func (c check) Explain(ctx context.Context, env checks.Env, object checks.Object
 	}
 	o, n := newObserver(ctx, c.Options, env), newNamespace(workload.Namespace)
 	if !env.Scope.Searches(workload.Namespace) {
-		return checks.Tracking{Why: "the config's namespaces, namespaceSelector or excludeNamespaces leave its namespace out"}, nil
+		return checks.Tracking{
+			Why: "the config's namespaces, namespaceSelector or excludeNamespaces leave its namespace out",
+		}, nil
 	}
 	o.add(n, summarised(workload))
 	o.prepare(ctx, n)
@@ -66,7 +68,9 @@ func (o Options) whyTracked(workload *apps.Workload) string {
 
 func notTracked(workload *apps.Workload, findings []checks.Finding) checks.Tracking {
 	const unannotated = "it is not annotated " + OptInAnnotation + "=true"
-	if i := slices.IndexFunc(findings, func(f checks.Finding) bool { return f.Object == workload.Object && f.Part == "" }); i >= 0 {
+	aboutWorkload := func(f checks.Finding) bool { return f.Object == workload.Object && f.Part == "" }
+	i := slices.IndexFunc(findings, aboutWorkload)
+	if i >= 0 {
 		return checks.Tracking{Why: findings[i].Message}
 	}
 	switch {
@@ -78,7 +82,10 @@ func notTracked(workload *apps.Workload, findings []checks.Finding) checks.Track
 		const rolled = unannotated + ", although its labels show that driftmend has rolled it"
 		return checks.Tracking{Why: rolled + ", perhaps under another config", WhyMaybe: rolled}
 	}
-	return checks.Tracking{Why: unannotated + ", and nothing in the config opts it in", WhyMaybe: unannotated + ", but the platform's config may opt it in"}
+	return checks.Tracking{
+		Why:      unannotated + ", and nothing in the config opts it in",
+		WhyMaybe: unannotated + ", but the platform's config may opt it in",
+	}
 }
 
 // explainSources lists those that count, and then those that its pods use and that restart nothing.
@@ -140,7 +147,11 @@ func (e evaluator) explainPod(pod *apps.Pod, all []dependency, now time.Time) ch
 	case len(behind.causes) > 0:
 		return checks.TrackedPod{Name: pod.Name, State: checks.PodStale, Why: behind.summary()}
 	case len(behind.suspects) > 0:
-		return checks.TrackedPod{Name: pod.Name, State: checks.PodSuspect, Why: "the last write to " + prose.List(behind.suspects) + " came after the start"}
+		return checks.TrackedPod{
+			Name:  pod.Name,
+			State: checks.PodSuspect,
+			Why:   "the last write to " + prose.List(behind.suspects) + " came after the start",
+		}
 	}
 	return checks.TrackedPod{Name: pod.Name, State: checks.PodCurrent}
 }

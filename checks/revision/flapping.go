@@ -14,7 +14,9 @@ const keptRevisions = 4
 // withRevision returns a record's last revisions, with content as the newest.
 func withRevision(record sourceRecord, content source.Source) []sourceRevision {
 	earlier := record.Revisions[max(len(record.Revisions)-keptRevisions+1, 0):]
-	return append(slices.Clone(earlier), sourceRevision{Writer: content.DataWriter, Digest: digest(record.Salt, content, apps.WholeSource)})
+	return append(slices.Clone(earlier), sourceRevision{
+		Writer: content.DataWriter, Digest: digest(record.Salt, content, apps.WholeSource),
+	})
 }
 
 // flapping says how a source has been going back and forth, if it has. Several

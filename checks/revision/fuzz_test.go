@@ -13,7 +13,9 @@ import (
 // Whatever a team writes, it names only objects of its own namespace, and gets only a short error.
 func FuzzAnnotationsStayInTheirNamespace(f *testing.F) {
 	for _, seed := range [][2]string{
-		{ExtraSourcesAnnotation, "secret/a, configmap/b"}, {ExtraSourcesAnnotation, "secret/../other/a"}, {IgnoreSourcesAnnotation, "cm/files\n,"},
+		{ExtraSourcesAnnotation, "secret/a, configmap/b"},
+		{ExtraSourcesAnnotation, "secret/../other/a"},
+		{IgnoreSourcesAnnotation, "cm/files\n,"},
 		{AfterAnnotation, "deployment/redis"}, {AfterAnnotation, "other/deployment/redis"}, {OptInAnnotation, "maybe"},
 		{"secret.reloader.stakater.com/reload", "db-.*, (,tls"}, {"configmaps.exclude.reloader.stakater.com/reload", "files"},
 		{"wave.pusher.com/extra-secrets", "other/a,b"},

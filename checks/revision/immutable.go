@@ -84,9 +84,12 @@ func cachedByKubelet(finding checks.Finding, pods []*apps.Pod, all []dependency)
 			}
 		}
 		if len(doubtful) > 0 {
-			finding.Evidence = "a kubelet keeps its copy of an immutable source for as long as any pod on its node uses it: " + prose.List(doubtful)
-			return finding.With(checks.Warning, ReasonImmutableSource, d.source.String()+" was immutable and has been made again, so its new pods may still get the old values").
-				WithHint("create it under a new name, and refer to that; or scale all that use it to zero, run driftmend fix, and scale them up again"), true
+			finding.Evidence = "a kubelet keeps its copy of an immutable source for as long as any pod on its node uses it: " +
+				prose.List(doubtful)
+			message := d.source.String() + " was immutable and has been made again, so its new pods may still get the old values"
+			return finding.With(checks.Warning, ReasonImmutableSource, message).
+				WithHint("create it under a new name, and refer to that; or scale all that use it to zero, run driftmend fix, " +
+					"and scale them up again"), true
 		}
 	}
 	return finding, false

@@ -19,7 +19,9 @@ import (
 // such proxies reload by themselves.
 
 // readInjected finds the injected sources in the pods that were read anyway, and adds them to sources.
-func (o *observer) readInjected(ctx context.Context, n *namespace, selections []apps.Selection, sources map[checks.Object]*sourceState) {
+func (o *observer) readInjected(
+	ctx context.Context, n *namespace, selections []apps.Selection, sources map[checks.Object]*sourceState,
+) {
 	wanted := keysBySource{}
 	for i := range n.tracked {
 		w := &n.tracked[i]
@@ -72,18 +74,25 @@ func (o *observer) findInjected(w *trackedWorkload, pods []*apps.Pod) {
 	// The annotations that leave sources out apply to these too. Their errors have been reported.
 	uses, _ := o.track(w.workload, inPods)
 	inTemplate := podUses(w.workload.Namespace, w.workload.Template.Spec())
-	uses = slices.DeleteFunc(uses, func(u use) bool { return usesSource(w.uses, u.source) || usesSource(inTemplate, u.source) })
+	uses = slices.DeleteFunc(uses, func(u use) bool {
+		return usesSource(w.uses, u.source) || usesSource(inTemplate, u.source)
+	})
 	w.injected = w.setReloadedAside(uses[:min(len(uses), maxSources)], inPods)
 }
 
-// withInjected turns the verdict on a workload that is otherwise healthy into a warning, if an injected source has changed.
-func (e evaluator) withInjected(finding checks.Finding, w trackedWorkload, rollout apps.Rollout, now time.Time) checks.Finding {
+// withInjected turns the verdict on a workload that is otherwise healthy
+// into a warning, if an injected source has changed.
+func (e evaluator) withInjected(
+	finding checks.Finding, w trackedWorkload, rollout apps.Rollout, now time.Time,
+) checks.Finding {
 	if finding.Status != checks.OK {
 		return finding
 	}
 	// While a rollout is under way, the old pods may use a source that only the earlier template named.
 	all := slices.DeleteFunc(dependencies(w.injected, e.sources), func(d dependency) bool {
-		return !slices.ContainsFunc(rollout.Current, func(pod *apps.Pod) bool { return usesSource(w.usesOfPod[pod.UID], d.source) })
+		return !slices.ContainsFunc(rollout.Current, func(pod *apps.Pod) bool {
+			return usesSource(w.usesOfPod[pod.UID], d.source)
+		})
 	})
 	for _, d := range all {
 		if d.err != nil {
@@ -101,13 +110,17 @@ func (e evaluator) withInjected(finding checks.Finding, w trackedWorkload, rollo
 		names[i] = conf.SourceRef(cause.Source).String()
 	}
 	finding.Evidence = behind.evidence()
-	return finding.With(checks.Warning, ReasonInjectedSourceChanged, behind.summary()+"; its pods use that, although their template does not name it").
-		WithHint("to roll on it, list " + prose.List(names) + " in the annotation " + ExtraSourcesAnnotation + "; if the pods reload it by themselves, in " + IgnoreSourcesAnnotation)
+	message := behind.summary() + "; its pods use that, although their template does not name it"
+	return finding.With(checks.Warning, ReasonInjectedSourceChanged, message).
+		WithHint("to roll on it, list " + prose.List(names) + " in the annotation " + ExtraSourcesAnnotation +
+			"; if the pods reload it by themselves, in " + IgnoreSourcesAnnotation)
 }
 
 // lostSource returns a warning if a pod needs a source that the template does not name, and that is gone. Most often a
 // deployer has pruned a ConfigMap with a hash in its name, before the rollout to the next one had finished.
-func (e evaluator) lostSource(finding checks.Finding, w trackedWorkload, rollout apps.Rollout) (warning checks.Finding, found bool) {
+func (e evaluator) lostSource(
+	finding checks.Finding, w trackedWorkload, rollout apps.Rollout,
+) (warning checks.Finding, found bool) {
 	for _, d := range dependencies(w.injected, e.sources) {
 		what, _ := d.missing()
 		var needing []string
@@ -119,10 +132,13 @@ func (e evaluator) lostSource(finding checks.Finding, w trackedWorkload, rollout
 		if len(needing) == 0 {
 			continue
 		}
-		warning = finding.With(checks.Warning, checks.ReasonSourceMissing, what+" does not exist, and some of its pods cannot start again without it").WithHint("create it again")
+		message := what + " does not exist, and some of its pods cannot start again without it"
+		warning = finding.With(checks.Warning, checks.ReasonSourceMissing, message).WithHint("create it again")
 		if len(rollout.Old) > 0 {
-			warning.Message += "; they are from before a rollout that has not finished: " + rollout.Remaining(w.workload.Desired, 0, time.Now())
-			warning.Hint = "find out why its new pods are not ready; to keep the old ones meanwhile, create " + d.source.String() + " again"
+			warning.Message += "; they are from before a rollout that has not finished: " +
+				rollout.Remaining(w.workload.Desired, 0, time.Now())
+			warning.Hint = "find out why its new pods are not ready; to keep the old ones meanwhile, create " +
+				d.source.String() + " again"
 		}
 		warning.Evidence, warning.Unstartable = "it is used by "+prose.List(needing), checks.ReasonSourceMissing
 		warning.DependsOn = append(slices.Clip(warning.DependsOn), d.source)

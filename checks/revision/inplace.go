@@ -45,7 +45,8 @@ func (o *observer) dropReloadedUses(ctx context.Context, n *namespace) {
 func (w *trackedWorkload) setReloadedAside(uses, inPods []use) []use {
 	rest := notReloaded(uses, inPods, w.reloads)
 	for _, u := range uses {
-		if !slices.Contains(rest, u) && !slices.ContainsFunc(w.probed(u), func(probed use) bool { return probed.key == apps.WholeSource }) {
+		coversSource := func(probed use) bool { return probed.key == apps.WholeSource }
+		if !slices.Contains(rest, u) && !slices.ContainsFunc(w.probed(u), coversSource) {
 			w.reloaded = append(w.reloaded, u)
 		}
 	}
@@ -76,7 +77,9 @@ func (w *trackedWorkload) withProbed(reloaded []use) []use {
 // notReloaded returns the uses that still call for a roll, given all those of the pods.
 func notReloaded(uses, inPods []use, reloads map[checks.Object][]apps.Reload) []use {
 	isReloaded := func(u use) bool {
-		return slices.ContainsFunc(reloads[u.source], func(reload apps.Reload) bool { return reload.Container == u.container })
+		return slices.ContainsFunc(reloads[u.source], func(reload apps.Reload) bool {
+			return reload.Container == u.container
+		})
 	}
 	return slices.DeleteFunc(slices.Clone(uses), func(u use) bool {
 		if u.container != "" || !u.byReloader {
@@ -84,14 +87,17 @@ func notReloaded(uses, inPods []use, reloads map[checks.Object][]apps.Reload) []
 		}
 		// Reloader's annotation may name a source, and no container. It stands for the containers
 		// that use the source in the template. If none does, any of them may read it through the API.
-		return usesSource(inPods, u.source) && !slices.ContainsFunc(inPods, func(other use) bool { return other.source == u.source && !isReloaded(other) })
+		needsRestart := func(other use) bool { return other.source == u.source && !isReloaded(other) }
+		return usesSource(inPods, u.source) && !slices.ContainsFunc(inPods, needsRestart)
 	})
 }
 
 // withUnprobedKeys turns the verdict on a workload that is otherwise healthy into a warning, if
 // a reloaded source has changed only in keys that no probe compares. Nothing has then set off a reload.
 // It is not rolled instead, since the entry may leave out a restart on purpose.
-func (e evaluator) withUnprobedKeys(finding checks.Finding, w trackedWorkload, rollout apps.Rollout, now time.Time) checks.Finding {
+func (e evaluator) withUnprobedKeys(
+	finding checks.Finding, w trackedWorkload, rollout apps.Rollout, now time.Time,
+) checks.Finding {
 	for _, u := range w.reloaded {
 		for _, d := range dependencies([]use{u}, e.sources) {
 			if finding.Status != checks.OK {
@@ -103,7 +109,9 @@ func (e evaluator) withUnprobedKeys(finding checks.Finding, w trackedWorkload, r
 			finding.Inputs = append(finding.Inputs, e.input(d))
 			if pods, keys := d.missedByReloads(w.probed(u), rollout.Current, now); len(pods) > 0 {
 				finding.Evidence = staleness{pods: pods, causes: []checks.Input{e.input(d)}}.evidence()
-				return finding.With(checks.Warning, ReasonNotReloaded, d.describe(keys)+", and no probe of its sidecar entry compares that, so it is neither reloaded nor rolled").
+				message := d.describe(keys) +
+					", and no probe of its sidecar entry compares that, so it is neither reloaded nor rolled"
+				return finding.With(checks.Warning, ReasonNotReloaded, message).
 					WithHint("add a probe that asks the process for it, or replace the pods; to roll on every change, list " +
 						conf.SourceRef(d.source).String() + " in the annotation " + ExtraSourcesAnnotation)
 			}
@@ -114,7 +122,9 @@ func (e evaluator) withUnprobedKeys(finding checks.Finding, w trackedWorkload, r
 
 // missedByReloads returns the pods that lack a change, and its keys. A reload loads all
 // keys, so what changed before or with a probed key has been loaded along with that.
-func (d dependency) missedByReloads(probed []use, pods []*apps.Pod, now time.Time) (missed []*apps.Pod, keys sets.Set[string]) {
+func (d dependency) missedByReloads(
+	probed []use, pods []*apps.Pod, now time.Time,
+) (missed []*apps.Pod, keys sets.Set[string]) {
 	lastReload := 0
 	for _, u := range probed {
 		if mark := d.mark(u); mark.Witnessed {
@@ -128,7 +138,8 @@ func (d dependency) missedByReloads(probed []use, pods []*apps.Pod, now time.Tim
 	for _, pod := range pods {
 		if result, changed := d.freshnessOf(pod, now); result == stale {
 			missed = append(missed, pod)
-			keys.Insert(slices.DeleteFunc(changed, func(key string) bool { return d.mark(use{key: key}).Serial <= lastReload })...)
+			reloaded := func(key string) bool { return d.mark(use{key: key}).Serial <= lastReload }
+			keys.Insert(slices.DeleteFunc(changed, reloaded)...)
 		}
 	}
 	return missed, keys

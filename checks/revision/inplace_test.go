@@ -30,7 +30,8 @@ func TestOnlyTheReloadedContainersUsesAreDropped(t *testing.T) {
 		"named for Reloader, and shared":    {[]use{reloaderName}, []use{byNginx, byApp}, []use{reloaderName}},
 		"named for Reloader, and unmounted": {[]use{reloaderName}, nil, []use{reloaderName}},
 	} {
-		assert.Equal(t, c.want, notReloaded(c.uses, c.inPods, map[checks.Object][]apps.Reload{conf: {{Container: "nginx"}}}), name)
+		reloads := map[checks.Object][]apps.Reload{conf: {{Container: "nginx"}}}
+		assert.Equal(t, c.want, notReloaded(c.uses, c.inPods, reloads), name)
 	}
 }
 
@@ -40,7 +41,9 @@ type reloading struct {
 	keys   []string
 }
 
-func (r reloading) ReloadedInPlace(context.Context, checks.Env, *apps.Workload) (map[checks.Object][]apps.Reload, error) {
+func (r reloading) ReloadedInPlace(
+	context.Context, checks.Env, *apps.Workload,
+) (map[checks.Object][]apps.Reload, error) {
 	return map[checks.Object][]apps.Reload{r.source: {{Container: "app", Keys: r.keys}}}, nil
 }
 

@@ -17,7 +17,9 @@ const maxKeys = 256
 // trackedKeys returns the keys that a record is to list: those in used, and those
 // that it listed before and that are still in referenced, or all if that is nil.
 // wide is set if that leaves some out.
-func trackedKeys(old sourceRecord, content source.Source, used, referenced sets.Set[string]) (keys sets.Set[string], wide bool) {
+func trackedKeys(
+	old sourceRecord, content source.Source, used, referenced sets.Set[string],
+) (keys sets.Set[string], wide bool) {
 	keys = used.Clone()
 	for key := range old.Keys {
 		if referenced == nil || referenced.HasAny(key, apps.WholeSource) {
@@ -47,7 +49,8 @@ func trackedKeys(old sourceRecord, content source.Source, used, referenced sets.
 	if referenced != nil {
 		listed = listed.Intersection(referenced)
 	}
-	byPriority := slices.DeleteFunc(slices.Concat(sets.List(listed), sets.List(used.Difference(listed))), func(key string) bool { return key == apps.WholeSource })
+	byPriority := slices.Concat(sets.List(listed), sets.List(used.Difference(listed)))
+	byPriority = slices.DeleteFunc(byPriority, func(key string) bool { return key == apps.WholeSource })
 	return sets.New(byPriority[:min(len(byPriority), maxKeys)]...).Insert(apps.WholeSource), true
 }
 

@@ -40,7 +40,8 @@ func TestHoweverWideASourceGrowsItsRecordIsBoundedAndNoChangeIsLost(t *testing.T
 			record  sourceRecord
 			changed string
 		)
-		content, u := source.Source{Object: db, Exists: true, Data: map[string][]byte{"z": nil}}, use{source: db, key: "z", needsKey: true}
+		content := source.Source{Object: db, Exists: true, Data: map[string][]byte{"z": nil}}
+		u := use{source: db, key: "z", needsKey: true}
 		for step := range 12 {
 			if content.ResourceVersion = strconv.Itoa(step + 1); step > 0 && random.IntN(3) == 0 {
 				content.Data["z"], changed = []byte(content.ResourceVersion), content.ResourceVersion
@@ -60,7 +61,9 @@ func TestHoweverWideASourceGrowsItsRecordIsBoundedAndNoChangeIsLost(t *testing.T
 			require.LessOrEqual(t, len(v.record.Keys), maxKeys+1, where)
 			require.Equal(t, changed != "", mark.Witnessed, where)
 			require.False(t, isLater(changed, mark.Version), where)
-			require.False(t, newSourceState(newSourceState(v.record, content, used, referenced, time.Now()).record, content, used, referenced, time.Now()).updated, "%s: it keeps changing", where)
+			once := newSourceState(v.record, content, used, referenced, time.Now())
+			twice := newSourceState(once.record, content, used, referenced, time.Now())
+			require.False(t, twice.updated, "%s: it keeps changing", where)
 			if record = v.record; record.Wide {
 				wideLooks++
 			}
@@ -79,7 +82,9 @@ func TestFlappingIsOnlyWhatGoesBackAndForth(t *testing.T) {
 	} {
 		record := sourceRecord{Source: db}
 		for i := range test.writers {
-			record.Revisions = withRevision(record, source.Source{Exists: true, DataWriter: test.writers[i : i+1], Data: map[string][]byte{"k": {test.values[i]}}})
+			record.Revisions = withRevision(record, source.Source{
+				Exists: true, DataWriter: test.writers[i : i+1], Data: map[string][]byte{"k": {test.values[i]}},
+			})
 		}
 		if got := flapping(record); assert.Equal(t, test.want == "", got == nil, test) && got != nil {
 			assert.Contains(t, got.How, test.want)

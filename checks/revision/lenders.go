@@ -24,7 +24,8 @@ func (o *observer) markLenders(ctx context.Context, n *namespace) {
 		// The roles of an earlier release do not cover Rollouts, which a whole pass reports.
 		if err != nil && !apierrors.IsForbidden(err) {
 			deployments := slices.DeleteFunc(slices.Clone(n.tracked), func(w trackedWorkload) bool { return !isDeployment(w) })
-			n.findings, n.tracked = append(n.findings, unobserved(deployments, err)...), slices.DeleteFunc(n.tracked, isDeployment)
+			n.findings = append(n.findings, unobserved(deployments, err)...)
+			n.tracked = slices.DeleteFunc(n.tracked, isDeployment)
 		}
 	}
 	for i, w := range n.tracked {

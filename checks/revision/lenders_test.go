@@ -18,7 +18,9 @@ import (
 func (c *testCluster) lend(t *testing.T) inmemory.App {
 	web, rollout := c.optIn("shop", "web"), &workloadkind.Rollout{}
 	web.Pod.Labels = nil
-	require.NoError(t, json.Unmarshal([]byte(`{"metadata": {"namespace": "shop", "name": "canary"}, "spec": {"workloadRef": {"kind": "Deployment", "name": "web"}}}`), rollout))
+	manifest := `{"metadata": {"namespace": "shop", "name": "canary"}, ` +
+		`"spec": {"workloadRef": {"kind": "Deployment", "name": "web"}}}`
+	require.NoError(t, json.Unmarshal([]byte(manifest), rollout))
 	c.Add(rollout)
 	return web
 }
@@ -50,7 +52,8 @@ func TestBorrowedTemplateWithNoPodsIsNeverLabelled(t *testing.T) {
 			}
 			c.fail(test.fails)
 
-			assert.Contains(t, verdictsOf(New(Options{Track: TrackResourceVersion}).Observe(t.Context(), c.env(scope))), test.want)
+			result := New(Options{Track: TrackResourceVersion}).Observe(t.Context(), c.env(scope))
+			assert.Contains(t, verdictsOf(result), test.want)
 		})
 	}
 }

@@ -35,7 +35,10 @@ type namespace struct {
 }
 
 func newNamespace(name string) *namespace {
-	return &namespace{name: name, referenced: keysBySource{}, lenders: sets.New[checks.Object](), after: map[checks.Object][]checks.Object{}}
+	return &namespace{
+		name: name, referenced: keysBySource{}, lenders: sets.New[checks.Object](),
+		after: map[checks.Object][]checks.Object{},
+	}
 }
 
 // trackedWorkload is a workload that has opted in.
@@ -47,7 +50,8 @@ type trackedWorkload struct {
 	// to them, and that they would not notice every change of.
 	reloads  map[checks.Object][]apps.Reload
 	reloaded []use
-	// injected is set once its pods have been read, and so is usesOfPod, for those that use other sources than the template names.
+	// injected is set once the workload's pods have been read. So is usesOfPod,
+	// for each pod that uses other sources than the template names.
 	injected  []use
 	usesOfPod map[types.UID][]use
 	// lendsTemplate is set if a Rollout's workloadRef names it. A label on its template would start an update of that.
@@ -105,8 +109,10 @@ func (o *observer) add(n *namespace, w foundWorkload) {
 		n.findings = append(n.findings, invalidAnnotation(finding, invalid))
 	case countSources(uses) > maxSources:
 		n.findings = append(n.findings, finding.With(checks.Failed, ReasonTooManySources,
-			fmt.Sprintf("it uses %d Secrets and ConfigMaps, and driftmend tracks at most %d for one workload", countSources(uses), maxSources)).
-			WithHint("leave some out with the annotation "+IgnoreSourcesAnnotation+", or merge them; nothing is rolled until then"))
+			fmt.Sprintf("it uses %d Secrets and ConfigMaps, and driftmend tracks at most %d for one workload",
+				countSources(uses), maxSources)).
+			WithHint("leave some out with the annotation "+IgnoreSourcesAnnotation+
+				", or merge them; nothing is rolled until then"))
 	default:
 		n.tracked = append(n.tracked, trackedWorkload{workload: w.summarise(), uses: uses, after: after})
 	}
@@ -131,7 +137,8 @@ func (o *observer) heedNamespace(ctx context.Context, n *namespace) {
 		}
 		n.tracked = nil
 	default:
-		n.findings = append(n.findings, unknownAnnotations(checks.Finding{Object: meta.Object}, meta.Annotations, namespaceAnnotations)...)
+		n.findings = append(n.findings,
+			unknownAnnotations(checks.Finding{Object: meta.Object}, meta.Annotations, namespaceAnnotations)...)
 	}
 }
 
@@ -154,11 +161,13 @@ func unreadable(finding checks.Finding, err error) checks.Finding {
 	if errors.As(err, new(*checks.RequestError)) {
 		return finding.Unobserved(err)
 	}
-	return finding.With(checks.Failed, ReasonInvalidTemplate, err.Error()).WithHint("give it a template, or a workloadRef to a Deployment that exists")
+	return finding.With(checks.Failed, ReasonInvalidTemplate, err.Error()).
+		WithHint("give it a template, or a workloadRef to a Deployment that exists")
 }
 
 func invalidAnnotation(finding checks.Finding, err error) checks.Finding {
-	return finding.With(checks.Failed, ReasonInvalidAnnotation, prose.Quote(err.Error())).WithHint("correct the annotation; nothing is rolled until then")
+	return finding.With(checks.Failed, ReasonInvalidAnnotation, prose.Quote(err.Error())).
+		WithHint("correct the annotation; nothing is rolled until then")
 }
 
 func countSources(uses []use) int {

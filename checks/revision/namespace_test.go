@@ -23,12 +23,30 @@ func TestAnnotationsOfANamespace(t *testing.T) {
 		want, requests []string
 		hint           string
 	}{
-		"ignore":       {annotations: ignore, want: []string{"web skipped/Ignored"}, requests: []string{list}},
-		"the gate's":   {annotations: map[string]string{apps.PausedAnnotation: "true", apps.WindowsAnnotation: "[]"}, want: []string{"web drifted/SourceChanged"}, requests: []string{list}},
-		"misspelt":     {annotations: map[string]string{"driftmend.io/pause": "true"}, want: []string{"shop warning/UnknownAnnotation", "web drifted/SourceChanged"}, requests: []string{list}, hint: "did you mean driftmend.io/paused?"},
-		"a workload's": {annotations: map[string]string{apps.ResumeAnnotation: "1"}, want: []string{"shop warning/UnknownAnnotation", "web drifted/SourceChanged"}, requests: []string{list}, hint: "put driftmend.io/resume on the workload"},
-		"forbidden":    {annotations: ignore, fails: apierrors.NewForbidden(corev1.Resource("namespaces"), "", errors.New("no")), want: []string{"web drifted/SourceChanged"}, requests: []string{list}},
-		"unreachable":  {annotations: ignore, fails: errors.New("down"), want: []string{"web unknown/Unreachable"}, requests: []string{list, get}},
+		"ignore": {annotations: ignore, want: []string{"web skipped/Ignored"}, requests: []string{list}},
+		"the gate's": {
+			annotations: map[string]string{apps.PausedAnnotation: "true", apps.WindowsAnnotation: "[]"},
+			want:        []string{"web drifted/SourceChanged"},
+			requests:    []string{list},
+		},
+		"misspelt": {
+			annotations: map[string]string{"driftmend.io/pause": "true"},
+			want:        []string{"shop warning/UnknownAnnotation", "web drifted/SourceChanged"},
+			requests:    []string{list}, hint: "did you mean driftmend.io/paused?",
+		},
+		"a workload's": {
+			annotations: map[string]string{apps.ResumeAnnotation: "1"},
+			want:        []string{"shop warning/UnknownAnnotation", "web drifted/SourceChanged"},
+			requests:    []string{list}, hint: "put driftmend.io/resume on the workload",
+		},
+		"forbidden": {
+			annotations: ignore, fails: apierrors.NewForbidden(corev1.Resource("namespaces"), "", errors.New("no")),
+			want: []string{"web drifted/SourceChanged"}, requests: []string{list},
+		},
+		"unreachable": {
+			annotations: ignore, fails: errors.New("down"),
+			want: []string{"web unknown/Unreachable"}, requests: []string{list, get},
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			c := &testCluster{}

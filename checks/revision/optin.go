@@ -116,7 +116,8 @@ func listIn(annotations map[string]string, annotation string, most int) ([]strin
 		return nil, fmt.Errorf("annotation %s lists %d items, and may list at most %d", annotation, len(items), most)
 	}
 	if i := slices.IndexFunc(items, func(item string) bool { return len(item) > maxItemLength }); i >= 0 {
-		return nil, fmt.Errorf("annotation %s: the item that starts with %.40q is %d bytes long, and may have at most %d", annotation, items[i], len(items[i]), maxItemLength)
+		return nil, fmt.Errorf("annotation %s: the item that starts with %.40q is %d bytes long, and may have at most %d",
+			annotation, items[i], len(items[i]), maxItemLength)
 	}
 	return items, nil
 }

@@ -44,13 +44,17 @@ func heldAt(key keyRecord, started time.Time) (since sourceMark, found bool) {
 func snapshotOf(salt []byte, content source.Source, now time.Time) sourceSnapshot {
 	mac := hmac.New(sha256.New, salt)
 	mac.Write(content.Metadata)
-	return sourceSnapshot{At: now, Data: digest(salt, content, apps.WholeSource), Metadata: mac.Sum(nil)[:digestSize:digestSize], Appliers: content.Appliers}
+	return sourceSnapshot{
+		At: now, Data: digest(salt, content, apps.WholeSource),
+		Metadata: mac.Sum(nil)[:digestSize:digestSize], Appliers: content.Appliers,
+	}
 }
 
 // wasPutBack reports whether a source has changed and changed back since its record was made.
 // A write that changes nothing moves no time in managedFields, unless it is a manager's first apply.
 func wasPutBack(old sourceRecord, present sourceSnapshot, content source.Source) bool {
-	firstApply := slices.Contains(present.Appliers, content.DataWriter) && !slices.Contains(old.Snapshot.Appliers, content.DataWriter)
+	firstApply := slices.Contains(present.Appliers, content.DataWriter) &&
+		!slices.Contains(old.Snapshot.Appliers, content.DataWriter)
 	return content.Exists && !firstApply && content.DataTime.After(old.DataTime) && content.Immutable == old.Immutable &&
 		bytes.Equal(old.Snapshot.Data, present.Data) && bytes.Equal(old.Snapshot.Metadata, present.Metadata)
 }

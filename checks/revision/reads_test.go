@@ -43,7 +43,9 @@ func TestFocusReadsOnlyWhatItsWorkloadsNeed(t *testing.T) {
 
 	assert.Equal(t, []string{"web ok/Healthy"}, verdictsOf(result))
 	assert.Empty(t, forgotten(result))
-	assert.ElementsMatch(t, []string{"get Deployment shop/web", "get Namespace shop", "get Secret shop/web", "list pods in shop app=web"}, c.Requests())
+	assert.ElementsMatch(t,
+		[]string{"get Deployment shop/web", "get Namespace shop", "get Secret shop/web", "list pods in shop app=web"},
+		c.Requests())
 	_, err := apps.In(env).RolloutOf(t.Context(), web.Object)
 	require.NoError(t, err)
 	assert.Equal(t, []string{"list replicasets in shop app=web"}, c.Requests())
@@ -51,7 +53,9 @@ func TestFocusReadsOnlyWhatItsWorkloadsNeed(t *testing.T) {
 
 func TestPodsThatOnlySeemToBeItsOwnDoNotDecideAVerdict(t *testing.T) {
 	selectAll := func(app inmemory.App) {
-		app.Deployment.Spec.Selector = &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{{Key: "app", Operator: metav1.LabelSelectorOpExists}}}
+		app.Deployment.Spec.Selector = &metav1.LabelSelector{
+			MatchExpressions: []metav1.LabelSelectorRequirement{{Key: "app", Operator: metav1.LabelSelectorOpExists}},
+		}
 	}
 	for name, test := range map[string]struct {
 		change func(web inmemory.App)

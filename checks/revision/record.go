@@ -28,7 +28,9 @@ const (
 // remember brings a source's record up to date, and reports whether it changed.
 // It tracks the keys in used, and those it tracked before. Unless referenced is
 // nil, it drops keys that are not in it.
-func remember(old sourceRecord, content source.Source, used, referenced sets.Set[string], now time.Time) (sourceRecord, bool) {
+func remember(
+	old sourceRecord, content source.Source, used, referenced sets.Set[string], now time.Time,
+) (sourceRecord, bool) {
 	seen := now.UTC()
 	now = seen.Truncate(time.Second)
 	record := old
@@ -50,7 +52,10 @@ func remember(old sourceRecord, content source.Source, used, referenced sets.Set
 	// A key that is read for the first time is marked firstRead, and one whose
 	// content differs from the record is marked change.
 	firstRead := sourceMark{Serial: lastSerial(old) + 1, Version: content.ResourceVersion, At: writtenAt(content, now)}
-	change := sourceMark{Serial: firstRead.Serial, Version: firstRead.Version, At: now, Witnessed: true, Seen: seen, Previous: highestVersion(old)}
+	change := sourceMark{
+		Serial: firstRead.Serial, Version: firstRead.Version, At: now,
+		Witnessed: true, Seen: seen, Previous: highestVersion(old),
+	}
 	if !content.Exists {
 		firstRead.Version, change.Version = absent, absent+"-"+strconv.FormatInt(now.Unix(), 10)
 	}

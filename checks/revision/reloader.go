@@ -20,7 +20,8 @@ const (
 	reloaderMatch  = "reloader.stakater.com/match"
 	reloaderIgnore = "reloader.stakater.com/ignore"
 	reloaderPause  = "deployment.reloader.stakater.com/pause-period"
-	// reloaderStrategy is "restart" to set a Rollout's restartAt. With any other value, or none, Reloader changes its template.
+	// reloaderStrategy is "restart" to set a Rollout's restartAt.
+	// With any other value, or none, Reloader changes its template.
 	reloaderStrategy = "reloader.stakater.com/rollout-strategy"
 
 	// secretProviderClass is the source of the Secrets Store CSI driver. Reloader follows it, and driftmend does not.
@@ -55,7 +56,8 @@ func reloaderRuleFor(workload *apps.Workload, kind checks.Kind, autoAll bool) re
 	}
 	patterns, err := listIn(annotations, named, maxSources)
 	return reloaderRule{
-		auto:   isTrue(reloaderAuto) || isTrue(typedAuto) || autoAll && annotations[reloaderAuto]+annotations[typedAuto] == "",
+		auto: isTrue(reloaderAuto) || isTrue(typedAuto) ||
+			autoAll && annotations[reloaderAuto]+annotations[typedAuto] == "",
 		search: annotations[reloaderSearch] == "true",
 		named:  patterns, err: err,
 		excluded: splitList(workload.Annotations[plural+".exclude.reloader.stakater.com/reload"]),
@@ -87,7 +89,9 @@ func (r reloaderRule) chooser() func(name string) bool {
 func UsesReloader(workload *apps.Workload) bool { return usesReloader(workload, false) }
 
 func usesReloader(workload *apps.Workload, autoAll bool) bool {
-	return slices.ContainsFunc(sourceKinds, func(kind checks.Kind) bool { return reloaderRuleFor(workload, kind, autoAll).asksForAny() })
+	return slices.ContainsFunc(sourceKinds, func(kind checks.Kind) bool {
+		return reloaderRuleFor(workload, kind, autoAll).asksForAny()
+	})
 }
 
 // reloaderUses matches name patterns only against what the pods refer to, since
@@ -123,15 +127,18 @@ func ReloaderGaps(workload *apps.Workload) []string {
 	return gaps
 }
 
-const gapNoUpdate = "a change evicts its pods, and goes through no canary or blue-green update: to accept that, annotate it " + reloaderStrategy + "=restart"
+const gapNoUpdate = "a change evicts its pods, and goes through no canary or blue-green update: " +
+	"to accept that, annotate it " + reloaderStrategy + "=restart"
 
 func updatedByReloader(workload *apps.Workload, autoAll bool) bool {
-	return workload.Kind == checks.ArgoRollout && workload.Annotations[reloaderStrategy] != "restart" && usesReloader(workload, autoAll)
+	return workload.Kind == checks.ArgoRollout &&
+		workload.Annotations[reloaderStrategy] != "restart" && usesReloader(workload, autoAll)
 }
 
 func reloaderGaps(workload *apps.Workload, spec *corev1.PodSpec, autoAll bool) (gaps []string) {
 	if classes := reloadedClasses(workload, spec, autoAll); len(classes) > 0 {
-		gaps = append(gaps, "a change of the SecretProviderClass "+prose.Quote(prose.List(classes))+" restarts nothing: have it sync to a Secret, and use that")
+		gaps = append(gaps, "a change of the SecretProviderClass "+prose.Quote(prose.List(classes))+
+			" restarts nothing: have it sync to a Secret, and use that")
 	}
 	for _, kind := range sourceKinds {
 		for _, text := range reloaderRuleFor(workload, kind, false).named {
@@ -139,16 +146,21 @@ func reloaderGaps(workload *apps.Workload, spec *corev1.PodSpec, autoAll bool) (
 				continue
 			}
 			matchesUse := func(pattern *regexp.Regexp) bool {
-				return slices.ContainsFunc(podUses(workload.Namespace, spec), func(u use) bool { return u.source.Kind == kind && pattern.MatchString(u.source.Name) })
+				return slices.ContainsFunc(podUses(workload.Namespace, spec), func(u use) bool {
+					return u.source.Kind == kind && pattern.MatchString(u.source.Name)
+				})
 			}
 			if pattern, err := reloaderPattern(text); err != nil {
-				gaps = append(gaps, fmt.Sprintf("the pattern %.60q is no regular expression, and matches nothing: correct it", text))
+				gaps = append(gaps,
+					fmt.Sprintf("the pattern %.60q is no regular expression, and matches nothing: correct it", text))
 			} else if !matchesUse(pattern) {
-				gaps = append(gaps, fmt.Sprintf("the pattern %.60q matches no %s that its pods refer to, and driftmend lists no others: name them in full", text, kind))
+				gaps = append(gaps, fmt.Sprintf("the pattern %.60q matches no %s that its pods refer to, "+
+					"and driftmend lists no others: name them in full", text, kind))
 			}
 		}
 	}
-	if _, pauses := workload.Annotations[reloaderPause]; pauses && workload.Kind == checks.Deployment && usesReloader(workload, autoAll) {
+	_, pauses := workload.Annotations[reloaderPause]
+	if pauses && workload.Kind == checks.Deployment && usesReloader(workload, autoAll) {
 		gaps = append(gaps, "its pause-period is not kept: restarts.settle merges changes that come together")
 	}
 	if _, asked := workload.Annotations[reloaderStrategy]; asked && updatedByReloader(workload, autoAll) {

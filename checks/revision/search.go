@@ -121,7 +121,8 @@ func (o *observer) find(ctx context.Context, s search) (namespaces []*namespace,
 // release. It names no namespace, so that all searches give the same finding.
 func notLookedAt(kind checks.Kind, err error) checks.Finding {
 	finding := checks.Finding{Object: checks.Object{Kind: kind}}
-	return finding.With(checks.Skipped, checks.ReasonForbidden, "driftmend may not list "+finding.Object.String()+", so any that exist are not looked at").
+	message := "driftmend may not list " + finding.Object.String() + ", so any that exist are not looked at"
+	return finding.With(checks.Skipped, checks.ReasonForbidden, message).
 		WithHint(finding.Unobserved(err).Hint)
 }
 
@@ -137,7 +138,9 @@ type foundWorkload struct {
 }
 
 func summarised(workload *apps.Workload) foundWorkload {
-	return foundWorkload{Workload: workload, spec: workload.Template.Spec(), summarise: func() *apps.Workload { return workload }}
+	return foundWorkload{
+		Workload: workload, spec: workload.Template.Spec(), summarise: func() *apps.Workload { return workload },
+	}
 }
 
 func (o *observer) readTarget(ctx context.Context, target checks.Object, each func(foundWorkload)) error {
@@ -156,7 +159,8 @@ func (o *observer) readTarget(ctx context.Context, target checks.Object, each fu
 		object runtime.Object
 	}
 	var referring []referrer
-	err := o.env.Cluster.List(ctx, checks.Query{Kind: target.Kind, Namespace: target.Namespace}, func(item runtime.Object) {
+	query := checks.Query{Kind: target.Kind, Namespace: target.Namespace}
+	err := o.env.Cluster.List(ctx, query, func(item runtime.Object) {
 		_, fields := workloadkind.Read(item)
 		meta, template := fields.Meta, fields.Template
 		object := checks.Object{Kind: target.Kind, Namespace: meta.Namespace, Name: meta.Name}
@@ -164,9 +168,10 @@ func (o *observer) readTarget(ctx context.Context, target checks.Object, each fu
 			return
 		}
 		metadata := &apps.Workload{
-			Object: object, UID: meta.UID, Labels: meta.Labels, Annotations: apps.WithTemplateAnnotations(meta.Annotations, template.Annotations),
-			Deleting: meta.DeletionTimestamp != nil,
-			Template: apps.Template{Labels: template.Labels, Annotations: template.Annotations},
+			Object: object, UID: meta.UID, Labels: meta.Labels,
+			Annotations: apps.WithTemplateAnnotations(meta.Annotations, template.Annotations),
+			Deleting:    meta.DeletionTimestamp != nil,
+			Template:    apps.Template{Labels: template.Labels, Annotations: template.Annotations},
 		}
 		if fields.TemplateFrom != "" {
 			metadata.TemplateFrom = object.Sibling(checks.Deployment, fields.TemplateFrom)

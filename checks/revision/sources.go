@@ -37,12 +37,15 @@ type sourceState struct {
 	malformed error
 }
 
-func newSourceState(stored sourceRecord, content source.Source, used, referenced sets.Set[string], now time.Time) *sourceState {
+func newSourceState(
+	stored sourceRecord, content source.Source, used, referenced sets.Set[string], now time.Time,
+) *sourceState {
 	v := &sourceState{
 		storedSerial: lastSerial(stored), exists: content.Exists, resourceVersion: content.ResourceVersion,
 		dataTime: writtenAt(content, now), writeTime: content.WriteTime,
 		lacks: used.Difference(sets.KeySet(content.Data)), content: digest(nil, content, apps.WholeSource),
-		reloaderIgnored: content.Annotations[reloaderIgnore] == "true", reloaderMatched: content.Annotations[reloaderMatch] == "true",
+		reloaderIgnored: content.Annotations[reloaderIgnore] == "true",
+		reloaderMatched: content.Annotations[reloaderMatch] == "true",
 	}
 	ignore, err := checks.AnswerOf(content.Annotations, checks.IgnoreAnnotation)
 	v.ignored, v.malformed = ignore == checks.Yes, err

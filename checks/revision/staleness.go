@@ -59,7 +59,8 @@ func (e evaluator) stalenessOf(pods []*apps.Pod, all []dependency, now time.Time
 		case worst == stale:
 			behind.causes, behind.changes = append(behind.causes, e.input(d)), append(behind.changes, d.describe(keys))
 		case worst == suspect && e.RollSuspects:
-			behind.causes, behind.changes = append(behind.causes, e.input(d)), append(behind.changes, d.source.String()+" may have changed")
+			behind.causes = append(behind.causes, e.input(d))
+			behind.changes = append(behind.changes, d.source.String()+" may have changed")
 		case worst == suspect:
 			behind.suspects = append(behind.suspects, d.source.String())
 			behind.unrecorded = behind.unrecorded || !d.newest.Witnessed && d.newest.Serial > d.storedSerial

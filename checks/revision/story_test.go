@@ -67,7 +67,10 @@ func (s *story) delete() *story {
 }
 
 func (s *story) start() *story {
-	s.pod = &apps.Pod{Object: db.Sibling(checks.Pod, "pod"), Created: s.now, Ready: true, Containers: []apps.Container{{Name: "app", Started: s.now}}}
+	s.pod = &apps.Pod{
+		Object: db.Sibling(checks.Pod, "pod"), Created: s.now, Ready: true,
+		Containers: []apps.Container{{Name: "app", Started: s.now}},
+	}
 	return s
 }
 
@@ -114,5 +117,6 @@ func (s *story) judge() (finding checks.Finding, stored bool) {
 	s.record = v.record
 	workload := &apps.Workload{Object: db.Sibling(checks.Deployment, "shop"), Desired: 1}
 	e := evaluator{Options: Options{Deadline: time.Hour}, sources: map[checks.Object]*sourceState{db: v}, remembers: true}
-	return e.verdict(trackedWorkload{workload: workload, uses: []use{s.use}}, apps.Rollout{Workload: workload, Current: []*apps.Pod{s.pod}}, s.now), v.updated
+	rollout := apps.Rollout{Workload: workload, Current: []*apps.Pod{s.pod}}
+	return e.verdict(trackedWorkload{workload: workload, uses: []use{s.use}}, rollout, s.now), v.updated
 }

@@ -20,7 +20,8 @@ func TestStalledNamespaceDelaysNoOther(t *testing.T) {
 	// The stalled namespace has enough sources to take every shared slot.
 	const workloads, otherNamespaces = 3 * parallel.Limit, 2 * parallel.Limit
 	for stalled, listsEach := range map[string]bool{
-		"get Secret a-slow/": false, "list pods in a-slow": false, "list replicasets in a-slow": false, "list deployments in a-slow": true,
+		"get Secret a-slow/": false, "list pods in a-slow": false,
+		"list replicasets in a-slow": false, "list deployments in a-slow": true,
 	} {
 		t.Run(stalled, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -69,7 +70,9 @@ func TestNamespaceComesInOneResultWithItsRecords(t *testing.T) {
 	gone.Deployment.Namespace = "out-of-scope"
 	results := make(chan checks.Result, 10)
 
-	check{}.Stream(t.Context(), c.env(checks.Scope{Namespaces: []string{"shop", "closed"}}), func(result checks.Result) { results <- result })
+	check{}.Stream(t.Context(), c.env(checks.Scope{Namespaces: []string{"shop", "closed"}}), func(result checks.Result) {
+		results <- result
+	})
 
 	require.Len(t, results, 2)
 	shop, closed := <-results, <-results

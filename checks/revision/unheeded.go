@@ -17,7 +17,8 @@ var (
 	namespaceAnnotations = []string{checks.IgnoreAnnotation, apps.PausedAnnotation, apps.WindowsAnnotation}
 	// workloadAnnotations are those that do on a workload or its pod template.
 	workloadAnnotations = append([]string{
-		OptInAnnotation, ExtraSourcesAnnotation, IgnoreSourcesAnnotation, AfterAnnotation, apps.RestartByAnnotation, apps.ResumeAnnotation,
+		OptInAnnotation, ExtraSourcesAnnotation, IgnoreSourcesAnnotation,
+		AfterAnnotation, apps.RestartByAnnotation, apps.ResumeAnnotation,
 		apps.CanaryAnnotation,
 	}, namespaceAnnotations...)
 )
@@ -32,8 +33,9 @@ func (o *observer) unheeded(finding checks.Finding, w foundWorkload) []checks.Fi
 	if gaps := reloaderGaps(w.Workload, w.spec, o.reloadsAll(w.Workload)); len(gaps) > 0 {
 		const shown = 3
 		finding.Part = "reloader"
-		warnings = append(warnings, finding.With(checks.Warning, ReasonNotCarriedOver, "not all that Reloader does for it carries over").
-			WithHint(prose.Clauses(gaps[:min(len(gaps), shown)]...)))
+		warnings = append(warnings,
+			finding.With(checks.Warning, ReasonNotCarriedOver, "not all that Reloader does for it carries over").
+				WithHint(prose.Clauses(gaps[:min(len(gaps), shown)]...)))
 	}
 	return warnings
 }
@@ -57,7 +59,8 @@ func unknownAnnotations(finding checks.Finding, annotations map[string]string, k
 		meant = append(meant, nearestAnnotation(key, known))
 	}
 	finding.Part = "annotations"
-	finding = finding.With(checks.Warning, ReasonUnknownAnnotation, "driftmend knows no annotation "+prose.List(unknown)).WithHint("did you mean " + prose.List(meant) + "?")
+	finding = finding.With(checks.Warning, ReasonUnknownAnnotation, "driftmend knows no annotation "+prose.List(unknown)).
+		WithHint("did you mean " + prose.List(meant) + "?")
 	if len(misplaced) > 0 {
 		finding.Message, finding.Hint = finding.Message+" on a Namespace", "put "+prose.List(misplaced)+" on the workload"
 	}
@@ -72,7 +75,8 @@ func nearestAnnotation(key string, known []string) string {
 func checkRestartBy(workload *apps.Workload) error {
 	value, set := workload.Annotations[apps.RestartByAnnotation]
 	if set && apps.RestartMethod(strings.TrimSpace(value)) != apps.ByEviction {
-		return fmt.Errorf("annotation %s: %.60q is not %q; leave it out for an ordinary roll", apps.RestartByAnnotation, value, apps.ByEviction)
+		return fmt.Errorf("annotation %s: %.60q is not %q; leave it out for an ordinary roll",
+			apps.RestartByAnnotation, value, apps.ByEviction)
 	}
 	return nil
 }

@@ -40,7 +40,8 @@ func countUntracked(ctx context.Context, env checks.Env, judged *sync.Map) []che
 		err  error
 	}
 	worst := map[checks.Object]lag{}
-	for _, r := range parallel.Map(slices.SortedFunc(maps.Keys(starts), checks.Object.Compare), func(object checks.Object) (r reading) {
+	objects := slices.SortedFunc(maps.Keys(starts), checks.Object.Compare)
+	for _, r := range parallel.Map(objects, func(object checks.Object) (r reading) {
 		read, err := source.Read(ctx, env.Cluster, object)
 		for workload, started := range starts[object] {
 			// Servers commonly reload a certificate, and some, like Gatekeeper, write their own once they run.
@@ -70,14 +71,18 @@ func untrackedTime(ctx context.Context) time.Duration {
 }
 
 // oldestStarts returns, by source and workload, the earliest start of a running container in the pods that use it.
-func oldestStarts(ctx context.Context, env checks.Env, judged *sync.Map) (map[checks.Object]map[checks.Object]time.Time, error) {
+func oldestStarts(
+	ctx context.Context, env checks.Env, judged *sync.Map,
+) (map[checks.Object]map[checks.Object]time.Time, error) {
 	starts := map[checks.Object]map[checks.Object]time.Time{}
 	var failure error
 	for _, namespace := range env.Scope.Searched() {
-		failure = cmp.Or(failure, checks.List(ctx, env.Cluster, checks.Query{Kind: checks.Pod, Namespace: namespace}, func(pod *corev1.Pod) {
+		query := checks.Query{Kind: checks.Pod, Namespace: namespace}
+		failure = cmp.Or(failure, checks.List(ctx, env.Cluster, query, func(pod *corev1.Pod) {
 			workload, owned := apps.LikelyWorkload(pod)
 			started := firstRunning(pod)
-			if _, tracked := judged.Load(workload); tracked || !owned || started.IsZero() || pod.DeletionTimestamp != nil || !env.Scope.Searches(pod.Namespace) {
+			_, tracked := judged.Load(workload)
+			if tracked || !owned || started.IsZero() || pod.DeletionTimestamp != nil || !env.Scope.Searches(pod.Namespace) {
 				return
 			}
 			for _, used := range podinfo.Sources(&pod.Spec) {
@@ -110,20 +115,27 @@ func describeLags(lags []lag, unread error) []checks.Finding {
 	}
 	if len(lags) == 0 {
 		finding = finding.Unobserved(unread)
-		finding.Status, finding.Message = checks.Skipped, "whether pods are older than their sources was not seen: "+finding.Message
+		finding.Status = checks.Skipped
+		finding.Message = "whether pods are older than their sources was not seen: " + finding.Message
 		return []checks.Finding{finding}
 	}
-	slices.SortFunc(lags, func(a, b lag) int { return cmp.Or(a.written.Compare(b.written), a.workload.Compare(b.workload)) })
+	slices.SortFunc(lags, func(a, b lag) int {
+		return cmp.Or(a.written.Compare(b.written), a.workload.Compare(b.workload))
+	})
 	var longest []string
 	for _, l := range lags[:min(len(lags), worstShown)] {
 		longest = append(longest, fmt.Sprintf("%s (%s, written at %s)", l.workload, l.source, prose.Time(l.written)))
 	}
 	first := lags[0].workload
-	finding = finding.With(checks.Skipped, ReasonOlderThanSource, fmt.Sprintf(
-		"pods of %s started before the last write to a Secret or ConfigMap that they use, and may run on old values; behind for longest: %s",
+	message := fmt.Sprintf(
+		"pods of %s started before the last write to a Secret or ConfigMap that they use, and may run on old values; "+
+			"behind for longest: %s",
 		prose.Count(len(lags), "untracked workload"), prose.List(longest),
-	)).WithHint(fmt.Sprintf("restart those that do not reload. To have driftmend do it from now on: kubectl annotate %s %s --namespace %s %s=true",
-		first.Kind.Lower(), first.Name, first.Namespace, OptInAnnotation))
+	)
+	hint := fmt.Sprintf("restart those that do not reload. To have driftmend do it from now on: "+
+		"kubectl annotate %s %s --namespace %s %s=true",
+		first.Kind.Lower(), first.Name, first.Namespace, OptInAnnotation)
+	finding = finding.With(checks.Skipped, ReasonOlderThanSource, message).WithHint(hint)
 	if unread != nil {
 		finding.Evidence = "there may be more: " + unread.Error()
 	}

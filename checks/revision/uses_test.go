@@ -17,19 +17,24 @@ import (
 func TestPodUses(t *testing.T) {
 	const mounted = "containers: [{name: app, volumeMounts: [{name: v}]}]\n"
 	for spec, want := range map[string]string{
-		"containers: [{name: app, env: [{name: X, value: x}, {name: Y, valueFrom: {secretKeyRef: {name: s, key: k}}}]}]": "app Secret s k",
-		"containers: [{name: app, env: [{name: Y, valueFrom: {configMapKeyRef: {name: c, key: k}}}]}]":                   "app ConfigMap c k",
-		"initContainers: [{name: init, envFrom: [{secretRef: {name: s}}, {configMapRef: {name: c}}]}]":                   "init Secret s *, init ConfigMap c *",
+		"containers: [{name: app, env: [{name: X, value: x}, " +
+			"{name: Y, valueFrom: {secretKeyRef: {name: s, key: k}}}]}]": "app Secret s k",
+		"containers: [{name: app, env: [{name: Y, valueFrom: {configMapKeyRef: {name: c, key: k}}}]}]": "app ConfigMap c k",
+		"initContainers: [{name: init, envFrom: [{secretRef: {name: s}}, " +
+			"{configMapRef: {name: c}}]}]": "init Secret s *, init ConfigMap c *",
 
-		mounted + "volumes: [{name: v, secret: {secretName: s}}]":                                             "app Secret s *",
-		mounted + "volumes: [{name: v, configMap: {name: c, items: [{key: k, path: p}]}}]":                    "app ConfigMap c k",
-		mounted + "volumes: [{name: v, projected: {sources: [{secret: {name: s}}, {configMap: {name: c}}]}}]": "app Secret s *, app ConfigMap c *",
-		mounted + "volumes: [{name: v, projected: {sources: [{configMap: {name: kube-root-ca.crt}}]}}]":       "",
-		mounted + "volumes: [{name: unmounted, secret: {secretName: s}}]\nimagePullSecrets: [{name: pull}]":   "",
+		mounted + "volumes: [{name: v, secret: {secretName: s}}]":                          "app Secret s *",
+		mounted + "volumes: [{name: v, configMap: {name: c, items: [{key: k, path: p}]}}]": "app ConfigMap c k",
+		mounted + "volumes: [{name: v, projected: {sources: [{secret: {name: s}}, " +
+			"{configMap: {name: c}}]}}]": "app Secret s *, app ConfigMap c *",
+		mounted + "volumes: [{name: v, projected: {sources: [{configMap: {name: kube-root-ca.crt}}]}}]":     "",
+		mounted + "volumes: [{name: unmounted, secret: {secretName: s}}]\nimagePullSecrets: [{name: pull}]": "",
 
-		"containers: [{name: app, volumeMounts: [{name: v, subPath: k}]}]\nvolumes: [{name: v, secret: {secretName: s}}]": "app Secret s k",
+		"containers: [{name: app, volumeMounts: [{name: v, subPath: k}]}]\n" +
+			"volumes: [{name: v, secret: {secretName: s}}]": "app Secret s k",
 		"containers: [{name: app, volumeMounts: [{name: v, subPath: d}]}]\n" +
-			"volumes: [{name: v, secret: {secretName: s, items: [{key: in, path: d/f}, {key: out, path: dd}]}}]": "app Secret s in",
+			"volumes: [{name: v, secret: {secretName: s, items: [{key: in, path: d/f}, " +
+			"{key: out, path: dd}]}}]": "app Secret s in",
 	} {
 		var template corev1.PodTemplateSpec
 		require.NoError(t, yaml.UnmarshalStrict([]byte(spec), &template.Spec))

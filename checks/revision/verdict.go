@@ -34,14 +34,17 @@ type evaluator struct {
 
 // about returns the evaluator for one workload.
 func (e evaluator) about(w trackedWorkload) evaluator {
-	e.byLabels, e.usesOfPod = e.Track == TrackResourceVersion && w.workload.RestartBy == apps.ByLabel && !w.lendsTemplate, w.usesOfPod
+	e.byLabels = e.Track == TrackResourceVersion && w.workload.RestartBy == apps.ByLabel && !w.lendsTemplate
+	e.usesOfPod = w.usesOfPod
 	return e
 }
 
 // verdictWithoutHistory judges all selected pods as if they ran the current
 // template. That decides the matter if none is stale or suspect, since it then
 // makes no difference which template each runs, or whether some are another's.
-func (e evaluator) verdictWithoutHistory(w trackedWorkload, selection apps.Selection, now time.Time) (finding checks.Finding, decided bool) {
+func (e evaluator) verdictWithoutHistory(
+	w trackedWorkload, selection apps.Selection, now time.Time,
+) (finding checks.Finding, decided bool) {
 	live := slices.DeleteFunc(slices.Clone(selection.Pods), func(pod *apps.Pod) bool { return pod.Terminating })
 	finding = e.verdict(w, apps.Rollout{Workload: w.workload, Current: live}, now)
 	switch finding.Reason {
@@ -60,7 +63,8 @@ func (e evaluator) verdict(w trackedWorkload, rollout apps.Rollout, now time.Tim
 	all := dependencies(w.uses, e.sources)
 	for _, u := range w.uses {
 		// A source that its own annotation excludes counts again as soon as that changes.
-		if !slices.ContainsFunc(all, func(d dependency) bool { return d.source == u.source }) && !slices.Contains(finding.DependsOn, u.source) {
+		tracked := slices.ContainsFunc(all, func(d dependency) bool { return d.source == u.source })
+		if !tracked && !slices.Contains(finding.DependsOn, u.source) {
 			finding.DependsOn = append(finding.DependsOn, u.source)
 		}
 	}
@@ -70,15 +74,18 @@ func (e evaluator) verdict(w trackedWorkload, rollout apps.Rollout, now time.Tim
 		}
 		finding.Inputs = append(finding.Inputs, e.input(d))
 		if d.malformed != nil {
-			return invalidAnnotation(finding, fmt.Errorf("annotation %s on %s: %w", checks.IgnoreAnnotation, d.source, d.malformed))
+			return invalidAnnotation(finding,
+				fmt.Errorf("annotation %s on %s: %w", checks.IgnoreAnnotation, d.source, d.malformed))
 		}
-		if slices.ContainsFunc(rollout.Live(), func(pod *apps.Pod) bool { return d.isReadBy(w.usesOfPod[pod.UID]) && d.ailsIn(pod, now) }) {
+		ails := func(pod *apps.Pod) bool { return d.isReadBy(w.usesOfPod[pod.UID]) && d.ailsIn(pod, now) }
+		if slices.ContainsFunc(rollout.Live(), ails) {
 			finding.UnwellWith = append(finding.UnwellWith, d.source)
 		}
 	}
 	for _, d := range all {
 		if what, since := d.missing(); what != "" {
-			finding = finding.With(checks.Pending, checks.ReasonSourceMissing, what+" does not exist, and new pods could not start without it").
+			message := what + " does not exist, and new pods could not start without it"
+			finding = finding.With(checks.Pending, checks.ReasonSourceMissing, message).
 				WithHint("create it, or mark the reference optional; nothing is rolled until then")
 			finding.Evidence, finding.Unstartable = "first missed at "+prose.Time(since), checks.ReasonSourceMissing
 			if now.Sub(since) > e.Deadline {
@@ -102,8 +109,10 @@ func (e evaluator) verdict(w trackedWorkload, rollout apps.Rollout, now time.Tim
 			return e.roll(finding, w, all, template)
 		}
 	}
-	// A roll makes pods from the template, and so cures those that lack a source. An eviction would bring them back as they are.
-	if warning, found := e.lostSource(finding, w, rollout); found && (len(allPods.causes) == 0 || workload.RestartBy != apps.ByLabel) {
+	// A roll makes pods from the template, and so cures those that lack a source.
+	// An eviction would bring them back as they are.
+	warning, found := e.lostSource(finding, w, rollout)
+	if found && (len(allPods.causes) == 0 || workload.RestartBy != apps.ByLabel) {
 		return warning
 	}
 	if len(allPods.causes) == 0 {
@@ -114,7 +123,8 @@ func (e evaluator) verdict(w trackedWorkload, rollout apps.Rollout, now time.Tim
 
 	// A rollout that someone else began replaces the stale pods anyway. Rolling as
 	// well would restart them twice, so wait for it, until it has stood still for the deadline.
-	moved := slices.MaxFunc(append(allPods.times(), rollout.Began, rollout.LastProgress(now).Add(workload.MinReady)), time.Time.Compare)
+	times := append(allPods.times(), rollout.Began, rollout.LastProgress(now).Add(workload.MinReady))
+	moved := slices.MaxFunc(times, time.Time.Compare)
 	overdue := now.Sub(moved) > e.Deadline
 	mayRoll := !rollout.Unsorted && (len(rollout.Old) == 0 || beganByUs(rollout) || overdue)
 	switch {
@@ -125,8 +135,9 @@ func (e evaluator) verdict(w trackedWorkload, rollout apps.Rollout, now time.Tim
 		// for one of those, the gate must know that this roll would spread it.
 		return e.roll(finding, w, all, allPods)
 	case overdue:
-		return finding.With(checks.Drifted, ReasonRolloutStuck, fmt.Sprintf("%s, and the rollout that would replace the stale pods has not moved for %s: %s",
-			allPods.summary(), e.Deadline, rollout.Remaining(workload.Desired, 0, now))).WithHint("find out why its new pods are not ready")
+		message := fmt.Sprintf("%s, and the rollout that would replace the stale pods has not moved for %s: %s",
+			allPods.summary(), e.Deadline, rollout.Remaining(workload.Desired, 0, now))
+		return finding.With(checks.Drifted, ReasonRolloutStuck, message).WithHint("find out why its new pods are not ready")
 	}
 	finding = finding.With(checks.Pending, checks.ReasonRolloutInProgress,
 		allPods.summary()+", and a rollout is replacing its pods: "+rollout.Remaining(workload.Desired, 0, now))
@@ -137,28 +148,35 @@ func (e evaluator) verdict(w trackedWorkload, rollout apps.Rollout, now time.Tim
 }
 
 // nothingToRoll is the verdict on a workload with no pod that a roll should replace.
-func (e evaluator) nothingToRoll(finding checks.Finding, rollout apps.Rollout, all []dependency, behind staleness, now time.Time) checks.Finding {
+func (e evaluator) nothingToRoll(
+	finding checks.Finding, rollout apps.Rollout, all []dependency, behind staleness, now time.Time,
+) checks.Finding {
 	held := e.stalenessOf(rollout.Held, all, now)
 	suspects := prose.List(sets.List(sets.New(slices.Concat(behind.suspects, held.suspects)...)))
 	switch {
 	case len(held.causes) > 0:
 		finding.Evidence = held.evidence()
-		return finding.With(checks.Warning, ReasonPartitioned, held.summary()+", and pods below the partition keep the old values").
+		return finding.With(checks.Warning, ReasonPartitioned,
+			held.summary()+", and pods below the partition keep the old values").
 			WithHint("lower the partition, or delete those pods")
 	case (behind.unrecorded || held.unrecorded) && !e.remembers:
-		return finding.With(checks.Unknown, ReasonNoBaseline, "its pods started before the last write to "+suspects+", and there is no record of the content before").
+		return finding.With(checks.Unknown, ReasonNoBaseline,
+			"its pods started before the last write to "+suspects+", and there is no record of the content before").
 			WithHint("run driftmend fix once: it records a baseline, and restarts nothing")
 	case suspects != "":
-		finding.Evidence = "the ledger is newer than these pods, or was restored from before them, so that write may have changed nothing that they use"
+		finding.Evidence = "the ledger is newer than these pods, or was restored from before them, " +
+			"so that write may have changed nothing that they use"
 		return finding.With(checks.Warning, ReasonSuspectedStale, "its pods started before the last write to "+suspects).
 			WithHint("to be sure, run driftmend fix --roll-suspects")
 	case len(rollout.Live()) == 0:
-		return finding.With(checks.Skipped, ReasonNoPods, "it has no pods, so nothing is rolled; new ones will read the current values")
+		return finding.With(checks.Skipped, ReasonNoPods,
+			"it has no pods, so nothing is rolled; new ones will read the current values")
 	}
 	if warning, found := cachedByKubelet(finding, rollout.Live(), all); found {
 		return warning
 	}
-	return finding.With(checks.OK, checks.ReasonHealthy, "its pods have the current values of "+prose.Count(len(all), "source"))
+	return finding.With(checks.OK, checks.ReasonHealthy,
+		"its pods have the current values of "+prose.Count(len(all), "source"))
 }
 
 // roll asks for one patch that brings every label up to date, unless the
@@ -167,18 +185,22 @@ func (e evaluator) roll(finding checks.Finding, w trackedWorkload, all []depende
 	workload := w.workload
 	switch {
 	case workload.Paused:
-		return finding.With(checks.Pending, checks.ReasonPaused, behind.summary()+", but it is paused, and driftmend never unpauses").
+		return finding.With(checks.Pending, checks.ReasonPaused,
+			behind.summary()+", but it is paused, and driftmend never unpauses").
 			WithHint("it is rolled once it is resumed")
 	case workload.Frozen():
-		return finding.With(checks.Warning, checks.ReasonOnDelete, behind.summary()+", but its update strategy is OnDelete, so nothing is rolled").
+		return finding.With(checks.Warning, checks.ReasonOnDelete,
+			behind.summary()+", but its update strategy is OnDelete, so nothing is rolled").
 			WithHint("delete its pods when it suits you; or " + hintEvict)
 	}
-	finding = finding.With(checks.Drifted, ReasonSourceChanged, prose.Clauses(append([]string{behind.summary()}, caveats(w)...)...)).WithHint("driftmend fix rolls it")
+	message := prose.Clauses(append([]string{behind.summary()}, caveats(w)...)...)
+	finding = finding.With(checks.Drifted, ReasonSourceChanged, message).WithHint("driftmend fix rolls it")
 	finding.Repairs = []checks.Repair{{Name: "roll", Action: e.restart(w, all, behind)}}
 	return finding
 }
 
-const hintEvict = "annotate it " + apps.RestartByAnnotation + "=" + string(apps.ByEviction) + ", and driftmend replaces its pods without touching it"
+const hintEvict = "annotate it " + apps.RestartByAnnotation + "=" + string(apps.ByEviction) +
+	", and driftmend replaces its pods without touching it"
 
 // caveats says how a restart of the workload differs from an ordinary roll.
 func caveats(w trackedWorkload) (all []string) {
@@ -193,7 +215,8 @@ func caveats(w trackedWorkload) (all []string) {
 		all = append(all, fmt.Sprintf("only pods from ordinal %d on will roll", workload.Partition))
 	}
 	if w.lendsTemplate {
-		all = append(all, "a Rollout's workloadRef names it, so the roll also starts an update of that Rollout; to avoid that, "+hintEvict)
+		all = append(all,
+			"a Rollout's workloadRef names it, so the roll also starts an update of that Rollout; to avoid that, "+hintEvict)
 	}
 	if workload.Operator != "" {
 		all = append(all, "it is owned by "+workload.Operator+", which may undo the roll; if it does, "+hintEvict)

@@ -14,7 +14,12 @@ import (
 )
 
 func TestVerdict(t *testing.T) {
-	const healthy, suspect, stale, missing = "ok/Healthy", "warning/SuspectedStale", "drifted/SourceChanged", "pending/SourceMissing"
+	const (
+		healthy = "ok/Healthy"
+		suspect = "warning/SuspectedStale"
+		stale   = "drifted/SourceChanged"
+		missing = "pending/SourceMissing"
+	)
 	known := func(key string, optional bool) *story {
 		return newStory(key, optional).write("a", "1", "b", "1").wait().start().wait().look().wait()
 	}
@@ -24,36 +29,64 @@ func TestVerdict(t *testing.T) {
 		story *story
 		want  string
 	}{
-		"first sight, pod newer":                         {newStory("a", false).write("a", "1").wait().start(), healthy},
-		"first sight, a tie":                             {newStory("a", false).write("a", "1").start(), healthy},
-		"first sight, pod older":                         {newStory("a", false).start().wait().write("a", "1"), suspect},
-		"a suspect stays one":                            {newStory("a", false).start().wait().write("a", "1").look().wait(), suspect},
-		"a suspect is replaced":                          {newStory("a", false).start().wait().write("a", "1").look().wait().start(), healthy},
-		"the same data again":                            {a().write("a", "1", "b", "1"), healthy},
-		"an unused key":                                  {a().write("a", "1", "b", "2"), healthy},
-		"a used key":                                     {a().write("a", "2", "b", "1"), stale},
-		"a used key, pod newer":                          {a().write("a", "2", "b", "1").wait().start().wait(), healthy},
-		"a used key, a tie":                              {a().write("a", "2", "b", "1").start().wait(), stale},
-		"changed and back, unseen":                       {a().write("a", "2").wait().write("a", "1"), healthy},
-		"and a pod started in between":                   {a().write("a", "2", "b", "1").wait().start().wait().write("a", "1", "b", "1"), stale},
-		"or afterwards":                                  {a().write("a", "2", "b", "1").wait().write("a", "1", "b", "1").wait().start().wait(), healthy},
-		"only an annotation, pod in between":             {a().start().wait().annotate("synced"), healthy},
-		"an unused key and back, both seen":              {a().write("a", "1", "b", "2").look().wait().start().wait().write("a", "1", "b", "1"), healthy},
-		"changed and back, both seen":                    {a().write("a", "2", "b", "1").look().wait().write("a", "1", "b", "1"), healthy},
-		"the pod had left the value":                     {a().write("a", "2", "b", "1").wait().rollNow().wait().write("a", "1", "b", "1"), stale},
-		"the pod had taken it from our roll":             {a().write("a", "2").rollNow().wait().write("a", "3").look().wait().write("a", "2"), healthy},
-		"its container restarted meanwhile":              {a().write("a", "2").wait().rollNow().wait().write("a", "3").look().wait().crashAgain().wait().write("a", "2"), stale},
-		"a suspect is one again":                         {newStory("a", false).start().wait().write("a", "1").look().wait().write("a", "2").look().wait().write("a", "1"), suspect},
-		"a key was gone for an unknown time":             {known("a", true).write("b", "1").wait().start().wait().look().wait().write("a", "1", "b", "1"), stale},
-		"pod newer, its node's clock behind":             {a().write("a", "2").wait().start().skewed(-time.Hour), healthy},
-		"pod older, its node's clock ahead":              {a().skewed(time.Hour).write("a", "2"), stale},
-		"an unready pod of our roll has restarted since": {a().write("a", "2").wait().rollNow().wait().write("a", "3").wait().crashAgain(), stale},
-		"restored, and an unused key written":            {a().restoredAfter(func(s *story) { s.write("a", "2").wait().rollNow().wait().write("a", "2", "b", "2") }), suspect},
-		"restored, and nothing written":                  {a().restoredAfter(func(s *story) { s.write("a", "2").wait().rollNow().wait() }), healthy},
+		"first sight, pod newer":   {newStory("a", false).write("a", "1").wait().start(), healthy},
+		"first sight, a tie":       {newStory("a", false).write("a", "1").start(), healthy},
+		"first sight, pod older":   {newStory("a", false).start().wait().write("a", "1"), suspect},
+		"a suspect stays one":      {newStory("a", false).start().wait().write("a", "1").look().wait(), suspect},
+		"a suspect is replaced":    {newStory("a", false).start().wait().write("a", "1").look().wait().start(), healthy},
+		"the same data again":      {a().write("a", "1", "b", "1"), healthy},
+		"an unused key":            {a().write("a", "1", "b", "2"), healthy},
+		"a used key":               {a().write("a", "2", "b", "1"), stale},
+		"a used key, pod newer":    {a().write("a", "2", "b", "1").wait().start().wait(), healthy},
+		"a used key, a tie":        {a().write("a", "2", "b", "1").start().wait(), stale},
+		"changed and back, unseen": {a().write("a", "2").wait().write("a", "1"), healthy},
+		"and a pod started in between": {
+			a().write("a", "2", "b", "1").wait().start().wait().write("a", "1", "b", "1"), stale,
+		},
+		"or afterwards": {
+			a().write("a", "2", "b", "1").wait().write("a", "1", "b", "1").wait().start().wait(), healthy,
+		},
+		"only an annotation, pod in between": {a().start().wait().annotate("synced"), healthy},
+		"an unused key and back, both seen": {
+			a().write("a", "1", "b", "2").look().wait().start().wait().write("a", "1", "b", "1"), healthy,
+		},
+		"changed and back, both seen": {a().write("a", "2", "b", "1").look().wait().write("a", "1", "b", "1"), healthy},
+		"the pod had left the value": {
+			a().write("a", "2", "b", "1").wait().rollNow().wait().write("a", "1", "b", "1"), stale,
+		},
+		"the pod had taken it from our roll": {
+			a().write("a", "2").rollNow().wait().write("a", "3").look().wait().write("a", "2"), healthy,
+		},
+		"its container restarted meanwhile": {
+			a().write("a", "2").wait().rollNow().wait().write("a", "3").look().wait().
+				crashAgain().wait().write("a", "2"),
+			stale,
+		},
+		"a suspect is one again": {
+			newStory("a", false).start().wait().write("a", "1").look().wait().
+				write("a", "2").look().wait().write("a", "1"),
+			suspect,
+		},
+		"a key was gone for an unknown time": {
+			known("a", true).write("b", "1").wait().start().wait().look().wait().write("a", "1", "b", "1"), stale,
+		},
+		"pod newer, its node's clock behind": {a().write("a", "2").wait().start().skewed(-time.Hour), healthy},
+		"pod older, its node's clock ahead":  {a().skewed(time.Hour).write("a", "2"), stale},
+		"an unready pod of our roll has restarted since": {
+			a().write("a", "2").wait().rollNow().wait().write("a", "3").wait().crashAgain(), stale,
+		},
+		"restored, and an unused key written": {
+			a().restoredAfter(func(s *story) { s.write("a", "2").wait().rollNow().wait().write("a", "2", "b", "2") }), suspect,
+		},
+		"restored, and nothing written": {
+			a().restoredAfter(func(s *story) { s.write("a", "2").wait().rollNow().wait() }), healthy,
+		},
 		"restored, and the old value is back": {a().restoredAfter(func(s *story) {
 			s.write("a", "2").wait().rollNow().wait().write("a", "1").wait().write("a", "1", "b", "2")
 		}), suspect},
-		"restored, and then changed":           {a().restoredAfter(func(s *story) { s.write("a", "2").wait().rollNow().wait().write("a", "2", "b", "2") }).look().wait().write("a", "3"), stale},
+		"restored, and then changed": {a().restoredAfter(func(s *story) {
+			s.write("a", "2").wait().rollNow().wait().write("a", "2", "b", "2")
+		}).look().wait().write("a", "3"), stale},
 		"a key is added":                       {all().write("a", "1", "b", "1", "c", "1"), stale},
 		"a key is removed":                     {all().write("a", "1"), stale},
 		"a removal has no date but our own":    {all().write("a", "1").wait().start().wait(), stale},
