@@ -8,13 +8,13 @@ import (
 	"github.com/driftmend/driftmend/checks"
 )
 
-// admission holds each request against the rules.
+// admission checks each request against the rules.
 type admission struct {
 	*draft
 	halts  *halts
 	trials *trials
 	slots  *slots
-	// capped holds when the hourly cap will let each restart begin that it holds back.
+	// capped holds, for each workload that the hourly cap holds back, when its restart may begin.
 	capped map[checks.Object]time.Time
 	// unwell holds, by source, the workloads with a pod that has read its last change and is not well.
 	unwell map[checks.Object][]checks.Object
@@ -36,7 +36,9 @@ func (a *admission) admit() {
 		a.observed, a.halted, a.copyHasNotFailed, a.allowedByTeam, a.afterOwnTrial,
 		a.rollable, a.nobodyCrashesOnIt, a.unreverted, a.askedFor,
 	}
-	requests := slices.DeleteFunc(a.bestCanariesFirst(), func(request Request) bool { return !a.passes(request, mayHappen...) })
+	requests := slices.DeleteFunc(a.bestCanariesFirst(), func(request Request) bool {
+		return !a.passes(request, mayHappen...)
+	})
 	if a.Hold == nil {
 		a.schedule(requests, a.passes, a.begin)
 		a.noteCaps()
@@ -124,14 +126,17 @@ func (a *admission) bestCanariesFirst() []Request {
 		c := candidate{Request: *state.Request, stake: stakeOf(*state.Request), down: true}
 		if state.Err == nil && !isStuck(a.history(workload), state.Rollout) {
 			readyPods := ready(state.Live())
-			c.again, c.down, c.degraded = a.retrying.Has(workload) || a.repeats(c.Request), readyPods == 0, readyPods < state.Workload.Desired
+			c.again = a.retrying.Has(workload) || a.repeats(c.Request)
+			c.down = readyPods == 0
+			c.degraded = readyPods < state.Workload.Desired
 		}
 		candidates = append(candidates, c)
 	}
 	slices.SortFunc(candidates, func(x, y candidate) int {
 		return cmp.Or(
-			trueFirst(x.again, y.again), cmp.Compare(y.volunteers, x.volunteers), trueFirst(!x.down, !y.down), cmp.Compare(x.loss, y.loss),
-			trueFirst(!x.degraded, !y.degraded), cmp.Compare(x.AsRead.Desired, y.AsRead.Desired), x.Workload.Compare(y.Workload))
+			trueFirst(x.again, y.again), cmp.Compare(y.volunteers, x.volunteers), trueFirst(!x.down, !y.down),
+			cmp.Compare(x.loss, y.loss), trueFirst(!x.degraded, !y.degraded),
+			cmp.Compare(x.AsRead.Desired, y.AsRead.Desired), x.Workload.Compare(y.Workload))
 	})
 	requests := make([]Request, len(candidates))
 	for i, c := range candidates {

@@ -15,7 +15,8 @@ import (
 // These bound the work that one team's annotation can ask of every run.
 const maxWindowsLength, maxWindows = 2048, 8
 
-var errNotWindows = errors.New(`it is not a list of windows such as [{start: "0 2 * * 1-5", duration: 2h, timeZone: Europe/Berlin}]`)
+var errNotWindows = errors.New(
+	`it is not a list of windows such as [{start: "0 2 * * 1-5", duration: 2h, timeZone: Europe/Berlin}]`)
 
 // parseWindows reads the value of restarts.windows, from an annotation.
 func parseWindows(text string) ([]Window, error) {
@@ -54,7 +55,9 @@ func parseWindow(item map[string]string) (w Window, err error) {
 	if w.Duration, err = conf.ParseDuration(item["duration"]); err != nil {
 		return w, fmt.Errorf("%.60q is not a duration such as 30m or 2h", item["duration"])
 	}
-	if err := cmp.Or(w.Start.UnmarshalText([]byte(item["start"])), w.TimeZone.UnmarshalText([]byte(item["timeZone"]))); err != nil {
+	startErr := w.Start.UnmarshalText([]byte(item["start"]))
+	zoneErr := w.TimeZone.UnmarshalText([]byte(item["timeZone"]))
+	if err := cmp.Or(startErr, zoneErr); err != nil {
 		return w, err
 	}
 	if problems := w.Validate(); len(problems) > 0 {

@@ -15,18 +15,24 @@ const maxReaders = 32
 
 // newAttempt turns an admitted request into an attempt.
 func (a *admission) newAttempt(request Request) ledger.Attempt {
-	workload, desired := request.Workload, request.AsRead.Desired
+	workload := request.Workload
+	desired := request.AsRead.Desired
 	pods := a.Workloads[workload].Live()
 	attempt := method.Choose(request.Restart, request.AsRead, pods, a.Now)
-	attempt.At, attempt.UID, attempt.Resume = stamp(a.Now), request.AsRead.UID, resumeToken(request.AsRead)
-	attempt.Summary, attempt.Recheck = prose.Quote(request.Summary), request.Recheck
-	attempt.Causes, attempt.Canary = a.trials.withFingerprints(request), a.trials.isCanary(request)
+	attempt.At = stamp(a.Now)
+	attempt.UID = request.AsRead.UID
+	attempt.Resume = resumeToken(request.AsRead)
+	attempt.Summary = prose.Quote(request.Summary)
+	attempt.Recheck = request.Recheck
+	attempt.Causes = a.trials.withFingerprints(request)
+	attempt.Canary = a.trials.isCanary(request)
 	// A pod that was down before is not held against the restart.
 	attempt.Pods = min(desired, cmp.Or(ready(pods), desired))
 	if len(request.Readers) <= maxReaders {
 		attempt.Readers = request.Readers
 	}
-	attempt = method.Repeat(a.dropped[workload], attempt, slices.EqualFunc(a.dropped[workload].Causes, attempt.Causes, sameVersion))
+	dropped := a.dropped[workload]
+	attempt = method.Repeat(dropped, attempt, slices.EqualFunc(dropped.Causes, attempt.Causes, sameVersion))
 	if a.retrying.Has(workload) {
 		return a.asRetry(attempt, a.last(workload), desired)
 	}
@@ -43,14 +49,17 @@ func (a *admission) asRetry(attempt, failed ledger.Attempt, desired int) ledger.
 	attempt.Pods = min(desired, max(attempt.Pods, failed.Pods))
 	for _, cause := range failed.Causes {
 		if !a.sourceChangedSince([]ledger.Cause{cause}) && !hasVersion(attempt.Causes, cause) {
-			attempt.Causes, attempt.Canary, attempt.Readers = append(attempt.Causes, cause), true, nil
+			attempt.Causes = append(attempt.Causes, cause)
+			attempt.Canary = true
+			attempt.Readers = nil
 		}
 	}
 	return attempt
 }
 
 func (a *admission) begin(request Request) {
-	workload, attempt := request.Workload, a.newAttempt(request)
+	workload := request.Workload
+	attempt := a.newAttempt(request)
 	a.slots.reserve(workload)
 	if attempt.Canary {
 		a.trials.appoint(workload, attempt.Causes)
@@ -61,6 +70,7 @@ func (a *admission) begin(request Request) {
 	a.plan.Begun++
 	a.plan.Begin = append(a.plan.Begin, Start{Request: request, Attempt: stored})
 	a.plan.Decisions[workload] = Decision{
-		Status: checks.Pending, Reason: ReasonRollingOut, Message: method.Of(workload, attempt).String() + " is under way", Attempt: stored, Wait: ForRollout, Next: Poll,
+		Status: checks.Pending, Reason: ReasonRollingOut, Message: method.Of(workload, attempt).String() + " is under way",
+		Attempt: stored, Wait: ForRollout, Next: Poll,
 	}
 }

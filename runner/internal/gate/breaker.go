@@ -59,17 +59,20 @@ func (b Breaker) together(all []trouble) (found []trouble) {
 	}
 	slices.SortStableFunc(all, func(a, b trouble) int { return a.since.Compare(b.since) })
 	// The span is all[first:last+1]. Those before taken are in found, or never will be.
-	inSpan, first, taken := map[string]int{}, 0, 0
+	inSpan := map[string]int{}
+	first, taken := 0, 0
 	for last, t := range all {
 		inSpan[t.workload.Namespace]++
 		for ; t.since.Sub(all[first].since) > b.Within; first++ {
 			namespace := all[first].workload.Namespace
-			if inSpan[namespace]--; inSpan[namespace] == 0 {
+			inSpan[namespace]--
+			if inSpan[namespace] == 0 {
 				delete(inSpan, namespace)
 			}
 		}
 		if len(inSpan) >= b.Namespaces {
-			found, taken = append(found, all[max(first, taken):last+1]...), last+1
+			found = append(found, all[max(first, taken):last+1]...)
+			taken = last + 1
 		}
 	}
 	return found
@@ -78,7 +81,9 @@ func (b Breaker) together(all []trouble) (found []trouble) {
 // breakerStatus is pending while the breaker rests on blocked rollouts that are short of
 // their deadline. A cluster autoscaler that needs a few minutes should page nobody.
 func (s *halts) breakerStatus() checks.Status {
-	lasting := slices.DeleteFunc(slices.Clone(s.tripped), func(t trouble) bool { return t.blocked && s.Now.Sub(t.since) <= s.Deadline })
+	lasting := slices.DeleteFunc(slices.Clone(s.tripped), func(t trouble) bool {
+		return t.blocked && s.Now.Sub(t.since) <= s.Deadline
+	})
 	if len(s.Breaker.together(lasting)) == 0 {
 		return checks.Pending
 	}

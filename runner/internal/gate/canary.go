@@ -9,7 +9,7 @@ import (
 	"github.com/driftmend/driftmend/runner/internal/ledger"
 )
 
-// trials is what canaries have shown, and which are trying what.
+// trials holds what canaries have shown so far, and which canary is trying which change.
 type trials struct {
 	*draft
 	// canaries holds, by trialOf, the workload that is trying a change or is about to.
@@ -30,7 +30,7 @@ type verdict struct {
 	fingerprint []byte
 }
 
-// version is a cause less its time, which differs between workloads.
+// version is a cause without its time, which differs between workloads.
 type version struct {
 	SourceKey
 	id string
@@ -67,7 +67,8 @@ func (t *trials) count(workload checks.Object) {
 	history := t.history(workload)
 	for _, attempt := range history.Attempts {
 		for _, cause := range attempt.Causes {
-			reach, v := t.Reach(cause.Source), verdict{workload, attempt, cause.Fingerprint}
+			reach := t.Reach(cause.Source)
+			v := verdict{workload, attempt, cause.Fingerprint}
 			if attempt.State == ledger.Done && attempt.Pods > 0 {
 				t.done[t.trialOf(cause)] = append(t.done[t.trialOf(cause)], attempt.At)
 			}
@@ -109,8 +110,12 @@ func (t *trials) isUnproven(request Request) bool {
 func (t *trials) isCanary(request Request) bool {
 	workload := request.Workload
 	rollout := t.Workloads[workload].Rollout
-	return t.isUnproven(request) && (request.Evict != nil || !isStuck(t.history(workload), rollout)) &&
-		(t.retrying.Has(workload) || t.Canary && anyRunning(rollout.Live()))
+	if !t.isUnproven(request) {
+		return false
+	}
+	replacesPods := request.Evict != nil || !isStuck(t.history(workload), rollout)
+	goesFirst := t.retrying.Has(workload) || t.Canary && anyRunning(rollout.Live())
+	return replacesPods && goesFirst
 }
 
 // watchCanaries has a run keep an eye on each canary that is on probation while others
@@ -128,9 +133,10 @@ func (t *trials) watchCanaries() {
 			}
 		}
 	}
+	isSpreading := func(cause ledger.Cause) bool { return spreading.Has(t.trialOf(cause)) }
 	for _, workload := range workloads {
 		last := t.last(workload)
-		if last.Canary && t.OnProbation(last, t.Now) && slices.ContainsFunc(last.Causes, func(cause ledger.Cause) bool { return spreading.Has(t.trialOf(cause)) }) {
+		if last.Canary && t.OnProbation(last, t.Now) && slices.ContainsFunc(last.Causes, isSpreading) {
 			t.plan.Watch = append(t.plan.Watch, workload)
 		}
 	}

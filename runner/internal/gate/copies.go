@@ -20,15 +20,17 @@ func (t *trials) forgetCorrectedContent() {
 	}
 	isCorrected := func(failed ledger.Cause) bool {
 		for _, state := range t.Workloads {
-			if state.Request != nil && slices.ContainsFunc(state.Request.Causes, func(c ledger.Cause) bool { return matches(failed.Fingerprint, *state.Request, c) }) {
+			hasFailedContent := func(c ledger.Cause) bool { return matches(failed.Fingerprint, *state.Request, c) }
+			if state.Request != nil && slices.ContainsFunc(state.Request.Causes, hasFailedContent) {
 				return false
 			}
 		}
 		return true
 	}
+	canForget := func(c ledger.Cause) bool { return c.Fingerprint != nil && isCorrected(c) }
 	for workload, history := range t.histories() {
 		for i, attempt := range history.Ended() {
-			if attempt.FailedOnCopy() && slices.ContainsFunc(attempt.Causes, func(c ledger.Cause) bool { return c.Fingerprint != nil && isCorrected(c) }) {
+			if attempt.FailedOnCopy() && slices.ContainsFunc(attempt.Causes, canForget) {
 				history.Attempts = slices.Clone(history.Attempts)
 				history.Attempts[i].Causes = withoutFingerprints(attempt.Causes, isCorrected)
 				t.plan.Histories[workload] = history
@@ -43,7 +45,8 @@ func (t *trials) forgetCorrectedContent() {
 func (t *trials) withFingerprints(request Request) []ledger.Cause {
 	causes := slices.Clone(request.Causes)
 	for i, cause := range causes {
-		if t.Reach(cause.Source) != cause.Source && (!t.isProven(request, cause) || !t.isUnproven(request)) {
+		shared := t.Reach(cause.Source) != cause.Source
+		if shared && (!t.isProven(request, cause) || !t.isUnproven(request)) {
 			// A salt must be unique, and need not be secret.
 			salt := sha256.Sum256(fmt.Append(nil, request.AsRead.UID, t.Now.UnixNano()))
 			causes[i].Fingerprint = fingerprint(salt[:saltSize], request, cause)

@@ -41,7 +41,7 @@ func newDraft(policy Policy, input Input) *draft {
 	}
 }
 
-// histories yields those that the ledger had, as they are now.
+// histories yields the histories that the ledger had, with the changes that the plan has made so far.
 func (d *draft) histories() iter.Seq2[checks.Object, ledger.History] {
 	return func(yield func(checks.Object, ledger.History) bool) {
 		for _, workload := range d.recorded {
@@ -54,8 +54,8 @@ func (d *draft) histories() iter.Seq2[checks.Object, ledger.History] {
 
 func (d *draft) last(workload checks.Object) ledger.Attempt { return d.history(workload).Last() }
 
-// correctFutureDates has a date that a run with a wrong clock stored count as now.
-// A soak, a deadline or the hourly cap would otherwise wait for it to come.
+// correctFutureDates replaces dates in the future, which a run with a wrong clock has stored, with the
+// current time. A soak, a deadline or the hourly cap would otherwise wait for those dates to come.
 func (d *draft) correctFutureDates(workload checks.Object) {
 	const ordinarySkew = time.Minute
 	if history, corrected := d.history(workload).NotAfter(d.Now.Add(ordinarySkew), stamp(d.Now)); corrected {
@@ -93,12 +93,14 @@ func (d *draft) sourceChangedSince(causes []ledger.Cause) bool {
 	})
 }
 
-// isUnderWay reports whether a workload's last attempt is open. One outside this
-// run's scope cannot be followed, so it must lapse.
+// isUnderWay reports whether a workload's last attempt is open. An attempt outside this run's scope
+// cannot be followed, so it stops counting once the deadline and the soak have passed without progress.
 func (d *draft) isUnderWay(workload checks.Object) bool {
 	last := d.last(workload)
 	_, seen := d.Workloads[workload]
-	return last.State.Open() && (seen || d.Undecided.Has(workload) || d.Now.Sub(latest(last.At, last.Progress.At)) <= d.Deadline+d.Soak)
+	followed := seen || d.Undecided.Has(workload)
+	lapsed := d.Now.Sub(latest(last.At, last.Progress.At)) > d.Deadline+d.Soak
+	return last.State.Open() && (followed || !lapsed)
 }
 
 // repeats reports whether an earlier write for the request may yet land, so that it must keep its slot.
@@ -110,5 +112,6 @@ func (d *draft) repeats(request Request) bool {
 func (d *draft) isAnswered(request Request) bool {
 	last := d.last(request.Workload)
 	newContent := len(request.Labels) > 0 && !apps.HasLabels(last.Labels, request.Labels)
-	return last.State == ledger.Halting && !d.retrying.Has(request.Workload) || last.State.Open() && !newContent
+	failedAtIt := last.State == ledger.Halting && !d.retrying.Has(request.Workload)
+	return failedAtIt || last.State.Open() && !newContent
 }

@@ -15,8 +15,12 @@ import (
 func nextToEvict(pods apps.Rollout, now time.Time) *apps.Pod {
 	old, successors := pods.Old, pods
 	successors.Old = nil
-	if len(old) == 0 || len(where(old, isLive)) < len(old) ||
-		len(pods.Live()) < pods.Workload.Desired || successors.Remaining(len(pods.Current), 0, now) != "" {
+	if len(old) == 0 {
+		return nil
+	}
+	oldPodTerminating := len(where(old, isLive)) < len(old)
+	podMissing := len(pods.Live()) < pods.Workload.Desired
+	if oldPodTerminating || podMissing || successors.Remaining(len(pods.Current), 0, now) != "" {
 		return nil
 	}
 	return slices.MinFunc(old, func(a, b *apps.Pod) int {

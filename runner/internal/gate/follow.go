@@ -38,7 +38,8 @@ func followOpen(d *draft, trials *trials, workload checks.Object) {
 		if _, again := d.dropped[workload]; state.OwnAttempt && !again {
 			d.plan.Begun = max(d.plan.Begun-1, 0)
 		}
-		d.plan.Histories[workload], d.dropped[workload] = d.history(workload).WithoutLast(), attempt
+		d.plan.Histories[workload] = d.history(workload).WithoutLast()
+		d.dropped[workload] = attempt
 		if d.last(workload).State.Open() {
 			follow(d, trials, workload)
 		}
@@ -77,10 +78,12 @@ func reviewProbation(d *draft, workload checks.Object) {
 
 func (d *draft) fail(workload checks.Object, reason checks.Reason, message string) {
 	d.amend(workload, func(a *ledger.Attempt) {
-		a.State, a.Failure = ledger.Halting, &ledger.Failure{At: stamp(d.Now), Reason: reason, Message: message}
-		a.Standstill, a.Breaker = nil, ""
-		// A value that was set before the failure was known must not lift its halt. The one that
-		// our hint gives shows that it was known, from a run that stored nothing.
+		a.State = ledger.Halting
+		a.Failure = &ledger.Failure{At: stamp(d.Now), Reason: reason, Message: message}
+		a.Standstill = nil
+		a.Breaker = ""
+		// A resume annotation that was set before the failure was known must not lift its halt. The exception
+		// is the value that our hint gives: the team has it from a run that saw the failure and stored nothing.
 		if w := d.Workloads[workload].Workload; w.Annotations[apps.ResumeAnnotation] != resumeValue(*a) {
 			a.Resume = resumeToken(w)
 		}
@@ -89,7 +92,8 @@ func (d *draft) fail(workload checks.Object, reason checks.Reason, message strin
 		d.mark(workload, ledger.Closed)
 		d.plan.Decisions[workload] = Decision{
 			Status: checks.Failed, Reason: reason, Attempt: &attempt, Next: Ended, Hint: "find out why its pods are down",
-			Message: fmt.Sprintf("%s failed: %s; its pods were down before that too, so nothing is halted", method.Of(workload, attempt).String(), message),
+			Message: fmt.Sprintf("%s failed: %s; its pods were down before that too, so nothing is halted",
+				method.Of(workload, attempt).String(), message),
 		}
 	}
 }

@@ -14,7 +14,8 @@ import (
 func FuzzTeamAnnotationsOnlyHoldBack(f *testing.F) {
 	for _, windows := range []string{
 		`[{start: "0 2 * * 1-5", duration: 2h, timeZone: Europe/Berlin}]`, `[{start: "* * * * *", duration: 2540400h}]`,
-		`[{start: "0 0 29 2 *", duration: 1ns}]`, `[{start: "@every 1s", duration: 1h}]`, `[&a {start: "@daily", duration: 1h}, *a]`, "[]", "[null]",
+		`[{start: "0 0 29 2 *", duration: 1ns}]`, `[{start: "@every 1s", duration: 1h}]`,
+		`[&a {start: "@daily", duration: 1h}, *a]`, "[]", "[null]",
 	} {
 		f.Add(windows, "false", "false")
 	}
@@ -25,8 +26,10 @@ func FuzzTeamAnnotationsOnlyHoldBack(f *testing.F) {
 
 	f.Fuzz(func(t *testing.T, windows, paused, ignore string) {
 		workload := &apps.Workload{
-			Object:      checks.Object{Kind: checks.Deployment, Namespace: "shop", Name: "web"},
-			Annotations: map[string]string{apps.WindowsAnnotation: windows, apps.PausedAnnotation: paused, checks.IgnoreAnnotation: ignore},
+			Object: checks.Object{Kind: checks.Deployment, Namespace: "shop", Name: "web"},
+			Annotations: map[string]string{
+				apps.WindowsAnnotation: windows, apps.PausedAnnotation: paused, checks.IgnoreAnnotation: ignore,
+			},
 		}
 
 		decision := HeldBack(Policy{Windows: nightly}, workload, apps.Namespace{}, noon)

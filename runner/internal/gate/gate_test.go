@@ -19,8 +19,8 @@ import (
 
 const label = checks.LabelPrefix + "secret-db"
 
-// fleet is a model of workloads that share one Secret, with their ledger.
-type fleet struct {
+// fixture is a model of workloads that share one Secret, with their ledger.
+type fixture struct {
 	Policy
 	now       time.Time
 	input     checks.Input
@@ -44,8 +44,11 @@ type model struct {
 	pods func(*apps.Rollout)
 }
 
-func newFleet(size int, policy Policy) *fleet {
-	f := &fleet{Policy: policy, now: time.Date(2030, time.June, 1, 0, 0, 0, 0, time.UTC), histories: map[checks.Object]ledger.History{}}
+func newFixture(size int, policy Policy) *fixture {
+	f := &fixture{
+		Policy: policy, now: time.Date(2030, time.June, 1, 0, 0, 0, 0, time.UTC),
+		histories: map[checks.Object]ledger.History{},
+	}
 	for i := range size {
 		object := checks.Object{Kind: checks.Deployment, Namespace: "shop", Name: "app-" + strconv.Itoa(i)}
 		f.members = append(f.members, &model{Workload: apps.Workload{Object: object, UID: "uid", Desired: 1}})
@@ -55,13 +58,17 @@ func newFleet(size int, policy Policy) *fleet {
 	return f
 }
 
-func (f *fleet) change() {
-	f.input = checks.Input{Source: checks.Object{Kind: checks.Secret, Namespace: "shop", Name: "db"}, Version: f.input.Version + "1", Changed: f.now, Seen: f.now}
+func (f *fixture) change() {
+	f.input = checks.Input{
+		Source: checks.Object{Kind: checks.Secret, Namespace: "shop", Name: "db"}, Version: f.input.Version + "1",
+		Changed: f.now, Seen: f.now,
+	}
 }
 
 func (m *model) state() WorkloadState {
 	pod := &apps.Pod{
-		Object: m.Sibling(checks.Pod, m.Name+"-pod"), Labels: m.Template.Labels, Created: m.rolledAt, Running: true, Ready: !m.rolling && !m.crashing, Since: m.readySince,
+		Object: m.Sibling(checks.Pod, m.Name+"-pod"), Labels: m.Template.Labels, Created: m.rolledAt, Running: true,
+		Ready: !m.rolling && !m.crashing, Since: m.readySince,
 		Containers: []apps.Container{{Name: "app", Started: m.rolledAt, CrashLooping: m.crashing}},
 	}
 	rollout := apps.Rollout{Workload: &m.Workload, Current: []*apps.Pod{pod}}
@@ -75,7 +82,7 @@ func (m *model) state() WorkloadState {
 }
 
 // plan is a new run's first decision, stored and not yet carried out.
-func (f *fleet) plan() Plan {
+func (f *fixture) plan() Plan {
 	input := Input{
 		Now: f.now, Until: f.now.Add(time.Minute), Histories: f.histories, Checks: []string{"revision"},
 		Workloads: map[checks.Object]WorkloadState{},
@@ -101,17 +108,19 @@ func (f *fleet) plan() Plan {
 	return plan
 }
 
-func (f *fleet) write(start Start) {
+func (f *fixture) write(start Start) {
 	for _, m := range f.members {
 		if m.Object == start.Workload {
-			m.Template.Labels, m.rolling, m.crashing, m.rolls = start.Attempt.Labels, true, false, m.rolls+1
+			m.Template.Labels = start.Attempt.Labels
+			m.rolling, m.crashing = true, false
+			m.rolls++
 			m.rolledAt = f.now
 		}
 	}
 }
 
 // run returns the reason of each member's decision.
-func (f *fleet) run() (reasons []checks.Reason) {
+func (f *fixture) run() (reasons []checks.Reason) {
 	plan := f.plan()
 	for _, start := range plan.Begin {
 		f.write(start)
@@ -122,55 +131,86 @@ func (f *fleet) run() (reasons []checks.Reason) {
 	return reasons
 }
 
-func (f *fleet) finish(m *model) { m.rolling, m.readySince = false, f.now }
+func (f *fixture) finish(m *model) { m.rolling, m.readySince = false, f.now }
 
 func TestDecide(t *testing.T) {
 	const rolling, waiting = ReasonRollingOut, ReasonAwaitingCanary
-	canaryReady := func(f *fleet) { f.run(); f.finish(f.members[0]); f.run() }
-	canaryCrashed := func(f *fleet) { f.run(); f.members[0].crashing = true; f.run() }
+	canaryReady := func(f *fixture) { f.run(); f.finish(f.members[0]); f.run() }
+	canaryCrashed := func(f *fixture) { f.run(); f.members[0].crashing = true; f.run() }
 
 	for name, test := range map[string]struct {
-		before func(*fleet)
+		before func(*fixture)
 		want   []checks.Reason
 	}{
-		"one canary":                      {func(*fleet) {}, []checks.Reason{rolling, waiting, waiting}},
-		"the smallest breaks a tie":       {func(f *fleet) { f.members[0].Desired, f.members[1].Desired, f.members[2].Desired = 3, 4, 2 }, []checks.Reason{waiting, waiting, rolling}},
-		"a stale request keeps its place": {func(f *fleet) { f.members[0].stale = true }, []checks.Reason{ReasonVerifying, waiting, waiting}},
-		"and its slot": {
-			func(f *fleet) { f.Canary, f.MaxConcurrent, f.members[0].stale = false, 2, true }, []checks.Reason{ReasonVerifying, rolling, ReasonConcurrencyLimit},
+		"one canary": {func(*fixture) {}, []checks.Reason{rolling, waiting, waiting}},
+		"the smallest breaks a tie": {
+			func(f *fixture) { f.members[0].Desired, f.members[1].Desired, f.members[2].Desired = 3, 4, 2 },
+			[]checks.Reason{waiting, waiting, rolling},
 		},
-		"no canary":               {func(f *fleet) { f.Canary = false }, []checks.Reason{rolling, rolling, rolling}},
-		"concurrency":             {func(f *fleet) { f.Canary, f.MaxConcurrent = false, 2 }, []checks.Reason{rolling, rolling, ReasonConcurrencyLimit}},
-		"concurrency across runs": {func(f *fleet) { f.Canary, f.MaxConcurrent = false, 2; f.run() }, []checks.Reason{rolling, rolling, ReasonConcurrencyLimit}},
-		"the run's cap":           {func(f *fleet) { f.Canary, f.MaxPerRun = false, 1 }, []checks.Reason{rolling, ReasonRunLimit, ReasonRunLimit}},
-		"not settled":             {(*fleet).change, []checks.Reason{ReasonSettling, ReasonSettling, ReasonSettling}},
-		"soaking":                 {canaryReady, []checks.Reason{rolling, waiting, waiting}},
-		"soaked":                  {func(f *fleet) { canaryReady(f); f.now = f.now.Add(time.Minute) }, []checks.Reason{"", rolling, waiting}},
-		"crashed":                 {canaryCrashed, []checks.Reason{ReasonRolloutFailed, ReasonHalted, ReasonHalted}},
-		"a halt outlasts a year":  {func(f *fleet) { canaryCrashed(f); f.now = f.now.AddDate(1, 0, 0) }, []checks.Reason{ReasonRolloutFailed, ReasonHalted, ReasonHalted}},
-		"corrected":               {func(f *fleet) { canaryCrashed(f); f.change(); f.now = f.now.Add(time.Minute) }, []checks.Reason{rolling, waiting, waiting}},
-		"overdue":                 {func(f *fleet) { f.run(); f.now = f.now.Add(time.Hour) }, []checks.Reason{ReasonRolloutFailed, ReasonHalted, ReasonHalted}},
-		"a canary scaled to zero proves nothing": {
-			func(f *fleet) { f.run(); f.members[0].Desired = 0; f.finish(f.members[0]) }, []checks.Reason{"", rolling, waiting},
+		"a stale request keeps its place": {
+			func(f *fixture) { f.members[0].stale = true }, []checks.Reason{ReasonVerifying, waiting, waiting},
 		},
-		"a pod that turned unready long after is no failure": {func(f *fleet) {
+		"a stale request keeps its slot": {
+			func(f *fixture) { f.Canary, f.MaxConcurrent, f.members[0].stale = false, 2, true },
+			[]checks.Reason{ReasonVerifying, rolling, ReasonConcurrencyLimit},
+		},
+		"no canary": {func(f *fixture) { f.Canary = false }, []checks.Reason{rolling, rolling, rolling}},
+		"concurrency": {
+			func(f *fixture) { f.Canary, f.MaxConcurrent = false, 2 }, []checks.Reason{rolling, rolling, ReasonConcurrencyLimit},
+		},
+		"concurrency across runs": {func(f *fixture) {
+			f.Canary, f.MaxConcurrent = false, 2
+			f.run()
+		}, []checks.Reason{rolling, rolling, ReasonConcurrencyLimit}},
+		"the run's cap": {
+			func(f *fixture) { f.Canary, f.MaxPerRun = false, 1 }, []checks.Reason{rolling, ReasonRunLimit, ReasonRunLimit},
+		},
+		"not settled": {(*fixture).change, []checks.Reason{ReasonSettling, ReasonSettling, ReasonSettling}},
+		"soaking":     {canaryReady, []checks.Reason{rolling, waiting, waiting}},
+		"soaked": {func(f *fixture) {
+			canaryReady(f)
+			f.now = f.now.Add(time.Minute)
+		}, []checks.Reason{"", rolling, waiting}},
+		"crashed": {canaryCrashed, []checks.Reason{ReasonRolloutFailed, ReasonHalted, ReasonHalted}},
+		"a halt outlasts a year": {func(f *fixture) {
+			canaryCrashed(f)
+			f.now = f.now.AddDate(1, 0, 0)
+		}, []checks.Reason{ReasonRolloutFailed, ReasonHalted, ReasonHalted}},
+		"corrected": {func(f *fixture) {
+			canaryCrashed(f)
+			f.change()
+			f.now = f.now.Add(time.Minute)
+		}, []checks.Reason{rolling, waiting, waiting}},
+		"overdue": {func(f *fixture) {
 			f.run()
 			f.now = f.now.Add(time.Hour)
-			f.members[0].readySince, f.members[0].pods = f.now, func(r *apps.Rollout) { r.Old = nil }
-		}, []checks.Reason{"", rolling, waiting}},
-		"a pod that was never ready is one": {func(f *fleet) {
-			f.run()
-			f.now, f.members[0].pods = f.now.Add(time.Hour), func(r *apps.Rollout) { r.Old = nil }
 		}, []checks.Reason{ReasonRolloutFailed, ReasonHalted, ReasonHalted}},
-		"a later deploy's crash is not ours": {func(f *fleet) {
+		"a canary scaled to zero proves nothing": {
+			func(f *fixture) { f.run(); f.members[0].Desired = 0; f.finish(f.members[0]) },
+			[]checks.Reason{"", rolling, waiting},
+		},
+		"a pod that turned unready long after is no failure": {func(f *fixture) {
 			f.run()
-			f.members[0].crashing, f.members[0].pods = true, func(r *apps.Rollout) { r.Old[0].Labels = r.Workload.Template.Labels }
+			f.now = f.now.Add(time.Hour)
+			f.members[0].readySince = f.now
+			f.members[0].pods = func(r *apps.Rollout) { r.Old = nil }
 		}, []checks.Reason{"", rolling, waiting}},
-		"a pod on a dead node holds nothing": {func(f *fleet) {
+		"a pod that was never ready is a failure": {func(f *fixture) {
+			f.run()
+			f.now = f.now.Add(time.Hour)
+			f.members[0].pods = func(r *apps.Rollout) { r.Old = nil }
+		}, []checks.Reason{ReasonRolloutFailed, ReasonHalted, ReasonHalted}},
+		"a later deploy's crash is not ours": {func(f *fixture) {
+			f.run()
+			f.members[0].crashing = true
+			f.members[0].pods = func(r *apps.Rollout) { r.Old[0].Labels = r.Workload.Template.Labels }
+		}, []checks.Reason{"", rolling, waiting}},
+		"a pod on a dead node holds nothing": {func(f *fixture) {
 			canaryReady(f)
-			f.now, f.members[0].pods = f.now.Add(time.Minute), func(r *apps.Rollout) { r.Old = []*apps.Pod{{Terminating: true}} }
+			f.now = f.now.Add(time.Minute)
+			f.members[0].pods = func(r *apps.Rollout) { r.Old = []*apps.Pod{{Terminating: true}} }
 		}, []checks.Reason{"", rolling, waiting}},
-		"a workload that crashed before halts nothing": {func(f *fleet) {
+		"a workload that crashed before halts nothing": {func(f *fixture) {
 			f.Canary, f.MaxConcurrent = false, 2
 			f.members[2].pods = func(r *apps.Rollout) {
 				r.Current, r.Old = []*apps.Pod{{Containers: []apps.Container{{CrashLooping: true}}}}, nil
@@ -180,19 +220,29 @@ func TestDecide(t *testing.T) {
 			f.now = f.now.Add(time.Minute)
 			f.run()
 			f.change()
-			f.MaxConcurrent, f.now = 0, f.now.Add(time.Minute)
+			f.MaxConcurrent = 0
+			f.now = f.now.Add(time.Minute)
 		}, []checks.Reason{rolling, rolling, rolling}},
-		"corrected long after, and paused": {func(f *fleet) {
+		"corrected long after, and paused": {func(f *fixture) {
 			canaryCrashed(f)
 			f.change()
-			f.now, f.members[0].Paused = f.now.Add(time.Hour), true
+			f.now = f.now.Add(time.Hour)
+			f.members[0].Paused = true
 		}, []checks.Reason{checks.ReasonPaused, rolling, waiting}},
-		"killed before the patch": {func(f *fleet) { f.plan() }, []checks.Reason{rolling, waiting, waiting}},
-		"reverted":                {func(f *fleet) { f.run(); f.run(); f.members[0].Template.Labels = nil }, []checks.Reason{ReasonReverted, rolling, waiting}},
-		"recreated":               {func(f *fleet) { f.run(); f.run(); f.members[0].Template.Labels, f.members[0].UID = nil, "new" }, []checks.Reason{rolling, waiting, waiting}},
+		"killed before the patch": {func(f *fixture) { f.plan() }, []checks.Reason{rolling, waiting, waiting}},
+		"reverted": {func(f *fixture) {
+			f.run()
+			f.run()
+			f.members[0].Template.Labels = nil
+		}, []checks.Reason{ReasonReverted, rolling, waiting}},
+		"recreated": {func(f *fixture) {
+			f.run()
+			f.run()
+			f.members[0].Template.Labels, f.members[0].UID = nil, "new"
+		}, []checks.Reason{rolling, waiting, waiting}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			f := newFleet(3, DefaultPolicy())
+			f := newFixture(3, DefaultPolicy())
 			test.before(f)
 			assert.Equal(t, test.want, f.run())
 		})
@@ -204,7 +254,7 @@ func TestWhateverIsKilledEachWorkloadRollsOnceWithinTheLimits(t *testing.T) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		policy := DefaultPolicy()
 		policy.MaxConcurrent, policy.MaxPerRun, policy.Canary = 1+random.IntN(4), random.IntN(4), random.IntN(2) == 0
-		f := newFleet(1+random.IntN(8), policy)
+		f := newFixture(1+random.IntN(8), policy)
 		var firstReady time.Time
 		for step := range 150 {
 			where, calm := fmt.Sprintf("seed %d, step %d", seed, step), step >= 100

@@ -43,7 +43,7 @@ func (s *halts) review(workload checks.Object) {
 	gone := inScope && state.absent()
 	visible := inScope && !gone && state.Err == nil
 	requested := state.Request != nil
-	moved := s.sourceChangedSince(h.Causes)
+	sourceChanged := s.sourceChangedSince(h.Causes)
 	watched := s.anyWatched(h.Causes)
 	h.gone = gone || !inScope && h.Breaker == ledger.Excused
 	rolledOut := visible && s.hasRolledOut(state, h.Attempt)
@@ -51,21 +51,23 @@ func (s *halts) review(workload checks.Object) {
 		h.liftsAt = s.endOfRecovery(workload, h.Attempt)
 	}
 
+	cured := visible && h.Failure.Reason == ReasonIneffective && s.cured(workload, h.Attempt)
+	recovered := rolledOut && (sourceChanged || !watched && len(state.Unhealthy) == 0)
+	stayedWell := !h.liftsAt.IsZero() && !s.Now.Before(h.liftsAt)
+	corrected := visible && sourceChanged
+
 	switch {
-	case gone && (moved || !watched && !s.anyRecorded(h.Causes)):
+	case gone && (sourceChanged || !watched && !s.anyRecorded(h.Causes)):
 		// Nothing has cleared its content, so copies of that stay known as bad.
 		s.mark(workload, ledger.Closed)
 		return
-	case visible && h.Failure.Reason == ReasonIneffective && s.cured(workload, h.Attempt),
-		rolledOut && (moved || !watched && len(state.Unhealthy) == 0),
-		!h.liftsAt.IsZero() && !s.Now.Before(h.liftsAt),
-		visible && moved && s.cannotGoFirst(state, h.Attempt):
+	case cured, recovered, stayedWell, corrected && s.cannotGoFirst(state, h.Attempt):
 		s.lift(workload)
 		return
-	case visible && moved && requested:
+	case corrected && requested:
 		h.recovering = true
 		s.retrying.Insert(workload)
-	case visible && moved && crashIn(state.Current) == "" && s.Now.Sub(lastChange(h.Attempt, state)) <= s.Deadline:
+	case corrected && crashIn(state.Current) == "" && s.Now.Sub(lastChange(h.Attempt, state)) <= s.Deadline:
 		h.recovering = true
 		s.plan.Decisions[workload] = Decision{
 			Status: checks.Pending, Reason: ReasonRollingOut, Attempt: &h.Attempt, Wait: ForRollout, Next: Poll,
@@ -73,11 +75,14 @@ func (s *halts) review(workload checks.Object) {
 		}
 	case inScope:
 		decision := Decision{
-			Status: checks.Failed, Reason: h.Failure.Reason, Attempt: &h.Attempt, Hint: teamCure(h, workload.Namespace), Due: h.liftsAt,
-			Message: fmt.Sprintf("%s failed: %s; restarts for %s are halted", method.Of(workload, h.Attempt).String(), h.Failure.Message, sources(h.Causes)),
+			Status: checks.Failed, Reason: h.Failure.Reason, Attempt: &h.Attempt,
+			Hint: teamCure(h, workload.Namespace), Due: h.liftsAt,
+			Message: fmt.Sprintf("%s failed: %s; restarts for %s are halted",
+				method.Of(workload, h.Attempt).String(), h.Failure.Message, sources(h.Causes)),
 		}
 		if !h.liftsAt.IsZero() {
-			decision.Evidence = "its pods are ready now, and if they stay so the halt lifts at " + h.liftsAt.UTC().Format(time.RFC3339)
+			decision.Evidence = "its pods are ready now, and if they stay so the halt lifts at " +
+				h.liftsAt.UTC().Format(time.RFC3339)
 		}
 		s.plan.Decisions[workload] = decision
 	}
@@ -103,12 +108,14 @@ func (s *halts) hasRolledOut(state WorkloadState, failed ledger.Attempt) bool {
 	if crashIn(state.Current) != "" {
 		return false
 	}
-	if how := method.Of(state.Workload.Object, failed); how.Extent() == method.PodByPod && !s.sourceChangedSince(failed.Causes) {
-		// Its halt keeps the other pods from being evicted, so the new ones must speak for it.
+	how := method.Of(state.Workload.Object, failed)
+	if how.Extent() == method.PodByPod && !s.sourceChangedSince(failed.Causes) {
+		// Its halt keeps the other pods from being evicted, so it is judged by the pods replaced so far.
 		successors := how.Sort(state.Rollout).Current
 		return len(successors) > 0 && ready(successors) == len(successors)
 	}
-	return state.Request == nil && state.WithoutDeleted(s.Now).Remaining(min(failed.Pods, state.Workload.Desired), 0, s.Now) == ""
+	want := min(failed.Pods, state.Workload.Desired)
+	return state.Request == nil && state.WithoutDeleted(s.Now).Remaining(want, 0, s.Now) == ""
 }
 
 // endOfRecovery returns when a failed workload that is rolled out will have been
@@ -128,7 +135,9 @@ func (s *halts) endOfRecovery(workload checks.Object, failed ledger.Attempt) tim
 func (s *halts) lift(workload checks.Object) {
 	s.amend(workload, func(a *ledger.Attempt) {
 		a.State, a.Breaker = ledger.Closed, ""
-		a.Causes = withoutFingerprints(a.Causes, func(cause ledger.Cause) bool { return !s.sourceChangedSince([]ledger.Cause{cause}) })
+		a.Causes = withoutFingerprints(a.Causes, func(cause ledger.Cause) bool {
+			return !s.sourceChangedSince([]ledger.Cause{cause})
+		})
 	})
 }
 
@@ -141,7 +150,8 @@ func lastChange(failed ledger.Attempt, state WorkloadState) time.Time {
 	return at
 }
 
-// anyRecorded also holds for a source that this run could not read, or does not track.
+// anyRecorded reports whether some workload still refers to a source of causes, even one that this run
+// could not read or does not track.
 func (s *halts) anyRecorded(causes []ledger.Cause) bool {
 	return slices.ContainsFunc(causes, func(cause ledger.Cause) bool { return s.Recorded[cause.Source] != nil })
 }
@@ -153,7 +163,8 @@ func (s *halts) anyWatched(causes []ledger.Cause) bool {
 // cured reports whether every check that must find an attempt's pods healthy has run, and does.
 func (s *halts) cured(workload checks.Object, attempt ledger.Attempt) bool {
 	return !slices.ContainsFunc(attempt.Recheck, func(check string) bool {
-		return !slices.Contains(s.Checks, check) || slices.ContainsFunc(s.Workloads[workload].Unhealthy, func(c UnhealthyFinding) bool { return c.Check == check })
+		isFromCheck := func(finding UnhealthyFinding) bool { return finding.Check == check }
+		return !slices.Contains(s.Checks, check) || slices.ContainsFunc(s.Workloads[workload].Unhealthy, isFromCheck)
 	})
 }
 
@@ -163,16 +174,21 @@ func (s *halts) reportUnwellUsers() {
 	for workload, state := range s.Workloads {
 		for _, source := range state.UnwellWith {
 			h, isHalted := s.of(source)
-			if !isHalted || h.recovering || s.sourceChangedSince(h.Causes) || state.Err != nil || s.plan.Decisions[workload].Status != "" {
+			stillHalted := isHalted && !h.recovering && !s.sourceChangedSince(h.Causes)
+			decided := s.plan.Decisions[workload].Status != ""
+			if !stillHalted || state.Err != nil || decided {
 				continue
 			}
-			decision := s.stopped(checks.Failed, haltStop(h, []ledger.Cause{{Input: checks.Input{Source: source}}}), teamCure(h, workload.Namespace))
+			stop := haltStop(h, []ledger.Cause{{Input: checks.Input{Source: source}}})
+			decision := s.stopped(checks.Failed, stop, teamCure(h, workload.Namespace))
 			trouble := crashIn(state.Live())
 			if trouble == "" {
 				// They may only be starting, or be up between two crashes.
-				decision.Status, trouble = checks.Pending, "one is unready, or has crashed lately"
+				decision.Status = checks.Pending
+				trouble = "one is unready, or has crashed lately"
 			}
-			decision.Message, decision.AboutPods = "that value is halted, and "+trouble+"; "+decision.Message, true
+			decision.Message = "that value is halted, and " + trouble + "; " + decision.Message
+			decision.AboutPods = true
 			s.plan.Decisions[workload] = decision
 		}
 	}

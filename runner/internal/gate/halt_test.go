@@ -14,8 +14,12 @@ import (
 
 var (
 	failedWorkload = checks.Object{Kind: checks.Deployment, Namespace: "shop", Name: "failed"}
-	password       = ledger.Cause{Check: "revision", Input: checks.Input{Source: failedWorkload.Sibling(checks.Secret, "db"), Version: "1"}}
-	settings       = ledger.Cause{Check: "revision", Input: checks.Input{Source: failedWorkload.Sibling(checks.ConfigMap, "settings"), Version: "1"}}
+	password       = ledger.Cause{
+		Check: "revision", Input: checks.Input{Source: failedWorkload.Sibling(checks.Secret, "db"), Version: "1"},
+	}
+	settings = ledger.Cause{
+		Check: "revision", Input: checks.Input{Source: failedWorkload.Sibling(checks.ConfigMap, "settings"), Version: "1"},
+	}
 )
 
 // after returns the input of a run that follows a workload's attempt.
@@ -25,7 +29,10 @@ func after(last ledger.State, state WorkloadState) Input {
 		Failure: &ledger.Failure{Reason: ReasonRolloutFailed},
 	}
 	return Input{
-		Now: time.Now(), Histories: map[checks.Object]ledger.History{failedWorkload: {Workload: failedWorkload, Attempts: []ledger.Attempt{attempt}}},
+		Now: time.Now(),
+		Histories: map[checks.Object]ledger.History{
+			failedWorkload: {Workload: failedWorkload, Attempts: []ledger.Attempt{attempt}},
+		},
 		Workloads: map[checks.Object]WorkloadState{failedWorkload: state}, Versions: map[SourceKey][]string{},
 	}
 }
@@ -49,7 +56,10 @@ func TestARetryAnswersForTheSourcesThatDidNotChange(t *testing.T) {
 	input, corrected := after(ledger.Halting, rolledOut()), settings
 	corrected.Version = "2"
 	input.Versions[KeyOf(password)], input.Versions[KeyOf(settings)] = []string{"1"}, []string{"2"}
-	input.ask(Request{AsRead: rolledOut().Workload, Causes: []ledger.Cause{corrected}, Restart: checks.Restart{Labels: map[string]string{label: "2"}}})
+	input.ask(Request{
+		AsRead: rolledOut().Workload, Causes: []ledger.Cause{corrected},
+		Restart: checks.Restart{Labels: map[string]string{label: "2"}},
+	})
 
 	plan := Decide(DefaultPolicy(), input)
 
@@ -72,12 +82,15 @@ func TestAHaltOnSourcesThatThisRunDoesNotSee(t *testing.T) {
 	} {
 		input := after(ledger.Halting, test.state)
 		input.Recorded = test.recorded
-		assert.Equal(t, test.lifted, Decide(DefaultPolicy(), input).Histories[failedWorkload].Last().State == ledger.Closed, name)
+		state := Decide(DefaultPolicy(), input).Histories[failedWorkload].Last().State
+		assert.Equal(t, test.lifted, state == ledger.Closed, name)
 	}
 }
 
 func TestAnotherChecksRestart(t *testing.T) {
-	certificate := ledger.Cause{Check: "ca-bundle", Input: checks.Input{Source: failedWorkload.Sibling(checks.Secret, "tls")}}
+	certificate := ledger.Cause{
+		Check: "ca-bundle", Input: checks.Input{Source: failedWorkload.Sibling(checks.Secret, "tls")},
+	}
 	input := after(ledger.Reverted, rolledOut())
 	input.ask(Request{AsRead: rolledOut().Workload, Causes: []ledger.Cause{certificate}})
 	assert.Len(t, Decide(DefaultPolicy(), input).Begin, 1, "an old revert of other labels does not hold it")

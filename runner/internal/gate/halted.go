@@ -25,10 +25,12 @@ func (a *admission) halted(request Request) Decision {
 		case recovers && h.Workload.Namespace != workload.Namespace:
 		default:
 			decision := a.halts.stopped(checks.Failed, haltStop(h, []ledger.Cause{cause}), teamCure(h, workload.Namespace))
-			if h.Failure.Reason == ReasonRolloutFailed && slices.ContainsFunc(h.Causes, func(failed ledger.Cause) bool {
+			hasFailedValue := slices.ContainsFunc(h.Causes, func(failed ledger.Cause) bool {
 				return sameVersion(failed, cause) || matches(failed.Fingerprint, request, cause)
-			}) {
-				decision.Message, decision.Evidence = decision.Message+"; "+a.exposure(request), a.mountedFiles(request, cause)
+			})
+			if h.Failure.Reason == ReasonRolloutFailed && hasFailedValue {
+				decision.Message += "; " + a.exposure(request)
+				decision.Evidence = a.mountedFiles(request, cause)
 			}
 			return decision
 		}
@@ -38,9 +40,11 @@ func (a *admission) halted(request Request) Decision {
 		return Decision{}
 	case stopped:
 		first := stop.Workloads[0]
-		return a.halts.stopped(checks.Failed, stop, namespaceCure(resumeCommand(first, a.last(first))+"; likewise for the others"))
+		hint := namespaceCure(resumeCommand(first, a.last(first)) + "; likewise for the others")
+		return a.halts.stopped(checks.Failed, stop, hint)
 	case len(a.halts.tripped) > 0:
-		return a.halts.stopped(a.halts.breakerStatus(), breakerStop(a.halts.tripped), "restarts go on as those rollouts recover; or "+askOperator+"run driftmend resume")
+		hint := "restarts go on as those rollouts recover; or " + askOperator + "run driftmend resume"
+		return a.halts.stopped(a.halts.breakerStatus(), breakerStop(a.halts.tripped), hint)
 	}
 	return awaited
 }
@@ -65,7 +69,8 @@ func (a *admission) mountedFiles(request Request, cause ledger.Cause) string {
 	case !slices.Contains(request.Mounted, cause.Source):
 		return "its running pods have no mounted file that follows the source"
 	case a.Now.Sub(cause.Changed) < apps.KubeletRefresh:
-		return "its mounted files have the new value already, or will by " + cause.Changed.Add(apps.KubeletRefresh).UTC().Format(time.RFC3339)
+		return "its mounted files have the new value already, or will by " +
+			cause.Changed.Add(apps.KubeletRefresh).UTC().Format(time.RFC3339)
 	}
 	return "its mounted files already have the new value"
 }
@@ -75,8 +80,10 @@ func (a *admission) mountedFiles(request Request, cause ledger.Cause) string {
 func (a *admission) copyHasNotFailed(request Request) Decision {
 	for _, cause := range request.Causes {
 		for _, v := range a.trials.failedWith[a.Reach(cause.Source)] {
-			if matches(v.fingerprint, request, cause) && !a.trials.isProven(request, cause) && v.workload.Namespace != request.Workload.Namespace {
-				return a.halts.stopped(checks.Failed, copyStop(v.workload, v.attempt), "correct this copy; or "+askOperator+operatorResume(v.workload))
+			elsewhere := v.workload.Namespace != request.Workload.Namespace
+			if elsewhere && matches(v.fingerprint, request, cause) && !a.trials.isProven(request, cause) {
+				hint := "correct this copy; or " + askOperator + operatorResume(v.workload)
+				return a.halts.stopped(checks.Failed, copyStop(v.workload, v.attempt), hint)
 			}
 		}
 	}

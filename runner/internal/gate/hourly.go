@@ -18,7 +18,8 @@ func (a *admission) underHourlyCap(request Request) Decision {
 	workload := request.Workload
 	attempts := a.history(workload).Attempts
 	corrects := func(i int, labels map[string]string) bool {
-		return i > 0 && attempts[i-1].Failure != nil && !attempts[i-1].WasCrashing && len(labels) > 0 && !apps.HasLabels(attempts[i-1].Labels, labels)
+		followsFailure := i > 0 && attempts[i-1].Failure != nil && !attempts[i-1].WasCrashing
+		return followsFailure && len(labels) > 0 && !apps.HasLabels(attempts[i-1].Labels, labels)
 	}
 	var recent []time.Time
 	for i, attempt := range attempts {
@@ -30,17 +31,23 @@ func (a *admission) underHourlyCap(request Request) Decision {
 	if request.Flapping != nil {
 		limit = min(limit, flappingCap)
 	}
-	if a.AnyTime || limit == 0 || len(recent) < limit || a.retrying.Has(workload) || corrects(len(attempts), request.Labels) {
+	underCap := limit == 0 || len(recent) < limit
+	isCorrection := a.retrying.Has(workload) || corrects(len(attempts), request.Labels)
+	if a.AnyTime || underCap || isCorrection {
 		return Decision{}
 	}
 	next := recent[len(recent)-limit].Add(time.Hour)
 	a.capped[workload] = next
 	waits := "so the next restart waits until " + next.Format(time.RFC3339)
-	decision := pending(ReasonHourlyLimit, fmt.Sprintf("it has reached restarts.maxPerWorkloadPerHour (%d), %s", limit, waits))
-	decision.Hint, decision.Due = "wait until then, or "+askOperator+PassCap(workload), next
+	decision := pending(ReasonHourlyLimit,
+		fmt.Sprintf("it has reached restarts.maxPerWorkloadPerHour (%d), %s", limit, waits))
+	decision.Hint = "wait until then, or " + askOperator + PassCap(workload)
+	decision.Due = next
 	if f := request.Flapping; f != nil {
-		decision.Reason, decision.Hint = ReasonFlapping, flappingCure(f.Source)+"; then wait, or "+askOperator+PassCap(workload)
-		decision.Message = fmt.Sprintf("%s is flapping: %s; it has had %d restarts in an hour, %s", f.Source, f.How, len(recent), waits)
+		decision.Reason = ReasonFlapping
+		decision.Hint = flappingCure(f.Source) + "; then wait, or " + askOperator + PassCap(workload)
+		decision.Message = fmt.Sprintf("%s is flapping: %s; it has had %d restarts in an hour, %s",
+			f.Source, f.How, len(recent), waits)
 	}
 	return decision
 }

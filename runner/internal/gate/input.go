@@ -17,7 +17,7 @@ import (
 // Input is all that a plan rests on.
 type Input struct {
 	Now time.Time
-	// Until is when the run must end. It is zero for one that stays.
+	// Until is when the run must end. It is zero for a run with no time limit.
 	Until     time.Time
 	Histories map[checks.Object]ledger.History
 	// Landed holds the workloads whose last attempt is still stored as intended, and whose write is known
@@ -32,7 +32,8 @@ type Input struct {
 	Undecided sets.Set[checks.Object]
 	// Outdated holds the requests that are left out of Workloads until they have been observed again.
 	Outdated []Request
-	// Installed holds the limits of the installations that share the ledger, unless InstalledErr says why they are not known.
+	// Installed holds the limits of the installations that share the ledger, unless InstalledErr says why they
+	// are not known.
 	Installed    []Limits
 	InstalledErr error
 	// Behind holds, for each workload that a request must follow, the sources that it has yet to take.
@@ -65,8 +66,9 @@ type Target struct {
 
 // Includes reports whether the restart of a workload for some causes is within the target.
 func (t Target) Includes(workload checks.Object, causes []ledger.Cause) bool {
+	fromSource := func(cause ledger.Cause) bool { return t.IsSource(cause.Source) }
 	return (t.Workload.Name == "" || t.Workload == workload) &&
-		(t.Source.Name == "" || slices.ContainsFunc(causes, func(cause ledger.Cause) bool { return t.IsSource(cause.Source) }))
+		(t.Source.Name == "" || slices.ContainsFunc(causes, fromSource))
 }
 
 // IsSource reports whether an object has the kind and name of the target's source.

@@ -47,7 +47,8 @@ func newReview(d *draft, workload checks.Object, waitedFor bool) *review {
 // judge ends the attempt, or says what it still waits for.
 func (r *review) judge() {
 	r.noteProgress()
-	crash, remaining := crashIn(r.users()), r.awaited().Remaining(r.want, 0, r.Now)
+	crash := crashIn(r.users())
+	remaining := r.awaited().Remaining(r.want, 0, r.Now)
 	switch {
 	case crash != "":
 		r.fail(r.workload, ReasonRolloutFailed, crash)
@@ -67,7 +68,8 @@ func (r *review) update(change func(*ledger.Attempt)) {
 // noteProgress finds when the rollout last moved. A pod that turns ready is progress
 // only if more are ready than ever before, or one that flaps would never meet the deadline.
 func (r *review) noteProgress() {
-	noted, readyPods := latest(r.attempt.At, r.attempt.Progress.At), ready(r.rollout.Current)
+	noted := latest(r.attempt.At, r.attempt.Progress.At)
+	readyPods := ready(r.rollout.Current)
 	r.moved = latest(noted, r.rollout.LastReplacement(r.Now))
 	r.changed = r.moved
 	if readyPods > r.attempt.Progress.Ready {
@@ -123,12 +125,15 @@ func (r *review) judgeComplete() {
 		r.succeed(soak)
 		return
 	case unhealthy && r.Workloads[r.workload].Unstartable != "":
-		// No new pod could have been better, as when an injector went down meanwhile. It is asked for again once one can.
+		// No new pod could have been better, as when an injector went down meanwhile. The restart is asked for
+		// again once new pods can start properly.
 		r.mark(r.workload, ledger.Closed)
 		return
 	}
 	since, interrupted := r.steadySince()
-	steady, overdue, patience := r.Now.Sub(since), r.still() > r.Deadline, max(grace, min(r.Soak, longGrace))
+	steady := r.Now.Sub(since)
+	overdue := r.still() > r.Deadline
+	patience := max(grace, min(r.Soak, longGrace))
 	r.noteStandstill(obstacle{})
 
 	switch {
@@ -141,13 +146,15 @@ func (r *review) judgeComplete() {
 	case unhealthy && !overdue:
 		r.underWay("the new pods are not healthy yet", PollComplete, ForRollout, r.moved.Add(r.Deadline))
 	case unhealthy && r.attempt.Canary:
-		r.fail(r.workload, ReasonIneffective, fmt.Sprintf("its new pods are ready, but were still not healthy after %s", r.Deadline))
+		r.fail(r.workload, ReasonIneffective,
+			fmt.Sprintf("its new pods are ready, but were still not healthy after %s", r.Deadline))
 	case steady >= soak:
 		r.succeed(soak)
 	case interrupted && overdue && r.awaited().Remaining(r.want, soak, r.Now) != "":
 		r.fail(r.workload, ReasonRolloutFailed, fmt.Sprintf("its new pods did not stay ready for %s", soak))
 	default:
-		r.underWay(fmt.Sprintf("as the canary, its new pods must stay ready for %s", soak), PollComplete, ForRollout, since.Add(soak))
+		progress := fmt.Sprintf("as the canary, its new pods must stay ready for %s", soak)
+		r.underWay(progress, PollComplete, ForRollout, since.Add(soak))
 	}
 }
 
@@ -190,18 +197,25 @@ func (r *review) faults() (unhealthy, incurable bool) {
 	for _, finding := range r.Workloads[r.workload].Unhealthy {
 		isNew := finding.Pod == "" || slices.ContainsFunc(fresh, func(pod *apps.Pod) bool { return pod.Name == finding.Pod })
 		if isNew && slices.Contains(r.attempt.Recheck, finding.Check) {
-			unhealthy, incurable = true, incurable || finding.Restart
+			unhealthy = true
+			incurable = incurable || finding.Restart
 		}
 	}
 	return unhealthy, incurable
 }
 
-// succeed ends an attempt. A canary that was spared its soak proves nothing, so a workload that comes later is one again.
+// succeed ends an attempt. A canary that was spared its soak proves nothing, so the next workload to take
+// the change becomes a canary too.
 func (r *review) succeed(soaked time.Duration) {
 	r.update(func(a *ledger.Attempt) {
-		a.State, a.Ended, a.Standstill, a.Canary = ledger.Done, r.Now.UTC(), nil, a.Canary && soaked >= r.Soak
+		a.State = ledger.Done
+		a.Ended = r.Now.UTC()
+		a.Standstill = nil
+		a.Canary = a.Canary && soaked >= r.Soak
 	})
-	r.plan.Decisions[r.workload] = Decision{Status: checks.Fixed, Message: r.method.String() + " is complete", Attempt: new(r.attempt), Next: Ended}
+	r.plan.Decisions[r.workload] = Decision{
+		Status: checks.Fixed, Message: r.method.String() + " is complete", Attempt: new(r.attempt), Next: Ended,
+	}
 }
 
 // stamp is as precise as the times in Kubernetes objects, to compare with them.

@@ -15,7 +15,7 @@ import (
 // lostWrite is an input with one slot, just after the reply to the restart of
 // the second of two workloads was lost. That write may yet land.
 func lostWrite(t *testing.T) (input Input, lost Start) {
-	f := newFleet(2, Policy{})
+	f := newFixture(2, Policy{})
 	input = Input{Now: f.now, Workloads: map[checks.Object]WorkloadState{}}
 	ask := func(m *model) {
 		input.Workloads[m.Object] = m.state()

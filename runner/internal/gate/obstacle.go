@@ -31,7 +31,9 @@ func findObstacle(rollout apps.Rollout, state WorkloadState, evicting *apps.Pod,
 		all = append(all, evictionObstacle(evicting, rollout.Workload, state.EvictionErr))
 	}
 	if failure := createFailure(rollout.Workload, state.Clues, moved); failure != "" {
-		all = append(all, obstacle{what: "no new pod can be created: " + prose.Quote(failure), cure: createCure(failure), reported: true})
+		all = append(all, obstacle{
+			what: "no new pod can be created: " + prose.Quote(failure), cure: createCure(failure), reported: true,
+		})
 	}
 	for _, pod := range where(rollout.Current, isUnready) {
 		all = append(all, cmp.Or(predecessorObstacle(pod, rollout), newPodObstacle(pod, state.Clues)))
@@ -42,7 +44,9 @@ func findObstacle(rollout apps.Rollout, state WorkloadState, evicting *apps.Pod,
 		}
 	}
 	if rollout.Unsorted {
-		all = []obstacle{{what: "its controller has not acted on the change", cure: "see whether kube-controller-manager is running"}}
+		all = []obstacle{
+			{what: "its controller has not acted on the change", cure: "see whether kube-controller-manager is running"},
+		}
 	}
 	if rollout.Workload.RestartBy == apps.ByRestartAt && slices.ContainsFunc(rollout.Old, isLive) {
 		// Argo's controller checks a restart only every 30 seconds, so a pause may mean nothing.
@@ -51,7 +55,9 @@ func findObstacle(rollout apps.Rollout, state WorkloadState, evicting *apps.Pod,
 			cure: "see whether it is running, whether a PodDisruptionBudget refuses, and whether an old pod is unready",
 		})
 	}
-	all = append(all, obstacle{what: "no new pod has been made", cure: kubectl.Command("describe", rollout.Workload.Object) + " shows its Events"})
+	all = append(all, obstacle{
+		what: "no new pod has been made", cure: kubectl.Command("describe", rollout.Workload.Object) + " shows its Events",
+	})
 
 	best := all[0]
 	if i := slices.IndexFunc(all, func(o obstacle) bool { return o.reported }); i >= 0 {
@@ -63,17 +69,22 @@ func findObstacle(rollout apps.Rollout, state WorkloadState, evicting *apps.Pod,
 
 func evictionObstacle(pod *apps.Pod, workload *apps.Workload, err error) obstacle {
 	if workload.RestartBy == apps.ByEviction && err != nil {
-		cure := "have its PodDisruptionBudget allow one pod to go, by more replicas or a lower minimum; driftmend then goes on"
+		cure := "have its PodDisruptionBudget allow one pod to go, by more replicas or a lower minimum; " +
+			"driftmend then goes on"
 		if request := new(checks.RequestError); errors.As(err, &request) && request.Denied() {
 			cure = request.Cure()
 		}
-		return obstacle{what: fmt.Sprintf("pod %s could not be evicted: %s", pod.Name, prose.Quote(err.Error())), cure: cure, reported: true}
+		return obstacle{
+			what: fmt.Sprintf("pod %s could not be evicted: %s", pod.Name, prose.Quote(err.Error())), cure: cure, reported: true,
+		}
 	}
 	what := fmt.Sprintf("pod %s of the roll that failed is not ready, so its controller replaces nothing", pod.Name)
 	if err == nil {
 		return obstacle{what: what, cure: "driftmend fix evicts it; or " + deleteCommand(pod), mayPass: true}
 	}
-	return obstacle{what: what + ", and it could not be evicted: " + prose.Quote(err.Error()), cure: deleteCommand(pod), reported: true}
+	return obstacle{
+		what: what + ", and it could not be evicted: " + prose.Quote(err.Error()), cure: deleteCommand(pod), reported: true,
+	}
 }
 
 // createFailure is in a Deployment's status, and for the other kinds only in an Event.
@@ -94,12 +105,17 @@ func createCure(failure string) string {
 // predecessorObstacle is zero unless a new pod finds no node because of a pod that goes only once the new one is ready.
 func predecessorObstacle(pod *apps.Pod, rollout apps.Rollout) obstacle {
 	old := where(rollout.Old, func(old *apps.Pod) bool { return isLive(old) && old.Node != "" })
-	if pod.Stuck == nil || len(old) == 0 || !rollout.Workload.Surges || rollout.Workload.RestartBy != apps.ByLabel ||
-		!strings.Contains(pod.Stuck.Message, "anti-affinity") && !strings.Contains(pod.Stuck.Message, "free ports") {
+	if pod.Stuck == nil || len(old) == 0 {
+		return obstacle{}
+	}
+	surges := rollout.Workload.Surges && rollout.Workload.RestartBy == apps.ByLabel
+	conflicts := strings.Contains(pod.Stuck.Message, "anti-affinity") || strings.Contains(pod.Stuck.Message, "free ports")
+	if !surges || !conflicts {
 		return obstacle{}
 	}
 	return obstacle{
-		what: fmt.Sprintf("the new pod %s cannot be scheduled, most likely because its predecessor %s holds node %s until then: %s",
+		what: fmt.Sprintf("the new pod %s cannot be scheduled, "+
+			"most likely because its predecessor %s holds node %s until then: %s",
 			pod.Name, old[0].Name, old[0].Node, prose.Quote(pod.Stuck.Message)),
 		cure: "set maxUnavailable: 1 in its rolling update, so that an old pod goes first; or add a node", reported: true,
 	}
@@ -113,7 +129,10 @@ func newPodObstacle(pod *apps.Pod, clues Clues) obstacle {
 	stuck := cmp.Or(pod.Stuck, &apps.Stuck{Reason: warning.Reason, Message: warning.Message})
 	cannot := func(what, cure string) obstacle {
 		reason := strings.TrimSuffix(stuck.Reason+": "+prose.Quote(stuck.Message), ": ")
-		return obstacle{what: fmt.Sprintf("the new pod %s cannot %s: %s", pod.Name, what, reason), cure: cure + "; the rollout then goes on by itself", reported: true}
+		return obstacle{
+			what: fmt.Sprintf("the new pod %s cannot %s: %s", pod.Name, what, reason),
+			cure: cure + "; the rollout then goes on by itself", reported: true,
+		}
 	}
 	switch {
 	case stuck.Reason == "Unschedulable":
@@ -137,34 +156,44 @@ func newPodObstacle(pod *apps.Pod, clues Clues) obstacle {
 	case stuck.Reason != "":
 		return cannot("start on node "+pod.Node, "mend that node's network or runtime")
 	}
-	return obstacle{what: fmt.Sprintf("the new pod %s has not started %s", pod.Name, whereabouts(pod)), cure: kubectl.Command("describe", pod.Object) + " shows what it waits for", mayPass: true}
+	return obstacle{
+		what: fmt.Sprintf("the new pod %s has not started %s", pod.Name, whereabouts(pod)),
+		cure: kubectl.Command("describe", pod.Object) + " shows what it waits for", mayPass: true,
+	}
 }
 
 // otherPodObstacle is about a pod that is not ready, and is terminating or runs an earlier template.
 func otherPodObstacle(pod *apps.Pod, workload *apps.Workload, clues Clues, now time.Time) (o obstacle, blocks bool) {
 	// A Deployment that surges takes no notice of such a pod.
 	if workload.Kind == checks.Deployment && workload.RestartBy == apps.ByLabel && (workload.Surges || !pod.Terminating) {
-		return obstacle{what: "the old pod " + pod.Name + " has not gone yet", cure: kubectl.Command("describe", pod.Object) + " shows why", mayPass: true}, pod.Terminating && !overstays(pod, now)
+		return obstacle{
+			what: "the old pod " + pod.Name + " has not gone yet",
+			cure: kubectl.Command("describe", pod.Object) + " shows why", mayPass: true,
+		}, pod.Terminating && !overstays(pod, now)
 	}
 	switch down := clues.nodeDown(pod); {
 	case down != "":
 		return nodeObstacle(pod, down), true
 	case pod.Terminating:
 		return obstacle{
-			what:    fmt.Sprintf("the old pod %s is still terminating %s", pod.Name, whereabouts(pod)),
-			cure:    fmt.Sprintf("see whether node %s is up, and whether a finalizer holds the pod, with %s", pod.Node, kubectl.Command("describe", pod.Object)),
+			what: fmt.Sprintf("the old pod %s is still terminating %s", pod.Name, whereabouts(pod)),
+			cure: fmt.Sprintf("see whether node %s is up, and whether a finalizer holds the pod, with %s",
+				pod.Node, kubectl.Command("describe", pod.Object)),
 			mayPass: !overstays(pod, now),
 		}, true
 	}
 	return obstacle{
-		what: fmt.Sprintf("pod %s is not ready, and a %s replaces nothing until it is", pod.Name, workload.Kind), cure: deleteCommand(pod), reported: workload.Ordered,
+		what: fmt.Sprintf("pod %s is not ready, and a %s replaces nothing until it is", pod.Name, workload.Kind),
+		cure: deleteCommand(pod), reported: workload.Ordered,
 	}, workload.Kind == checks.StatefulSet || workload.RestartBy == apps.ByRestartAt
 }
 
 func nodeObstacle(pod *apps.Pod, down string) obstacle {
 	return obstacle{
-		what: fmt.Sprintf("node %s, which has its pod %s, is down: %s", pod.Node, pod.Name, prose.Quote(down)), reported: true,
-		cure: fmt.Sprintf("bring the node back or, if it is gone for good, run kubectl delete node %s; the rollout then goes on by itself", pod.Node),
+		what:     fmt.Sprintf("node %s, which has its pod %s, is down: %s", pod.Node, pod.Name, prose.Quote(down)),
+		reported: true,
+		cure: fmt.Sprintf("bring the node back or, if it is gone for good, run kubectl delete node %s; "+
+			"the rollout then goes on by itself", pod.Node),
 	}
 }
 

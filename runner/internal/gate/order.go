@@ -17,9 +17,13 @@ func (a *admission) afterPredecessors(request Request) Decision {
 		last := a.last(predecessor)
 		for _, cause := range request.Causes {
 			key := KeyOf(cause)
-			rolling := last.State.Open() && slices.ContainsFunc(last.Causes, func(c ledger.Cause) bool { return c.Source == cause.Source })
-			if rolling || slices.Contains(a.Behind[predecessor], key) || slices.Contains(a.Behind[predecessor], SourceKey{Check: key.Check}) {
-				decision := pending(ReasonAwaitingPredecessor, fmt.Sprintf("it waits until %s has taken %s, as its annotation driftmend.io/after asks", predecessor, cause.Source))
+			rolling := last.State.Open() &&
+				slices.ContainsFunc(last.Causes, func(c ledger.Cause) bool { return c.Source == cause.Source })
+			behind := slices.Contains(a.Behind[predecessor], key)
+			mayBeBehind := slices.Contains(a.Behind[predecessor], SourceKey{Check: key.Check})
+			if rolling || behind || mayBeBehind {
+				decision := pending(ReasonAwaitingPredecessor, fmt.Sprintf(
+					"it waits until %s has taken %s, as its annotation driftmend.io/after asks", predecessor, cause.Source))
 				decision.Hint = "if that lasts, see the finding about " + predecessor.String()
 				return decision
 			}
@@ -34,11 +38,13 @@ func (a *admission) awaitsPredecessor(workload checks.Object) bool {
 	return request != nil && a.afterPredecessors(*request).Status != ""
 }
 
-// precedesRetry reports whether a failed workload whose source was corrected waits for this one, directly or through others.
+// precedesRetry reports whether a failed workload whose source was corrected waits for this one, directly
+// or through others.
 func (a *admission) precedesRetry(workload checks.Object) bool {
 	visited := sets.New[checks.Object]()
 	for next := a.retrying.UnsortedList(); len(next) > 0; next = next[1:] {
-		if request := a.Workloads[next[0]].Request; request != nil && next[0].Namespace == workload.Namespace && !visited.Has(next[0]) {
+		request := a.Workloads[next[0]].Request
+		if request != nil && next[0].Namespace == workload.Namespace && !visited.Has(next[0]) {
 			if slices.Contains(request.After, workload) {
 				return true
 			}

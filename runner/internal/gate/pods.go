@@ -29,19 +29,24 @@ func usersOf(attempt ledger.Attempt, newPods []*apps.Pod) []*apps.Pod {
 	})
 }
 
-// gotValues also holds for a container that a value keeps from ever starting.
+// gotValues reports whether a container has been given its values, even if one of them keeps it from starting.
 func gotValues(c apps.Container) bool { return !c.Started.IsZero() || c.CrashLooping || c.Refused }
 
 // leftBehind returns the unready pods that a failed roll of ours made, and that a later one
 // has outdated, if the workload's controller replaces nothing until they turn ready.
 func leftBehind(history ledger.History, rollout apps.Rollout) []*apps.Pod {
-	if w := rollout.Workload; w.RestartBy != apps.ByRestartAt && (w.RestartBy != apps.ByLabel || w.Kind != checks.StatefulSet) {
+	w := rollout.Workload
+	waitsForUnready := w.RestartBy == apps.ByRestartAt || w.RestartBy == apps.ByLabel && w.Kind == checks.StatefulSet
+	if !waitsForUnready {
 		return nil
 	}
-	return where(rollout.Old, func(pod *apps.Pod) bool { return isLive(pod) && !pod.Ready && madeByFailedRoll(history, pod) })
+	return where(rollout.Old, func(pod *apps.Pod) bool {
+		return isLive(pod) && !pod.Ready && madeByFailedRoll(history, pod)
+	})
 }
 
-// madeByFailedRoll also counts a roll whose source was corrected before it had time to fail.
+// madeByFailedRoll reports whether a failed roll made a pod. That includes a roll whose source was corrected
+// before it had time to fail.
 func madeByFailedRoll(history ledger.History, pod *apps.Pod) bool {
 	return slices.ContainsFunc(history.Attempts, func(a ledger.Attempt) bool {
 		how := method.Of(history.Workload, a)
@@ -51,7 +56,9 @@ func madeByFailedRoll(history ledger.History, pod *apps.Pod) bool {
 
 // isStuck reports whether a StatefulSet would replace nothing, as it waits for a pod that is not ours to evict.
 func isStuck(history ledger.History, rollout apps.Rollout) bool {
-	return rollout.Workload.Ordered && rollout.Workload.RestartBy == apps.ByLabel && slices.ContainsFunc(rollout.Live(), func(pod *apps.Pod) bool { return !pod.Ready && !madeByFailedRoll(history, pod) })
+	blocks := func(pod *apps.Pod) bool { return !pod.Ready && !madeByFailedRoll(history, pod) }
+	rollsInOrder := rollout.Workload.Ordered && rollout.Workload.RestartBy == apps.ByLabel
+	return rollsInOrder && slices.ContainsFunc(rollout.Live(), blocks)
 }
 
 func crashIn(pods []*apps.Pod) string {
@@ -65,10 +72,12 @@ func crashIn(pods []*apps.Pod) string {
 	return ""
 }
 
-// refusalIn leaves out Kubernetes' message, which may quote a value.
+// refusalIn says which container of a pod cannot be created, if any. It leaves out Kubernetes' message,
+// which may quote a value.
 func refusalIn(pod *apps.Pod) string {
 	if i := slices.IndexFunc(pod.Containers, func(c apps.Container) bool { return c.Refused }); i >= 0 {
-		return fmt.Sprintf("container %s of the new pod %s cannot be created with its values, as %s shows", pod.Containers[i].Name, pod.Name, kubectl.Command("describe", pod.Object))
+		return fmt.Sprintf("container %s of the new pod %s cannot be created with its values, as %s shows",
+			pod.Containers[i].Name, pod.Name, kubectl.Command("describe", pod.Object))
 	}
 	return ""
 }

@@ -16,7 +16,8 @@ type Policy struct {
 	MaxConcurrent int `json:"maxConcurrent,omitempty"`
 	// MaxPerRun is the number of restarts that one run may begin. 0 is no limit.
 	MaxPerRun int `json:"maxPerRun,omitempty"`
-	// MaxPerWorkloadPerHour caps the rollouts and evictions of one workload, to at most 3 for a source that flaps. 0 is no limit.
+	// MaxPerWorkloadPerHour caps the rollouts and evictions of one workload, to at most 3 for a source that
+	// flaps. 0 is no limit.
 	MaxPerWorkloadPerHour int `json:"maxPerWorkloadPerHour,omitempty"`
 	// Canary has the workload that would lose least take a changed source first, and the others follow in growing waves.
 	Canary bool `json:"canary,omitempty"`
@@ -26,7 +27,8 @@ type Policy struct {
 	Settle time.Duration `json:"settle,omitempty"`
 	// Deadline is how long a rollout may go without progress.
 	Deadline time.Duration `json:"deadline,omitempty"`
-	// Probation is how long after a rollout a crash loop halts its sources, and how long a failed workload must stay Ready to lift its halt.
+	// Probation is how long after a rollout a crash loop halts its sources, and how long a failed workload
+	// must stay Ready to lift its halt.
 	Probation time.Duration `json:"probation,omitempty"`
 	// Breaker stops all restarts when rollouts go wrong in many namespaces at once.
 	Breaker Breaker `json:"breaker,omitempty"`

@@ -41,7 +41,8 @@ func TestWindows(t *testing.T) {
 
 func TestSchedulesThatAreRefused(t *testing.T) {
 	for expression, cause := range map[string]string{
-		"TZ=UTC": "time zone", "0 0 30 2 *": "never comes", "0 0 * * 7": "write Sunday as 0", "": "not a cron expression", "* * * * * *": "5 fields",
+		"TZ=UTC": "time zone", "0 0 30 2 *": "never comes", "0 0 * * 7": "write Sunday as 0", "": "not a cron expression",
+		"* * * * * *": "5 fields",
 	} {
 		assert.ErrorContains(t, new(Schedule).UnmarshalText([]byte(expression)), cause)
 	}

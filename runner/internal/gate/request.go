@@ -52,9 +52,11 @@ func (r *Request) addCause(cause ledger.Cause) {
 func (r Request) Merge(other Request) Request {
 	// Each check has its own containers and pods in mind, so all of them count.
 	r.Readers, r.YoungestStale = nil, nil
-	r.Inputs, r.After = slices.Concat(r.Inputs, other.Inputs), slices.Concat(r.After, other.After)
+	r.Inputs = slices.Concat(r.Inputs, other.Inputs)
+	r.After = slices.Concat(r.After, other.After)
 	r.Mounted = slices.Concat(r.Mounted, other.Mounted)
-	r.Flapping, r.StaleSince = cmp.Or(r.Flapping, other.Flapping), cmp.Or(r.StaleSince, other.StaleSince)
+	r.Flapping = cmp.Or(r.Flapping, other.Flapping)
+	r.StaleSince = cmp.Or(r.StaleSince, other.StaleSince)
 	r.Recheck = slices.Compact(slices.Concat(r.Recheck, other.Recheck))
 	if other.Evict == nil {
 		r.Evict = nil

@@ -14,10 +14,13 @@ import (
 
 // Resumed returns a history with its stops lifted, and the attempts that caused any.
 // Only attempts that selected accepts are touched.
-func Resumed(history ledger.History, selected func(ledger.Attempt) bool) (resumed ledger.History, lifted []ledger.Attempt) {
+func Resumed(
+	history ledger.History, selected func(ledger.Attempt) bool,
+) (resumed ledger.History, lifted []ledger.Attempt) {
 	history.Attempts = slices.Clone(history.Attempts)
 	for i, attempt := range history.Attempts {
-		isLast, changed := i == len(history.Attempts)-1, &history.Attempts[i]
+		isLast := i == len(history.Attempts)-1
+		changed := &history.Attempts[i]
 		switch {
 		case !selected(attempt):
 			continue
@@ -25,12 +28,14 @@ func Resumed(history ledger.History, selected func(ledger.Attempt) bool) (resume
 			changed.State, changed.Breaker = ledger.Closed, ""
 		case isLast && attempt.Blocked() && attempt.Breaker == ledger.Tripped:
 			// It stays open: when it goes on, its pods may yet fail.
-			changed.Breaker, lifted = ledger.Excused, append(lifted, attempt)
+			changed.Breaker = ledger.Excused
+			lifted = append(lifted, attempt)
 			continue
 		case !attempt.FailedOnCopy():
 			continue
 		}
-		changed.Causes, lifted = withoutFingerprints(attempt.Causes, func(ledger.Cause) bool { return true }), append(lifted, attempt)
+		changed.Causes = withoutFingerprints(attempt.Causes, func(ledger.Cause) bool { return true })
+		lifted = append(lifted, attempt)
 	}
 	return history, lifted
 }
@@ -39,7 +44,8 @@ func Resumed(history ledger.History, selected func(ledger.Attempt) bool) (resume
 // when the workload that failed has got a new value of its annotation.
 func (s *halts) resumeIfAsked(workload checks.Object) {
 	last, state := s.last(workload), s.Workloads[workload]
-	if last.State != ledger.Halting && last.State != ledger.Reverted || state.Err != nil || state.Workload == nil {
+	stopped := last.State == ledger.Halting || last.State == ledger.Reverted
+	if !stopped || state.Err != nil || state.Workload == nil {
 		return
 	}
 	if token := resumeToken(state.Workload); token != "" && token != last.Resume {
@@ -47,7 +53,8 @@ func (s *halts) resumeIfAsked(workload checks.Object) {
 	}
 }
 
-// resumeToken stands for the value of a workload's annotation, which may be of any length. It is empty if there is none.
+// resumeToken stands for the value of a workload's annotation, which may be of any length. It is empty if
+// there is none.
 func resumeToken(workload *apps.Workload) string {
 	value := workload.Annotations[apps.ResumeAnnotation]
 	if value == "" {

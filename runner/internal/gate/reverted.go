@@ -20,7 +20,8 @@ func (a *admission) unreverted(request Request) Decision {
 	if len(request.Labels) == 0 {
 		same = slices.ContainsFunc(request.Causes, func(cause ledger.Cause) bool { return hasVersion(last.Causes, cause) })
 	}
-	if !undone || !same || last.UID != workload.UID || request.Evict != nil || workload.RestartBy == apps.ByEviction {
+	evicts := request.Evict != nil || workload.RestartBy == apps.ByEviction
+	if !undone || !same || last.UID != workload.UID || evicts {
 		return Decision{}
 	}
 	if last.State == ledger.Done {
@@ -28,19 +29,25 @@ func (a *admission) unreverted(request Request) Decision {
 	}
 	if last.ByAge != nil {
 		return Decision{
-			Status: checks.Failed, Reason: ReasonReverted, Hint: hintEvict + "; or have its deployer ignore spec.restartAt, and then " + resumeCommand(workload.Object, last),
-			Message: fmt.Sprintf("driftmend restarted %s at %s, and its spec.restartAt was taken back", workload.Object, last.At.Format(time.RFC3339)),
+			Status: checks.Failed, Reason: ReasonReverted,
+			Hint: hintEvict + "; or have its deployer ignore spec.restartAt, and then " +
+				resumeCommand(workload.Object, last),
+			Message: fmt.Sprintf("driftmend restarted %s at %s, and its spec.restartAt was taken back",
+				workload.Object, last.At.Format(time.RFC3339)),
 		}
 	}
-	by, cure := "; the template was last written by "+cmp.Or(workload.TemplateOwner.Manager, "someone"), workload.TemplateOwner.Cure
+	by := "; the template was last written by " + cmp.Or(workload.TemplateOwner.Manager, "someone")
+	cure := workload.TemplateOwner.Cure
 	if workload.Operator != "" {
 		// Removing a label leaves no trace in managedFields, so the last writer there is most often an earlier one.
-		by, cure = ", most likely by the operator of "+workload.Operator+", which owns it", "have that operator keep pod-template labels that start with "+checks.LabelPrefix
+		by = ", most likely by the operator of " + workload.Operator + ", which owns it"
+		cure = "have that operator keep pod-template labels that start with " + checks.LabelPrefix
 	}
 	return Decision{
 		Status: checks.Failed, Reason: ReasonReverted,
-		Message: fmt.Sprintf("driftmend rolled %s at %s, and its label was reverted%s", workload.Object, last.At.Format(time.RFC3339), by),
-		Hint:    cure + "; then " + resumeCommand(workload.Object, last) + "; or " + hintEvict,
+		Message: fmt.Sprintf("driftmend rolled %s at %s, and its label was reverted%s",
+			workload.Object, last.At.Format(time.RFC3339), by),
+		Hint: cure + "; then " + resumeCommand(workload.Object, last) + "; or " + hintEvict,
 	}
 }
 

@@ -37,7 +37,8 @@ func (a *admission) rollable(request Request) Decision {
 	workload, state := request.AsRead, a.Workloads[request.Workload]
 	switch {
 	case state.Unstartable != "":
-		decision := pending(state.Unstartable, "new pods of "+workload.String()+" could not start, or would be worse than those that it has")
+		decision := pending(state.Unstartable,
+			"new pods of "+workload.String()+" could not start, or would be worse than those that it has")
 		decision.Hint = "see its other findings; the restart goes on once that is mended"
 		return decision
 	case request.Evict == nil && workload.Paused:
@@ -47,10 +48,16 @@ func (a *admission) rollable(request Request) Decision {
 			Status: checks.Drifted, Reason: checks.ReasonOnDelete, Hint: "delete its pods when it suits you, or " + hintEvict,
 			Message: "the update strategy of " + workload.String() + " is OnDelete, so it cannot be rolled",
 		}
-	case len(request.Labels) == 0 && !workload.Paused && !workload.OnDelete && (state.Unsorted || len(state.Old) > 0) && a.Now.Sub(latest(state.Began, state.LastProgress(a.Now))) <= a.Deadline:
+	case len(request.Labels) == 0 && !workload.Paused && !workload.OnDelete && a.isReplacingPods(state):
 		return pending(checks.ReasonRolloutInProgress, "a rollout is already replacing the pods of "+workload.String())
 	}
 	return Decision{}
+}
+
+// isReplacingPods reports whether a workload has an unfinished rollout that has moved within the deadline.
+func (a *admission) isReplacingPods(state WorkloadState) bool {
+	unfinished := state.Unsorted || len(state.Old) > 0
+	return unfinished && a.Now.Sub(latest(state.Began, state.LastProgress(a.Now))) <= a.Deadline
 }
 
 // afterOwnTrial keeps the stable pods of an Argo Rollout from the change that its update is trying, or has failed with.
@@ -58,13 +65,16 @@ func (a *admission) afterOwnTrial(request Request) Decision {
 	workload := request.Workload
 	switch a.Workloads[workload].TrialOf(cmp.Or(request.StaleSince, oldestChange(request))) {
 	case apps.TrialUnderWay:
-		decision := pending(checks.ReasonRolloutInProgress, "an update of "+workload.String()+" is trying the change, and its stable pods stay until that ends")
+		decision := pending(checks.ReasonRolloutInProgress,
+			"an update of "+workload.String()+" is trying the change, and its stable pods stay until that ends")
 		decision.Hint = "promote the update when it has passed, which replaces them"
 		return decision
 	case apps.TrialAborted:
 		return Decision{
-			Status: checks.Failed, Reason: ReasonUpdateAborted, Hint: "correct the source or put it back; if the cause lay elsewhere, retry the update or roll it back",
-			Message: fmt.Sprintf("the update of %s that had the change was aborted, so %s is suspect; its stable pods stay, but %s", workload, sources(request.Causes), newPodsGetIt),
+			Status: checks.Failed, Reason: ReasonUpdateAborted,
+			Hint: "correct the source or put it back; if the cause lay elsewhere, retry the update or roll it back",
+			Message: fmt.Sprintf("the update of %s that had the change was aborted, so %s is suspect; "+
+				"its stable pods stay, but %s", workload, sources(request.Causes), newPodsGetIt),
 		}
 	default:
 		return Decision{}
@@ -96,11 +106,14 @@ func (a *admission) settled(request Request) Decision {
 	case a.AnyTime || a.Settle == 0 || !a.Now.Before(quiet):
 		return Decision{}
 	case len(a.Versions[KeyOf(last)]) >= flappingAt:
-		decision := pending(ReasonFlapping, fmt.Sprintf("%s is flapping: it does not stay the same for %s", last.Source, a.Settle))
-		decision.Hint, decision.Due = flappingCure(last.Source), quiet
+		decision := pending(ReasonFlapping,
+			fmt.Sprintf("%s is flapping: it does not stay the same for %s", last.Source, a.Settle))
+		decision.Hint = flappingCure(last.Source)
+		decision.Due = quiet
 		return decision
 	}
-	decision := pending(ReasonSettling, fmt.Sprintf("it is restarted once %s has been quiet for %s", last.Source, a.Settle))
+	decision := pending(ReasonSettling,
+		fmt.Sprintf("it is restarted once %s has been quiet for %s", last.Source, a.Settle))
 	decision.Due = quiet
 	if a.lastsUntil(quiet) {
 		decision.Wait = Briefly
@@ -118,7 +131,7 @@ func (a *admission) afterTrustRepairs(Request) Decision {
 }
 
 // observedAgain comes last. A workload in the queue is not polled, so when its
-// turn comes it is looked at once more, and its place is kept meanwhile.
+// turn comes it is observed once more, and its place is kept meanwhile.
 func (a *admission) observedAgain(request Request) Decision {
 	if !request.Stale {
 		return Decision{}
@@ -138,6 +151,7 @@ func (a *admission) afterThisSecond(request Request) Decision {
 	decision.Due = stamp(a.Now).Add(time.Second)
 	return decision
 }
+
 func (a *admission) allowedByTeam(request Request) Decision {
 	return a.teams.objection(a.Workloads[request.Workload])
 }
@@ -147,5 +161,6 @@ func (a *admission) afterReload(request Request) Decision {
 	if !a.Workloads[request.Workload].Reloading {
 		return Decision{}
 	}
-	return briefly(ReasonVerifying, "it waits until its sidecar has been given its new config, which a new pod would start with")
+	return briefly(ReasonVerifying,
+		"it waits until its sidecar has been given its new config, which a new pod would start with")
 }

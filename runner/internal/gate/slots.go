@@ -57,8 +57,10 @@ func (s *slots) ownStandstills(workload checks.Object) int {
 // withinNamespaceBudget comes before the choice of canaries, so that no other namespace waits for one that cannot go.
 func (s *slots) withinNamespaceBudget(request Request) Decision {
 	if still := s.ownStandstills(request.Workload); s.MaxConcurrent > 0 && still >= s.MaxConcurrent {
-		decision := pending(ReasonConcurrencyLimit, fmt.Sprintf("rollouts that stand still in its namespace take up restarts.maxConcurrent (%d)", s.MaxConcurrent))
-		decision.Hint = "free those, which kubectl -n " + request.Workload.Namespace + " get pods shows; or " + askOperator + "raise the limit"
+		decision := pending(ReasonConcurrencyLimit,
+			fmt.Sprintf("rollouts that stand still in its namespace take up restarts.maxConcurrent (%d)", s.MaxConcurrent))
+		decision.Hint = "free those, which kubectl -n " + request.Workload.Namespace + " get pods shows; or " +
+			askOperator + "raise the limit"
 		return decision
 	}
 	return Decision{}
@@ -69,9 +71,11 @@ func (s *slots) withinBudget(request Request) Decision {
 	hasSlot := s.isUnderWay(workload) && s.last(workload).Standstill == nil
 	switch {
 	case s.MaxPerRun > 0 && s.begun >= s.MaxPerRun:
-		return pending(ReasonRunLimit, fmt.Sprintf("this run has reached restarts.maxPerRun (%d), so it waits for the next", s.MaxPerRun))
+		return pending(ReasonRunLimit,
+			fmt.Sprintf("this run has reached restarts.maxPerRun (%d), so it waits for the next", s.MaxPerRun))
 	case s.MaxConcurrent > 0 && s.moving+s.ownStandstills(workload) >= s.MaxConcurrent && !hasSlot:
-		return pending(ReasonConcurrencyLimit, fmt.Sprintf("it waits its turn under restarts.maxConcurrent (%d)", s.MaxConcurrent))
+		return pending(ReasonConcurrencyLimit,
+			fmt.Sprintf("it waits its turn under restarts.maxConcurrent (%d)", s.MaxConcurrent))
 	}
 	return Decision{}
 }

@@ -24,8 +24,9 @@ const (
 // and from one that is blocked. remaining is what it still lacks.
 func (r *review) judgeUnfinished(remaining string) {
 	state := r.Workloads[r.workload]
-	if pods := leftBehind(r.history(r.workload), r.rollout); len(pods) > 0 && (r.rollout.Workload.Ordered || r.still() >= blockedAfter) {
-		r.plan.Evict[r.workload] = pods[0]
+	leftovers := leftBehind(r.history(r.workload), r.rollout)
+	if len(leftovers) > 0 && (r.rollout.Workload.Ordered || r.still() >= blockedAfter) {
+		r.plan.Evict[r.workload] = leftovers[0]
 	}
 	if next := nextToEvict(r.awaited(), r.Now); next != nil && r.method.Extent() == method.PodByPod {
 		// If it has stood still, that is only because no run was there to go on.
@@ -76,7 +77,7 @@ func (r *review) judgeUnready(unready []*apps.Pod, remaining string) {
 		r.underWay(cmp.Or(refusalIn(unready[0]), remaining), Poll, ForRollout, r.nextThreshold(r.Deadline))
 		return
 	}
-	// A pod that turned unready only after the deadline, while no run was looking, had taken the change well.
+	// A pod that turned unready only after the deadline, while no run was observing it, had taken the change well.
 	inTime := where(unready, func(pod *apps.Pod) bool {
 		return !pod.Since.After(r.moved.Add(r.Deadline)) || pod.Since.After(r.Now)
 	})
@@ -96,7 +97,8 @@ func (r *review) overdue() bool {
 	return r.still() > r.Deadline || !r.rollout.Workload.StalledAt.Before(r.moved)
 }
 
-// nextThreshold returns when the rollout, if it does not move, will have stood still for patience or will yield its slot.
+// nextThreshold returns when the rollout, if it does not move, will have stood still for patience or will
+// yield its slot.
 func (r *review) nextThreshold(patience time.Duration) time.Time {
 	if yields := r.changed.Add(yieldAfter); r.Now.Before(yields) {
 		return earliest(yields, r.moved.Add(patience))
@@ -104,7 +106,7 @@ func (r *review) nextThreshold(patience time.Duration) time.Time {
 	return r.moved.Add(patience)
 }
 
-// noteStandstill stores whether the rollout stands still, so that runs which do not look at
+// noteStandstill stores whether the rollout stands still, so that runs which do not observe
 // it know of that. The first obstacle is kept: Kubernetes rewords its reason at each retry.
 func (r *review) noteStandstill(o obstacle) {
 	var now *ledger.Standstill
@@ -114,7 +116,9 @@ func (r *review) noteStandstill(o obstacle) {
 		now = &ledger.Standstill{Since: r.changed.UTC()}
 	}
 	was := r.attempt.Standstill
-	if (was == nil) != (now == nil) || now != nil && (r.attempt.Blocked() != (o.what != "") || now.Since.After(was.Since)) {
+	beganOrEnded := (was == nil) != (now == nil)
+	changed := was != nil && now != nil && (r.attempt.Blocked() != (o.what != "") || now.Since.After(was.Since))
+	if beganOrEnded || changed {
 		r.update(func(a *ledger.Attempt) { a.Standstill, a.Breaker = now, "" })
 	}
 }
@@ -131,7 +135,8 @@ func (r *review) blocked(o obstacle) {
 	case r.overdue():
 		decision.Status, decision.Due = checks.Drifted, time.Time{}
 	case !r.attempt.Blocked():
-		decision.Wait, decision.Next, decision.Due = ForRollout, Poll, r.moved.Add(min(blockedAfter, r.Deadline))
+		decision.Wait, decision.Next = ForRollout, Poll
+		decision.Due = r.moved.Add(min(blockedAfter, r.Deadline))
 	case r.still() < yieldAfter || r.lastsUntil(deadline):
 		decision.Wait, decision.Next = ForRollout, Poll
 	}

@@ -61,8 +61,9 @@ func (s *stops) ofNamespace(namespace string) (Stop, bool) {
 	return Stop{}, false
 }
 
-// stopped takes a hint of its own. That of the stop is for an operator, and a decision
-// ends up in an Event, whose reader may have no rights beyond that namespace.
+// stopped returns the decision on a request that a stop holds back. It takes a hint of its own: the stop's
+// hint is for an operator, and a decision ends up in an Event, whose reader may have no rights beyond that
+// namespace.
 func (s *stops) stopped(status checks.Status, stop Stop, hint string) Decision {
 	decision := Decision{Status: status, Reason: ReasonHalted, Message: stop.Message, Hint: hint}
 	for _, h := range s.all {

@@ -57,11 +57,15 @@ func Stops(histories map[checks.Object]ledger.History) (all []Stop) {
 // haltStop describes a halt as far as it concerns some sources.
 func haltStop(h halt, concerned []ledger.Cause) Stop {
 	causes := slices.DeleteFunc(slices.Clone(h.Causes), func(own ledger.Cause) bool {
-		return !slices.ContainsFunc(concerned, func(c ledger.Cause) bool { return c.Source.Kind == own.Source.Kind && c.Source.Name == own.Source.Name })
+		return !slices.ContainsFunc(concerned, func(c ledger.Cause) bool {
+			return c.Source.Kind == own.Source.Kind && c.Source.Name == own.Source.Name
+		})
 	})
 	stop := Stop{
-		Reach: "source", Namespace: h.Workload.Namespace, Workloads: []checks.Object{h.Workload}, Hint: haltCure(h, operatorResume(h.Workload)),
-		Message: fmt.Sprintf("restarts for %s are halted, since %s failed: %s", sources(causes), method.Of(h.Workload, h.Attempt).String(), h.Failure.Message),
+		Reach: "source", Namespace: h.Workload.Namespace, Workloads: []checks.Object{h.Workload},
+		Hint: haltCure(h, operatorResume(h.Workload)),
+		Message: fmt.Sprintf("restarts for %s are halted, since %s failed: %s",
+			sources(causes), method.Of(h.Workload, h.Attempt).String(), h.Failure.Message),
 	}
 	if slices.ContainsFunc(causes, func(cause ledger.Cause) bool { return cause.Fingerprint != nil }) {
 		stop.Namespace = ""
@@ -71,33 +75,40 @@ func haltStop(h halt, concerned []ledger.Cause) Stop {
 
 // copyStop describes the halt of the copies that have not been corrected along with the one that failed.
 func copyStop(workload checks.Object, failed ledger.Attempt) Stop {
-	shared := slices.DeleteFunc(slices.Clone(failed.Causes), func(cause ledger.Cause) bool { return cause.Fingerprint == nil })
+	shared := slices.DeleteFunc(slices.Clone(failed.Causes), func(cause ledger.Cause) bool {
+		return cause.Fingerprint == nil
+	})
 	return Stop{
 		Reach: "source", Workloads: []checks.Object{workload},
-		Message: fmt.Sprintf("restarts for %s are halted where it still has the content with which %s failed: %s", sources(shared), method.Of(workload, failed).String(), failed.Failure.Message),
-		Hint:    "correct each copy; or " + operatorResume(workload),
+		Message: fmt.Sprintf("restarts for %s are halted where it still has the content with which %s failed: %s",
+			sources(shared), method.Of(workload, failed).String(), failed.Failure.Message),
+		Hint: "correct each copy; or " + operatorResume(workload),
 	}
 }
 
 func namespaceStop(failed []checks.Object) Stop {
-	namespace, names := failed[0].Namespace, make([]string, len(failed))
+	namespace := failed[0].Namespace
+	names := make([]string, len(failed))
 	for i, workload := range failed {
 		names[i] = workload.Kind.Lower() + "/" + workload.Name
 	}
 	return Stop{
 		Reach: "namespace", Namespace: namespace, Workloads: failed,
-		Message: fmt.Sprintf("all restarts are halted in namespace %s, because the rollouts of %d of its workloads have failed: %s", namespace, len(failed), list(names)),
-		Hint:    namespaceCure("run driftmend resume -n " + namespace),
+		Message: fmt.Sprintf("all restarts are halted in namespace %s, "+
+			"because the rollouts of %d of its workloads have failed: %s", namespace, len(failed), list(names)),
+		Hint: namespaceCure("run driftmend resume -n " + namespace),
 	}
 }
 
 func breakerStop(tripped []trouble) Stop {
-	stop, namespaces := Stop{Reach: "cluster"}, sets.New[string]()
+	stop := Stop{Reach: "cluster"}
+	namespaces := sets.New[string]()
 	for _, t := range tripped {
 		stop.Workloads = append(stop.Workloads, t.workload)
 		namespaces.Insert(t.workload.Namespace)
 	}
-	stop.Message = fmt.Sprintf("all restarts are halted by restarts.breaker, because rollouts failed or were blocked in %d namespaces within a short time: %s",
+	stop.Message = fmt.Sprintf("all restarts are halted by restarts.breaker, "+
+		"because rollouts failed or were blocked in %d namespaces within a short time: %s",
 		namespaces.Len(), list(sets.List(namespaces)))
 	stop.Hint = "mend what they have in common, and restarts go on as they recover; or run driftmend resume"
 	return stop
@@ -107,9 +118,11 @@ func breakerStop(tripped []trouble) Stop {
 func teamCure(h halt, namespace string) string {
 	switch {
 	case h.Workload.Namespace != namespace:
-		return fmt.Sprintf("wait until the team of namespace %s has corrected its copy or lifted the halt; or %s%s", h.Workload.Namespace, askOperator, operatorResume(h.Workload))
+		return fmt.Sprintf("wait until the team of namespace %s has corrected its copy or lifted the halt; or %s%s",
+			h.Workload.Namespace, askOperator, operatorResume(h.Workload))
 	case h.gone:
-		return "correct the source: the workload that failed is gone, so any change lifts the halt; or " + askOperator + operatorResume(h.Workload)
+		return "correct the source: the workload that failed is gone, so any change lifts the halt; or " +
+			askOperator + operatorResume(h.Workload)
 	}
 	return haltCure(h, resumeCommand(h.Workload, h.Attempt))
 }
@@ -118,9 +131,11 @@ func haltCure(h halt, resume string) string {
 	if h.Failure.Reason == ReasonIneffective {
 		return "mend what keeps the new pods unhealthy, such as an injector, and " + resume
 	}
-	return "correct the source, and the failed workload goes first; if the cause lay elsewhere, the halt lifts once its pods have stayed ready for restarts.probation; or " + resume
+	return "correct the source, and the failed workload goes first; " +
+		"if the cause lay elsewhere, the halt lifts once its pods have stayed ready for restarts.probation; or " + resume
 }
 
 func namespaceCure(resume string) string {
-	return fmt.Sprintf("correct their sources, and restarts go on once fewer than %d remain failed; or %s", failuresPerNamespace, resume)
+	return fmt.Sprintf("correct their sources, and restarts go on once fewer than %d remain failed; or %s",
+		failuresPerNamespace, resume)
 }

@@ -32,9 +32,14 @@ func causeIn(namespace, version string) ledger.Cause {
 }
 
 func TestTheServerOfAFailedClientPassesTheBreaker(t *testing.T) {
-	input, corrected, server := after(ledger.Halting, rolledOut()), causeIn("shop", "2"), failedWorkload.Sibling(checks.Deployment, "server")
-	input.Versions[KeyOf(password)], input.Behind = []string{"2"}, map[checks.Object][]SourceKey{server: {KeyOf(password)}}
-	input.add(failedWorkload, Request{Causes: []ledger.Cause{corrected}, Restart: checks.Restart{After: []checks.Object{server}}})
+	input := after(ledger.Halting, rolledOut())
+	corrected := causeIn("shop", "2")
+	server := failedWorkload.Sibling(checks.Deployment, "server")
+	input.Versions[KeyOf(password)] = []string{"2"}
+	input.Behind = map[checks.Object][]SourceKey{server: {KeyOf(password)}}
+	input.add(failedWorkload, Request{
+		Causes: []ledger.Cause{corrected}, Restart: checks.Restart{After: []checks.Object{server}},
+	})
 	input.add(server, Request{Causes: []ledger.Cause{corrected}})
 	input.add(bystander, Request{Causes: []ledger.Cause{causeIn("elsewhere", "1")}})
 
@@ -61,23 +66,31 @@ func TestADeletedWorkloadHaltsOnlyItsSource(t *testing.T) {
 
 func TestThoseBehindAHaltKnowWhenItLifts(t *testing.T) {
 	input, sibling := after(ledger.Halting, rolledOut()), failedWorkload.Sibling(checks.Deployment, "sibling")
-	input.Workloads[failedWorkload].Current[0].Since, input.Versions[KeyOf(password)] = input.Now, []string{"1"}
+	input.Workloads[failedWorkload].Current[0].Since = input.Now
+	input.Versions[KeyOf(password)] = []string{"1"}
 	input.add(sibling, Request{Causes: []ledger.Cause{password}})
 
 	assert.Equal(t, input.Now.Add(time.Hour+time.Second), Decide(hairTrigger, input).Decisions[sibling].Due)
 }
 
 func TestContentOfASharedSourceThatHasFailed(t *testing.T) {
-	policy := Policy{Deadline: time.Minute, Canary: true, SharedSources: []conf.SourceRef{{Kind: checks.Secret, Name: "db"}}}
+	policy := Policy{
+		Deadline: time.Minute, Canary: true, SharedSources: []conf.SourceRef{{Kind: checks.Secret, Name: "db"}},
+	}
 	copyWith := func(namespace, content string) Request {
 		cause := causeIn(namespace, "1")
-		return Request{Causes: []ledger.Cause{cause}, Restart: checks.Restart{Contents: map[checks.Object][]byte{cause.Source: []byte(content)}}}
+		return Request{
+			Causes:  []ledger.Cause{cause},
+			Restart: checks.Restart{Contents: map[checks.Object][]byte{cause.Source: []byte(content)}},
+		}
 	}
 	for content, want := range map[string]checks.Reason{"bad": ReasonHalted, "corrected": ReasonRollingOut} {
 		deleted := rolledOut()
 		deleted.Workload.Deleting = true
 		input := after(ledger.Halting, deleted)
-		input.Whole, input.Histories[failedWorkload].Attempts[0].Causes[0].Fingerprint = true, fingerprint(make([]byte, saltSize), copyWith("shop", "bad"), password)
+		input.Whole = true
+		cause := &input.Histories[failedWorkload].Attempts[0].Causes[0]
+		cause.Fingerprint = fingerprint(make([]byte, saltSize), copyWith("shop", "bad"), password)
 		input.add(bystander, copyWith(bystander.Namespace, content))
 
 		plan := Decide(policy, input)
@@ -88,9 +101,13 @@ func TestContentOfASharedSourceThatHasFailed(t *testing.T) {
 }
 
 func TestATeamsOwnChangeCannotHaltASharedSourceThatIsProven(t *testing.T) {
-	policy := Policy{Deadline: time.Minute, Canary: true, SharedSources: []conf.SourceRef{{Kind: checks.Secret, Name: "db"}}}
+	policy := Policy{
+		Deadline: time.Minute, Canary: true, SharedSources: []conf.SourceRef{{Kind: checks.Secret, Name: "db"}},
+	}
 	input := after(ledger.Done, rolledOut())
-	input.Histories[failedWorkload].Attempts[0].Canary, input.Histories[failedWorkload].Attempts[0].Causes = true, []ledger.Cause{password}
+	attempt := &input.Histories[failedWorkload].Attempts[0]
+	attempt.Canary = true
+	attempt.Causes = []ledger.Cause{password}
 	input.add(failedWorkload.Sibling(checks.Deployment, "sibling"), Request{Causes: []ledger.Cause{password, settings}})
 
 	plan := Decide(policy, input)

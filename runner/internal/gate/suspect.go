@@ -28,7 +28,9 @@ func unwellUsers(all map[checks.Object]WorkloadState) map[checks.Object][]checks
 // a fault of its own. A workload that would lose nothing still tries the value, and settles the matter.
 func (a *admission) nobodyCrashesOnIt(request Request) Decision {
 	workload := request.Workload
-	if stake := stakeOf(request); !a.Canary || stake.loss == apps.LosesNothing || stake.volunteers == checks.Yes || a.retrying.Has(workload) {
+	stake := stakeOf(request)
+	mayTryIt := stake.loss == apps.LosesNothing || stake.volunteers == checks.Yes || a.retrying.Has(workload)
+	if !a.Canary || mayTryIt {
 		return Decision{}
 	}
 	for _, cause := range request.Causes {
@@ -36,14 +38,19 @@ func (a *admission) nobodyCrashesOnIt(request Request) Decision {
 			continue
 		}
 		for _, user := range slices.SortedFunc(slices.Values(a.unwell[cause.Source]), checks.Object.Compare) {
-			crashing := where(a.Workloads[user].Live(), func(pod *apps.Pod) bool { return pod.Created.After(cause.Changed) && isCrashing(pod, a.Now) })
+			crashing := where(a.Workloads[user].Live(), func(pod *apps.Pod) bool {
+				return pod.Created.After(cause.Changed) && isCrashing(pod, a.Now)
+			})
 			// A crash after a restart of ours is judged with that attempt, and halts the source.
-			if last := a.last(user); len(crashing) == 0 || hasVersion(last.Causes, cause) || last.State.Open() || a.retrying.Has(user) {
+			last := a.last(user)
+			restartedByUs := hasVersion(last.Causes, cause) || last.State.Open() || a.retrying.Has(user)
+			if len(crashing) == 0 || restartedByUs {
 				continue
 			}
 			return Decision{
 				Status: checks.Failed, Reason: ReasonSourceSuspect,
-				Message: fmt.Sprintf("it is not restarted, since %s has got that value by itself, and its new pod %s is crashing", user, crashing[0].Name),
+				Message: fmt.Sprintf("it is not restarted, since %s has got that value by itself, "+
+					"and its new pod %s is crashing", user, crashing[0].Name),
 				Hint: fmt.Sprintf("correct %s. If the cause lies elsewhere, mend that pod, or have this workload try the value: %s",
 					cause.Source, kubectl.Command("annotate", workload, apps.CanaryAnnotation+"=true")),
 			}
@@ -52,9 +59,10 @@ func (a *admission) nobodyCrashesOnIt(request Request) Decision {
 	return Decision{}
 }
 
-// isCrashing also holds in the moments in which a container is up between two crashes.
+// isCrashing reports whether a pod is crashing, even in the moments when a container is up between two crashes.
 func isCrashing(pod *apps.Pod, now time.Time) bool {
 	return slices.ContainsFunc(pod.Containers, func(c apps.Container) bool {
-		return c.CrashLooping || c.Refused || !c.Crashed.IsZero() && (!pod.Ready || now.Sub(c.Started) < apps.ShortLife)
+		crashedLately := !c.Crashed.IsZero() && (!pod.Ready || now.Sub(c.Started) < apps.ShortLife)
+		return c.CrashLooping || c.Refused || crashedLately
 	})
 }

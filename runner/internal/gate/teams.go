@@ -35,13 +35,17 @@ type overlap struct {
 }
 
 func newTeams(policy Policy, installed []Limits, now time.Time) *teams {
-	return &teams{platform: policy.Windows, installed: installed, now: now, parsed: map[string]parsedWindows{}, overlaps: map[[3]string]overlap{}}
+	return &teams{
+		platform: policy.Windows, installed: installed, now: now,
+		parsed: map[string]parsedWindows{}, overlaps: map[[3]string]overlap{},
+	}
 }
 
 // HeldBack returns what annotations, a paused rollout and windows say to a restart of a workload that is asked
 // for now, or the zero Decision. Unlike the gate's other rules, these need no ledger.
 func HeldBack(policy Policy, workload *apps.Workload, namespace apps.Namespace, now time.Time) Decision {
-	t, state := newTeams(policy, nil, now), WorkloadState{Rollout: apps.Rollout{Workload: workload}, Namespace: namespace}
+	t := newTeams(policy, nil, now)
+	state := WorkloadState{Rollout: apps.Rollout{Workload: workload}, Namespace: namespace}
 	if decision := t.objection(state); decision.Status != "" {
 		return decision
 	}
@@ -77,7 +81,8 @@ func (t *teams) objection(state WorkloadState) Decision {
 		case err != nil:
 			return malformed(a, apps.PausedAnnotation, err)
 		case paused == checks.Yes:
-			decision := pending(checks.ReasonPaused, fmt.Sprintf("restarts are paused by the annotation %s on %s", apps.PausedAnnotation, a.Object))
+			decision := pending(checks.ReasonPaused,
+				fmt.Sprintf("restarts are paused by the annotation %s on %s", apps.PausedAnnotation, a.Object))
 			decision.Hint = "to go on, " + annotateCommand(a.Object, apps.PausedAnnotation+"-")
 			if a.Kind != checks.Namespace {
 				// The annotation may be on its pod template, where a change would roll it. The workload's own wins.
@@ -90,8 +95,10 @@ func (t *teams) objection(state WorkloadState) Decision {
 		return malformed(annotated{Object: state.Workload.Object}, apps.CanaryAnnotation, err)
 	}
 	// A misspelt evict must not pass for a wish to have the template changed.
-	if value, set := state.Workload.Annotations[apps.RestartByAnnotation]; set && state.Workload.RestartBy != apps.ByEviction {
-		return malformed(annotated{Object: state.Workload.Object}, apps.RestartByAnnotation, fmt.Errorf("%.60q is not %q", value, apps.ByEviction))
+	value, set := state.Workload.Annotations[apps.RestartByAnnotation]
+	if set && state.Workload.RestartBy != apps.ByEviction {
+		err := fmt.Errorf("%.60q is not %q", value, apps.ByEviction)
+		return malformed(annotated{Object: state.Workload.Object}, apps.RestartByAnnotation, err)
 	}
 	return Decision{}
 }
@@ -99,7 +106,8 @@ func (t *teams) objection(state WorkloadState) Decision {
 func malformed(a annotated, key string, err error) Decision {
 	return Decision{
 		Status: checks.Failed, Reason: checks.ReasonInvalidAnnotation, Hint: "correct the annotation, or remove it",
-		Message: fmt.Sprintf("the annotation %s on %s cannot be read, and so holds restarts back: %s", key, a.Object, prose.Quote(err.Error())),
+		Message: fmt.Sprintf("the annotation %s on %s cannot be read, and so holds restarts back: %s",
+			key, a.Object, prose.Quote(err.Error())),
 	}
 }
 
@@ -116,7 +124,8 @@ func (t *teams) windowsOf(a annotated) ([]Window, error) {
 	return p.windows, p.err
 }
 
-// outsideWindows returns a decision unless a window is open for the config, for the installations, for the Namespace and for the workload.
+// outsideWindows returns a decision unless a window is open for the config, for the installations, for the
+// Namespace and for the workload.
 func (t *teams) outsideWindows(state WorkloadState) Decision {
 	var (
 		lists  [][]Window
@@ -124,12 +133,14 @@ func (t *teams) outsideWindows(state WorkloadState) Decision {
 		texts  [3]string
 	)
 	if len(t.platform) > 0 {
-		lists, owners = append(lists, t.platform), append(owners, "restarts.windows")
+		lists = append(lists, t.platform)
+		owners = append(owners, "restarts.windows")
 	}
 	for _, limits := range governing(t.installed, state.Namespace) {
 		// The run may be that installation's own.
 		if windows := limits.Policy.Windows; len(windows) > 0 && !reflect.DeepEqual(windows, t.platform) {
-			lists, owners = append(lists, windows), append(owners, "restarts.windows of the installation "+limits.Installation)
+			lists = append(lists, windows)
+			owners = append(owners, "restarts.windows of the installation "+limits.Installation)
 			texts[2] += limits.Installation + " "
 		}
 	}
@@ -139,7 +150,9 @@ func (t *teams) outsideWindows(state WorkloadState) Decision {
 			return malformed(a, apps.WindowsAnnotation, err)
 		}
 		if len(windows) > 0 {
-			lists, owners, texts[i] = append(lists, windows), append(owners, apps.WindowsAnnotation+" on "+a.String()), a.annotations[apps.WindowsAnnotation]
+			lists = append(lists, windows)
+			owners = append(owners, apps.WindowsAnnotation+" on "+a.String())
+			texts[i] = a.annotations[apps.WindowsAnnotation]
 		}
 	}
 	next, known := t.overlaps[texts]
@@ -151,17 +164,21 @@ func (t *teams) outsideWindows(state WorkloadState) Decision {
 	switch by := strings.Join(owners, " and "); {
 	case !next.found && texts[0]+texts[1] == "":
 		return Decision{
-			Status: checks.Failed, Reason: ReasonOutsideWindow, Hint: "move this run's windows into the installation's, or run driftmend fix --now",
+			Status: checks.Failed, Reason: ReasonOutsideWindow,
+			Hint:    "move this run's windows into the installation's, or run driftmend fix --now",
 			Message: fmt.Sprintf("%s are never open together, as far ahead as %s", by, next.at.Format(time.DateOnly)),
 		}
 	case !next.found:
 		return Decision{
-			Status: checks.Failed, Reason: checks.ReasonInvalidAnnotation, Hint: "move the annotation's windows into the others: it can only narrow them",
-			Message: fmt.Sprintf("the windows of %s are never open together, as far ahead as %s", by, next.at.Format(time.DateOnly)),
+			Status: checks.Failed, Reason: checks.ReasonInvalidAnnotation,
+			Hint: "move the annotation's windows into the others: it can only narrow them",
+			Message: fmt.Sprintf("the windows of %s are never open together, as far ahead as %s",
+				by, next.at.Format(time.DateOnly)),
 		}
 	case next.at.After(t.now):
 		decision := pending(ReasonOutsideWindow, "the next maintenance window opens at "+next.at.Format(time.RFC3339))
-		if decision.Due = next.at; texts != [3]string{} {
+		decision.Due = next.at
+		if texts != [3]string{} {
 			decision.Message += ", by " + by
 		}
 		return decision

@@ -24,7 +24,8 @@ func (s *slots) inTurn(requests []Request, isAwaited func(Request) bool) iter.Se
 	compare := func(a, b *queue) int {
 		return cmp.Or(
 			trueFirst(s.repeats(a.requests[0]), s.repeats(b.requests[0])),
-			cmp.Compare(s.movingIn[a.namespace], s.movingIn[b.namespace]), a.lastTurn.Compare(b.lastTurn), cmp.Compare(a.turns, b.turns),
+			cmp.Compare(s.movingIn[a.namespace], s.movingIn[b.namespace]),
+			a.lastTurn.Compare(b.lastTurn), cmp.Compare(a.turns, b.turns),
 			oldestChange(a.requests[0]).Compare(oldestChange(b.requests[0])), cmp.Compare(a.namespace, b.namespace))
 	}
 	return func(yield func(Request) bool) {
@@ -36,9 +37,11 @@ func (s *slots) inTurn(requests []Request, isAwaited func(Request) bool) iter.Se
 				return
 			}
 			if s.begun > before {
-				q.lastTurn, q.turns = stamp(s.Now), q.turns+1
+				q.lastTurn = stamp(s.Now)
+				q.turns++
 			}
-			q.requests, queues = q.requests[1:], queues[1:]
+			q.requests = q.requests[1:]
+			queues = queues[1:]
 			if len(q.requests) > 0 {
 				i, _ := slices.BinarySearchFunc(queues, q, compare)
 				queues = slices.Insert(queues, i, q)
@@ -49,9 +52,11 @@ func (s *slots) inTurn(requests []Request, isAwaited func(Request) bool) iter.Se
 
 func (s *slots) queues(requests []Request, isAwaited func(Request) bool) (all []*queue) {
 	slices.SortStableFunc(requests, func(a, b Request) int {
-		return cmp.Or(trueFirst(s.repeats(a), s.repeats(b)), trueFirst(isAwaited(a), isAwaited(b)), oldestChange(a).Compare(oldestChange(b)))
+		return cmp.Or(trueFirst(s.repeats(a), s.repeats(b)), trueFirst(isAwaited(a), isAwaited(b)),
+			oldestChange(a).Compare(oldestChange(b)))
 	})
-	byNamespace, oldest := map[string]*queue{}, s.Now
+	byNamespace := map[string]*queue{}
+	oldest := s.Now
 	for _, request := range requests {
 		namespace := request.Workload.Namespace
 		if byNamespace[namespace] == nil {
@@ -66,7 +71,8 @@ func (s *slots) queues(requests []Request, isAwaited func(Request) bool) (all []
 		q := byNamespace[workload.Namespace]
 		for _, attempt := range s.history(workload).Attempts {
 			if q != nil && !attempt.At.Before(stamp(oldest)) {
-				q.lastTurn, q.turns = latest(q.lastTurn, attempt.At), q.turns+1
+				q.lastTurn = latest(q.lastTurn, attempt.At)
+				q.turns++
 			}
 		}
 	}

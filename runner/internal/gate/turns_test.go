@@ -11,7 +11,7 @@ import (
 )
 
 // begin stores a plan and makes its writes. It returns the namespaces of those.
-func (f *fleet) begin() (namespaces string) {
+func (f *fixture) begin() (namespaces string) {
 	for _, start := range f.plan().Begin {
 		f.write(start)
 		namespaces += start.Workload.Namespace
@@ -19,9 +19,9 @@ func (f *fleet) begin() (namespaces string) {
 	return namespaces
 }
 
-// spread makes a fleet with one workload for each letter, which is its namespace.
-func spread(namespaces string, maxConcurrent int) *fleet {
-	f := newFleet(len(namespaces), Policy{MaxConcurrent: maxConcurrent, Deadline: 10 * time.Minute})
+// spread makes a fixture with one workload for each letter, which is its namespace.
+func spread(namespaces string, maxConcurrent int) *fixture {
+	f := newFixture(len(namespaces), Policy{MaxConcurrent: maxConcurrent, Deadline: 10 * time.Minute})
 	for i, m := range f.members {
 		m.Namespace = namespaces[i : i+1]
 	}
@@ -68,7 +68,8 @@ func TestTheBreakerTripsOnlyOnTroubleThatComesTogether(t *testing.T) {
 	} {
 		var all []trouble
 		for i, minute := range test.minutes {
-			all = append(all, trouble{workload: checks.Object{Namespace: test.namespaces[i : i+1]}, since: time.Time{}.Add(time.Duration(minute) * time.Minute)})
+			since := time.Time{}.Add(time.Duration(minute) * time.Minute)
+			all = append(all, trouble{workload: checks.Object{Namespace: test.namespaces[i : i+1]}, since: since})
 		}
 		got := ""
 		for _, found := range breaker.together(all) {

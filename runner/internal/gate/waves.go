@@ -15,7 +15,8 @@ import (
 
 // waves is how far each change has spread. Its maps go by trialOf.
 type waves struct {
-	// done holds when each restart began that has ended well, and taking the workloads that are restarting or are about to.
+	// done holds when each restart began that has ended well, and taking the workloads that are restarting or
+	// are about to.
 	done   map[version][]time.Time
 	taking map[version]sets.Set[checks.Object]
 	// wanting holds the workloads that ask for a restart, and bestOutdated the best canary among Input.Outdated.
@@ -121,7 +122,8 @@ func (t *trials) inWave(request Request) Decision {
 			return pending(ReasonAwaitingCanary, "it waits for the canary, "+canary.String())
 		case !t.Canary || t.retrying.Has(workload) || t.repeats(request):
 		case proven && countOthers(t.taking[trial], workload) >= max(t.passedWith(cause), 1):
-			return pending(ReasonAwaitingCanary, "it waits for a later wave: no more workloads take a change at once than have passed with it")
+			return pending(ReasonAwaitingCanary,
+				"it waits for a later wave: no more workloads take a change at once than have passed with it")
 		case outdated && better.goesBefore(stakeOf(request)):
 			return briefly(ReasonAwaitingCanary, "it waits for a workload that is to go first, and is being looked at")
 		}

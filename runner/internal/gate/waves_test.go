@@ -14,7 +14,7 @@ import (
 )
 
 // rollingNow returns the names of the members that a plan leaves rolling.
-func (f *fleet) rollingNow() (names []string) {
+func (f *fixture) rollingNow() (names []string) {
 	f.run()
 	for _, m := range f.members {
 		if m.rolling {
@@ -25,7 +25,7 @@ func (f *fleet) rollingNow() (names []string) {
 }
 
 // finishAll ends every rollout, and lets its soak pass.
-func (f *fleet) finishAll() {
+func (f *fixture) finishAll() {
 	for _, m := range f.members {
 		if m.rolling {
 			f.finish(m)
@@ -39,7 +39,7 @@ func TestAChangeSpreadsInWaves(t *testing.T) {
 	for canary, want := range map[bool][]int{true: {1, 1, 2, 4, 5, 1}, false: {5, 5, 4}} {
 		policy := DefaultPolicy()
 		policy.Canary = canary
-		f := newFleet(14, policy)
+		f := newFixture(14, policy)
 		var sizes []int
 		for wave := f.rollingNow(); len(wave) > 0; wave = f.rollingNow() {
 			sizes = append(sizes, len(wave))
@@ -50,7 +50,7 @@ func TestAChangeSpreadsInWaves(t *testing.T) {
 }
 
 func TestTeamsChooseTheCanary(t *testing.T) {
-	f := newFleet(3, DefaultPolicy())
+	f := newFixture(3, DefaultPolicy())
 	f.members[0].Annotations, f.members[0].Desired = map[string]string{apps.CanaryAnnotation: "false"}, 2
 	f.members[2].Annotations = map[string]string{apps.CanaryAnnotation: "Yes"}
 
@@ -60,8 +60,8 @@ func TestTeamsChooseTheCanary(t *testing.T) {
 	}
 }
 
-func TestABetterCanaryKeepsItsPlaceWhileItIsLookedAt(t *testing.T) {
-	f := newFleet(2, DefaultPolicy())
+func TestABetterCanaryKeepsItsPlaceWhileItIsObservedAgain(t *testing.T) {
+	f := newFixture(2, DefaultPolicy())
 	better := f.members[1]
 	better.Desired = 3
 	f.adjust = func(in *Input) {
@@ -75,7 +75,7 @@ func TestABetterCanaryKeepsItsPlaceWhileItIsLookedAt(t *testing.T) {
 }
 
 func TestAChangeThatNobodyWaitsForIsNotSoakedAndProvesNothing(t *testing.T) {
-	f := newFleet(3, DefaultPolicy())
+	f := newFixture(3, DefaultPolicy())
 	late := f.members[1:]
 	f.members = f.members[:1:1]
 	f.run()
@@ -89,7 +89,7 @@ func TestAChangeThatNobodyWaitsForIsNotSoakedAndProvesNothing(t *testing.T) {
 }
 
 // rotate changes the source, and returns the reason of the decision on the first member.
-func (f *fleet) rotate() checks.Reason {
+func (f *fixture) rotate() checks.Reason {
 	f.change()
 	f.now = f.now.Add(time.Minute)
 	reason := f.run()[0]
@@ -110,12 +110,14 @@ func TestTheHourlyCapStopsFightsAndNotRotations(t *testing.T) {
 		restarts int
 		held     checks.Reason
 	}{
-		"rotations":             {nil, 12, ReasonHourlyLimit},
-		"a fight":               {flaps, 3, ReasonFlapping},
-		"an installation's cap": {func(in *Input) { in.Installed = []Limits{{Policy: Policy{MaxPerWorkloadPerHour: 2}}, {}} }, 2, ReasonHourlyLimit},
+		"rotations": {nil, 12, ReasonHourlyLimit},
+		"a fight":   {flaps, 3, ReasonFlapping},
+		"an installation's cap": {
+			func(in *Input) { in.Installed = []Limits{{Policy: Policy{MaxPerWorkloadPerHour: 2}}, {}} }, 2, ReasonHourlyLimit,
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			f := newFleet(1, DefaultPolicy())
+			f := newFixture(1, DefaultPolicy())
 			f.adjust = test.adjust
 			for range test.restarts {
 				require.Equal(t, ReasonRollingOut, f.rotate())
@@ -149,14 +151,14 @@ func TestTheWindowsOfInstallationsHold(t *testing.T) {
 		"two that both search the workload": {[]Limits{open, shut()}, ReasonOutsideWindow},
 		"two that divide the cluster":       {[]Limits{open, shut("bank")}, ReasonRollingOut},
 	} {
-		f := newFleet(1, DefaultPolicy())
+		f := newFixture(1, DefaultPolicy())
 		f.adjust = func(in *Input) { in.Installed = test.installed }
 		assert.Equal(t, test.want, f.run()[0], name)
 	}
 }
 
 func TestNothingBeginsWhileTheLimitsOfInstallationsAreUnknown(t *testing.T) {
-	f := newFleet(1, DefaultPolicy())
+	f := newFixture(1, DefaultPolicy())
 	f.adjust = func(in *Input) { in.InstalledErr = errors.New("timeout") }
 
 	plan := f.plan()

@@ -105,7 +105,8 @@ type TimeZone struct{ location *time.Location }
 // UnmarshalText looks the zone up.
 func (z *TimeZone) UnmarshalText(text []byte) (err error) {
 	// Local would mean one thing on a laptop and another in a pod.
-	if z.location, err = time.LoadLocation(string(text)); err != nil || string(text) == "Local" {
+	z.location, err = time.LoadLocation(string(text))
+	if err != nil || string(text) == "Local" {
 		return fmt.Errorf("%q is not a time zone such as Europe/Berlin or UTC", text)
 	}
 	return nil
