@@ -67,7 +67,8 @@ func New(config *rest.Config, options Options) (*Client, error) {
 	scheme := runtime.NewScheme()
 	builder := runtime.NewSchemeBuilder(
 		admissionv1.AddToScheme, apiextensionsv1.AddToScheme, apiregistrationv1.AddToScheme, appsv1.AddToScheme,
-		coordinationv1.AddToScheme, corev1.AddToScheme, discoveryv1.AddToScheme, policyv1.AddToScheme, batchv1.AddToScheme, checks.AddToScheme)
+		coordinationv1.AddToScheme, corev1.AddToScheme, discoveryv1.AddToScheme, policyv1.AddToScheme,
+		batchv1.AddToScheme, checks.AddToScheme)
 	if err := builder.AddToScheme(scheme); err != nil {
 		return nil, err
 	}
@@ -97,8 +98,9 @@ func New(config *rest.Config, options Options) (*Client, error) {
 		return nil, fmt.Errorf("connect to %s: %w", config.Host, err)
 	}
 	return &Client{
-		Options: options, config: config, http: httpClient, rest: restClient, scheme: scheme, credentials: credentials, crds: newCRDs(),
-		params: runtime.NewParameterCodec(scheme), streams: make(chan struct{}, 2*parallel.Limit), dials: make(chan struct{}, 16*parallel.Limit),
+		Options: options, config: config, http: httpClient, rest: restClient, scheme: scheme,
+		credentials: credentials, crds: newCRDs(), params: runtime.NewParameterCodec(scheme),
+		streams: make(chan struct{}, 2*parallel.Limit), dials: make(chan struct{}, 16*parallel.Limit),
 	}, nil
 }
 
@@ -117,7 +119,8 @@ func (c *Client) collection(method string, resource schema.GroupVersionResource,
 	if resource.Group == "" {
 		prefix = "/api"
 	}
-	return c.rest.Verb(method).AbsPath(prefix, resource.Version).MaxRetries(0).NamespaceIfScoped(namespace, namespace != "").Resource(resource.Resource)
+	return c.rest.Verb(method).AbsPath(prefix, resource.Version).MaxRetries(0).
+		NamespaceIfScoped(namespace, namespace != "").Resource(resource.Resource)
 }
 
 func failed(verb string, object checks.Object, subresource string, err error) error {
@@ -135,7 +138,9 @@ func Refused(err error) bool {
 		return false
 	}
 	code := status.Status().Code
-	return code < http.StatusInternalServerError && code != http.StatusTooManyRequests && code != http.StatusRequestTimeout || UnderSeveralBudgets(err)
+	final := code < http.StatusInternalServerError &&
+		code != http.StatusTooManyRequests && code != http.StatusRequestTimeout
+	return final || UnderSeveralBudgets(err)
 }
 
 // UnderSeveralBudgets reports whether an eviction failed because more than one
@@ -152,7 +157,8 @@ func Outdated(err error) bool {
 
 // MayHaveLanded is false only where the answer to a write rules it out.
 func MayHaveLanded(err error) bool {
-	return !Refused(err) && !Outdated(err) && !apierrors.IsTooManyRequests(err) && !errors.Is(err, checks.ErrNotListening) && !errors.Is(err, checks.ErrCredentials)
+	return !Refused(err) && !Outdated(err) && !apierrors.IsTooManyRequests(err) &&
+		!errors.Is(err, checks.ErrNotListening) && !errors.Is(err, checks.ErrCredentials)
 }
 
 // read calls try until it gets an answer, or has failed for a few seconds.

@@ -12,7 +12,7 @@ import (
 	"github.com/driftmend/driftmend/checks"
 )
 
-// pluginPause is how long a failed credential plugin is left alone. A resident
+// pluginPause is how long a failed credential plugin is left alone. A long-running
 // process must try it again some time.
 const pluginPause = time.Minute
 

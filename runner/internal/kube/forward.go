@@ -56,7 +56,9 @@ func (c *Client) forward(ctx context.Context, pod checks.Object, port int32, use
 }
 
 // openStreams returns streams that are closed when ctx ends.
-func (c *Client) openStreams(ctx context.Context, pod checks.Object, port int32) (data, errorStream httpstream.Stream, err error) {
+func (c *Client) openStreams(
+	ctx context.Context, pod checks.Object, port int32,
+) (data, errorStream httpstream.Stream, err error) {
 	var connection httpstream.Connection
 	url := c.request(http.MethodPost, pod).SubResource("portforward").URL()
 	if err := upgrade(pod, "portforward",
@@ -99,7 +101,8 @@ func (c *Client) tunnelOverSPDY(ctx context.Context, url *url.URL) (httpstream.C
 	if err != nil {
 		return nil, err
 	}
-	connection, _, err := spdy.NegotiateStreaming(upgrader, &http.Client{Transport: transport}, request, portforward.PortForwardProtocolV1Name)
+	client := &http.Client{Transport: transport}
+	connection, _, err := spdy.NegotiateStreaming(upgrader, client, request, portforward.PortForwardProtocolV1Name)
 	return connection, err
 }
 

@@ -53,7 +53,9 @@ func (c *Client) Handshake(ctx context.Context, endpoint checks.Endpoint, server
 	return checks.Served{}, failures
 }
 
-func (c *Client) handshakeBy(ctx context.Context, route Route, endpoint checks.Endpoint, serverName string) (served checks.Served, err error) {
+func (c *Client) handshakeBy(
+	ctx context.Context, route Route, endpoint checks.Endpoint, serverName string,
+) (served checks.Served, err error) {
 	connected := false
 	err = c.connect(ctx, route, endpoint, func(ctx context.Context, conn net.Conn) (err error) {
 		connected = true
@@ -82,11 +84,14 @@ func (c *Client) handshakeBy(ctx context.Context, route Route, endpoint checks.E
 }
 
 // connect calls use with a connection to an endpoint, and a context that bounds its time.
-func (c *Client) connect(ctx context.Context, route Route, endpoint checks.Endpoint, use func(context.Context, net.Conn) error) error {
+func (c *Client) connect(
+	ctx context.Context, route Route, endpoint checks.Endpoint, use func(context.Context, net.Conn) error,
+) error {
 	switch {
 	case route == ByAddress:
 		return c.withSlot(ctx, c.dials, dialTimeout, func(ctx context.Context) error {
-			conn, err := new(net.Dialer).DialContext(ctx, "tcp", net.JoinHostPort(endpoint.Address, strconv.Itoa(int(endpoint.Port))))
+			address := net.JoinHostPort(endpoint.Address, strconv.Itoa(int(endpoint.Port)))
+			conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
 			if err != nil {
 				return err
 			}
@@ -104,7 +109,9 @@ func (c *Client) connect(ctx context.Context, route Route, endpoint checks.Endpo
 // isTLSFailure reports whether the server sent something that ended the
 // handshake. crypto/tls has no one type for that, but starts each text the same way.
 func isTLSFailure(err error) bool {
-	return strings.HasPrefix(strings.TrimPrefix(strings.TrimPrefix(err.Error(), "remote error: "), "local error: "), "tls: ")
+	text := strings.TrimPrefix(err.Error(), "remote error: ")
+	text = strings.TrimPrefix(text, "local error: ")
+	return strings.HasPrefix(text, "tls: ")
 }
 
 func servedOn(ctx context.Context, conn net.Conn, serverName string) (served checks.Served, err error) {
@@ -123,7 +130,8 @@ func servedOn(ctx context.Context, conn net.Conn, serverName string) (served che
 			return &tls.Certificate{}, nil
 		},
 	})
-	if err = client.HandshakeContext(ctx); !asked {
+	err = client.HandshakeContext(ctx)
+	if !asked {
 		return served, err
 	}
 	// Under TLS 1.3 our side of the handshake ends first. A server that merely asks

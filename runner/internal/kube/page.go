@@ -60,7 +60,8 @@ func (c *Client) newPage(query checks.Query, answer rest.Result) (page, error) {
 		return page{}, fmt.Errorf("decode the answer: %w", err)
 	}
 	kind := query.Kind.Resource().GroupVersion().WithKind(string(query.Kind))
-	return page{next: metadata.Continue, itemBytes: len(body) / max(len(items), 1), each: func(each func(runtime.Object)) error {
+	itemBytes := len(body) / max(len(items), 1)
+	return page{next: metadata.Continue, itemBytes: itemBytes, each: func(each func(runtime.Object)) error {
 		sampled := sets.New[apps.Variant]()
 		for _, encoded := range items {
 			item, err := c.scheme.New(kind)

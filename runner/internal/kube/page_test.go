@@ -21,7 +21,9 @@ import (
 )
 
 // listPodsFrom lists from a server that pages pods. It also returns the limit of each request.
-func listPodsFrom(t *testing.T, pods []corev1.Pod, mediaType string, query checks.Query) (listed []corev1.Pod, limits []int) {
+func listPodsFrom(
+	t *testing.T, pods []corev1.Pod, mediaType string, query checks.Query,
+) (listed []corev1.Pod, limits []int) {
 	t.Helper()
 	format, _ := runtime.SerializerInfoForMediaType(scheme.Codecs.SupportedMediaTypes(), mediaType)
 	encoder := scheme.Codecs.EncoderForVersion(format.Serializer, corev1.SchemeGroupVersion)
@@ -50,7 +52,8 @@ func podsOfSize(count, bytes int) (pods []corev1.Pod) {
 		pods = append(pods, corev1.Pod{
 			ObjectMeta: metav1.ObjectMeta{
 				UID: types.UID(strconv.Itoa(i)), Generation: 3, Labels: map[string]string{"app": "web", "tier": "front"},
-				OwnerReferences: []metav1.OwnerReference{{Name: "a"}, {Name: "b"}}, ManagedFields: []metav1.ManagedFieldsEntry{{Manager: "kubelet"}},
+				OwnerReferences: []metav1.OwnerReference{{Name: "a"}, {Name: "b"}},
+				ManagedFields:   []metav1.ManagedFieldsEntry{{Manager: "kubelet"}},
 			},
 			Spec:   corev1.PodSpec{NodeName: strings.Repeat("x", bytes)},
 			Status: corev1.PodStatus{Phase: corev1.PodRunning},
@@ -70,7 +73,8 @@ func TestListDeliversEveryPageInEitherEncoding(t *testing.T) {
 
 func TestStatusOnlyLeavesOutManagedFieldsAndAllOfTheSpecButTheNode(t *testing.T) {
 	served, want := podsOfSize(1, 10), podsOfSize(1, 10)
-	served[0].Spec.Containers, want[0].ManagedFields = []corev1.Container{{Name: "app"}}, nil
+	served[0].Spec.Containers = []corev1.Container{{Name: "app"}}
+	want[0].ManagedFields = nil
 
 	listed, _ := listPodsFrom(t, served, runtime.ContentTypeProtobuf, checks.Query{Kind: checks.Pod, StatusOnly: true})
 

@@ -41,7 +41,9 @@ func (c *Client) inPod(ctx context.Context, limit time.Duration, do func(context
 }
 
 // withSlot runs do within a time limit, which begins when one of slots is free.
-func (c *Client) withSlot(ctx context.Context, slots chan struct{}, limit time.Duration, do func(context.Context) error) error {
+func (c *Client) withSlot(
+	ctx context.Context, slots chan struct{}, limit time.Duration, do func(context.Context) error,
+) error {
 	select {
 	case slots <- struct{}{}:
 		defer func() { <-slots }()
@@ -103,7 +105,8 @@ func (c *Client) execOverSPDY(ctx context.Context, url *url.URL, streams remotec
 	if err != nil {
 		return err
 	}
-	if err = executor.StreamWithContext(ctx, streams); err == nil && !ending.heard.Load() {
+	err = executor.StreamWithContext(ctx, streams)
+	if err == nil && !ending.heard.Load() {
 		return errCutShort
 	}
 	return err
@@ -164,7 +167,8 @@ func (c *Client) Call(ctx context.Context, call checks.Call) (reply checks.Reply
 			if err := request.Write(conn); err != nil {
 				return err
 			}
-			response, err := http.ReadResponse(bufio.NewReader(io.LimitReader(conn, 2*maxOutput)), request) //nolint:bodyclose // Closing it would drain it; forward closes the connection.
+			//nolint:bodyclose // Closing it would drain it; forward closes the connection.
+			response, err := http.ReadResponse(bufio.NewReader(io.LimitReader(conn, 2*maxOutput)), request)
 			if err != nil {
 				return errNotHTTP
 			}
@@ -183,7 +187,9 @@ func (c *Client) Call(ctx context.Context, call checks.Call) (reply checks.Reply
 }
 
 // Log implements checks.Cluster.
-func (c *Client) Log(ctx context.Context, pod checks.Object, container string, since time.Time, each func(time.Time, []byte) bool) error {
+func (c *Client) Log(
+	ctx context.Context, pod checks.Object, container string, since time.Time, each func(time.Time, []byte) bool,
+) error {
 	options := &corev1.PodLogOptions{Container: container, Timestamps: true}
 	if !since.IsZero() {
 		options.SinceTime = &metav1.Time{Time: since}

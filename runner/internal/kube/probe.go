@@ -27,7 +27,8 @@ const backendTimeout = 5 * time.Second
 func (c *Client) Request(ctx context.Context, path string) (checks.Reply, error) {
 	reply, _, err := c.probe(ctx, backendTimeout, http.MethodGet, c.rest.Get().AbsPath(path).URL(), nil)
 	if err == nil && reply.Code == http.StatusForbidden && bytes.Contains(reply.Body, []byte("cannot get path")) {
-		err = fmt.Errorf("GET %s: forbidden: missing the rule {nonResourceURLs: [%s], verbs: [get]}, which system:discovery grants", path, path)
+		err = fmt.Errorf("GET %s: forbidden: missing the rule {nonResourceURLs: [%s], verbs: [get]}, "+
+			"which system:discovery grants", path, path)
 	}
 	return reply, err
 }
@@ -35,7 +36,8 @@ func (c *Client) Request(ctx context.Context, path string) (checks.Reply, error)
 // Proxy implements checks.Cluster.
 func (c *Client) Proxy(ctx context.Context, service checks.Object, port int32) (checks.Reply, error) {
 	access := checks.Access{Verb: "get", Object: service, Subresource: "proxy"}
-	target := c.request(http.MethodGet, service.Sibling(checks.Service, fmt.Sprintf("https:%s:%d", service.Name, port))).SubResource("proxy").URL()
+	named := service.Sibling(checks.Service, fmt.Sprintf("https:%s:%d", service.Name, port))
+	target := c.request(http.MethodGet, named).SubResource("proxy").URL()
 	// Without the slash, the API server answers with a redirect and dials nothing.
 	target.Path += "/"
 	reply, header, err := c.probe(ctx, backendTimeout, http.MethodGet, target, nil)
@@ -47,9 +49,12 @@ func (c *Client) Proxy(ctx context.Context, service checks.Object, port int32) (
 }
 
 // DryRunCreate implements checks.Cluster.
-func (c *Client) DryRunCreate(ctx context.Context, resource schema.GroupVersionResource, namespace string, object []byte) (checks.Reply, error) {
+func (c *Client) DryRunCreate(
+	ctx context.Context, resource schema.GroupVersionResource, namespace string, object []byte,
+) (checks.Reply, error) {
 	access := checks.Access{Verb: "create", Object: checks.Object{Namespace: namespace}, Custom: resource.GroupResource()}
-	target := c.collection(http.MethodPost, resource, namespace).Param("dryRun", metav1.DryRunAll).Param("fieldManager", checks.FieldManager).URL()
+	target := c.collection(http.MethodPost, resource, namespace).
+		Param("dryRun", metav1.DryRunAll).Param("fieldManager", checks.FieldManager).URL()
 	reply, _, err := c.probe(ctx, c.Timeout, http.MethodPost, target, object)
 	return reply, deniedOr(access, reply, err)
 }
@@ -61,7 +66,8 @@ func deniedOr(access checks.Access, reply checks.Reply, err error) error {
 	}
 	var status metav1.Status
 	if reply.Code == http.StatusForbidden && json.Unmarshal(reply.Body, &status) == nil {
-		if refusal := (&checks.RequestError{Access: access, Err: &apierrors.StatusError{ErrStatus: status}}); refusal.Denied() {
+		refusal := &checks.RequestError{Access: access, Err: &apierrors.StatusError{ErrStatus: status}}
+		if refusal.Denied() {
 			return refusal
 		}
 	}
@@ -71,7 +77,9 @@ func deniedOr(access checks.Access, reply checks.Reply, err error) error {
 // probe sends a request whose failure is itself the answer, and so is not
 // repeated. It goes around client-go's requests, which hide the plain-text body
 // in which the API server explains a 503. A longer body than maxOutput is cut off.
-func (c *Client) probe(ctx context.Context, limit time.Duration, method string, target *url.URL, body []byte) (reply checks.Reply, header http.Header, err error) {
+func (c *Client) probe(
+	ctx context.Context, limit time.Duration, method string, target *url.URL, body []byte,
+) (reply checks.Reply, header http.Header, err error) {
 	ctx, cancel := context.WithTimeout(ctx, min(limit, c.Timeout))
 	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, method, target.String(), bytes.NewReader(body))

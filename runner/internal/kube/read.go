@@ -52,7 +52,8 @@ func (c *Client) list(ctx context.Context, query checks.Query, each func(runtime
 const metadataList = runtime.ContentTypeProtobuf + ";as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 
 func (c *Client) listOnce(ctx context.Context, query checks.Query, each func(runtime.Object)) error {
-	all, options := checks.Object{Kind: query.Kind, Namespace: query.Namespace}, listOptions(query)
+	all := checks.Object{Kind: query.Kind, Namespace: query.Namespace}
+	options := listOptions(query)
 	for {
 		var p page
 		if err := c.read(ctx, func(ctx context.Context) (err error) {
@@ -73,7 +74,9 @@ func (c *Client) listOnce(ctx context.Context, query checks.Query, each func(run
 }
 
 func listOptions(query checks.Query) metav1.ListOptions {
-	options := metav1.ListOptions{LabelSelector: query.Labels, FieldSelector: query.Fields, Limit: pageLimit(query.Kind, 0)}
+	options := metav1.ListOptions{
+		LabelSelector: query.Labels, FieldSelector: query.Fields, Limit: pageLimit(query.Kind, 0),
+	}
 	if query.Name != "" {
 		options.FieldSelector = fields.OneTermEqualSelector(metav1.ObjectNameField, query.Name).String()
 	}

@@ -16,6 +16,7 @@ func SetRestartAt(ctx context.Context, w Writer, at Version, before time.Time) e
 			RestartAt metav1.Time `json:"restartAt"`
 		} `json:"spec"`
 	}
-	body.Metadata.ResourceVersion, body.Spec.RestartAt = at.ResourceVersion, metav1.NewTime(before)
+	body.Metadata.ResourceVersion = at.ResourceVersion
+	body.Spec.RestartAt = metav1.NewTime(before)
 	return patch(ctx, w, at.Object, types.MergePatchType, body, nil)
 }

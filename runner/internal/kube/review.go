@@ -20,7 +20,8 @@ import (
 // Review implements checks.Cluster. It goes straight to the pod, since the right
 // to post through the service proxy would be the right to post to every Service.
 func (c *Client) Review(ctx context.Context, review checks.Review) (code int, err error) {
-	target := url.URL{Scheme: "https", Host: net.JoinHostPort(review.Host, strconv.Itoa(int(review.Port))), Path: review.Path}
+	host := net.JoinHostPort(review.Host, strconv.Itoa(int(review.Port)))
+	target := url.URL{Scheme: "https", Host: host, Path: review.Path}
 	err = c.connect(ctx, Route(review.Route), review.Endpoint, func(ctx context.Context, conn net.Conn) error {
 		request, err := http.NewRequestWithContext(ctx, http.MethodPost, target.String(), bytes.NewReader(review.Body))
 		if err != nil {

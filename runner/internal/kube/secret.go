@@ -10,7 +10,9 @@ import (
 )
 
 // SetSecretData sets some keys and annotations of a Secret, and keeps the others. A nil value removes its key.
-func SetSecretData(ctx context.Context, w Writer, at Version, annotations map[string]string, data map[string][]byte) error {
+func SetSecretData(
+	ctx context.Context, w Writer, at Version, annotations map[string]string, data map[string][]byte,
+) error {
 	body := struct {
 		withMetadata
 		Data map[string][]byte `json:"data"`

@@ -36,7 +36,8 @@ func (s *shortOfSeats) RoundTrip(*http.Request) (*http.Response, error) {
 // get asks until it is served.
 func get(ctx context.Context, through http.RoundTripper, path string) {
 	for {
-		response, err := through.RoundTrip(httptest.NewRequestWithContext(ctx, http.MethodGet, path, nil)) //nolint:bodyclose // It has none.
+		//nolint:bodyclose // It has none.
+		response, err := through.RoundTrip(httptest.NewRequestWithContext(ctx, http.MethodGet, path, nil))
 		if err != nil || response.StatusCode == http.StatusOK {
 			return
 		}

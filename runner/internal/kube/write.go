@@ -81,7 +81,8 @@ type withMetadata struct {
 
 // Annotate sets annotations of an object.
 func Annotate(ctx context.Context, w Writer, at Version, annotations map[string]string) error {
-	return patch(ctx, w, at.Object, types.MergePatchType, withMetadata{metadata{ResourceVersion: at.ResourceVersion, Annotations: annotations}}, nil)
+	body := withMetadata{metadata{ResourceVersion: at.ResourceVersion, Annotations: annotations}}
+	return patch(ctx, w, at.Object, types.MergePatchType, body, nil)
 }
 
 // LabelTemplate sets labels of a workload's pod template, and removes nil ones.
@@ -92,11 +93,14 @@ func LabelTemplate(ctx context.Context, w Writer, at Version, labels map[string]
 			Template withMetadata `json:"template"`
 		} `json:"spec"`
 	}
-	body.Metadata.ResourceVersion, body.Spec.Template.Metadata.Labels = at.ResourceVersion, labels
+	body.Metadata.ResourceVersion = at.ResourceVersion
+	body.Spec.Template.Metadata.Labels = labels
 	return patch(ctx, w, at.Object, types.MergePatchType, body, nil)
 }
 
-func patch[Body any](ctx context.Context, w Writer, object checks.Object, patchType types.PatchType, body Body, into runtime.Object) error {
+func patch[Body any](
+	ctx context.Context, w Writer, object checks.Object, patchType types.PatchType, body Body, into runtime.Object,
+) error {
 	encoded, err := json.Marshal(body)
 	if err != nil {
 		return err
@@ -104,7 +108,9 @@ func patch[Body any](ctx context.Context, w Writer, object checks.Object, patchT
 	return w.Patch(ctx, object, patchType, encoded, into)
 }
 
-func (w writer) Patch(ctx context.Context, object checks.Object, patchType types.PatchType, body []byte, into runtime.Object) error {
+func (w writer) Patch(
+	ctx context.Context, object checks.Object, patchType types.PatchType, body []byte, into runtime.Object,
+) error {
 	request := w.client.request(http.MethodPatch, object).SetHeader("Content-Type", string(patchType)).Body(body)
 	return failed("patch", object, "", w.send(ctx, object.Kind, request, into))
 }
@@ -116,7 +122,8 @@ func (w writer) Create(ctx context.Context, kind checks.Kind, object runtime.Obj
 	if err != nil {
 		return err
 	}
-	request := w.client.request(http.MethodPost, named.Sibling(kind, "")).SetHeader("Content-Type", runtime.ContentTypeJSON).Body(encoded)
+	request := w.client.request(http.MethodPost, named.Sibling(kind, "")).
+		SetHeader("Content-Type", runtime.ContentTypeJSON).Body(encoded)
 	return failed("create", named, "", w.send(ctx, kind, request, object))
 }
 
