@@ -63,7 +63,8 @@ func (l *Ledger) encode(change Change, now time.Time) (records []record, err err
 			records = append(records, record{subject: workload})
 		case changed || len(pruned.Attempts) < len(history.Attempts):
 			r, invalid := historyRecord(pruned)
-			records, err = append(records, r), errors.Join(err, invalid)
+			records = append(records, r)
+			err = errors.Join(err, invalid)
 		}
 	}
 	return records, err
@@ -77,7 +78,9 @@ func (l *Ledger) write(ctx context.Context, index int) error {
 	}
 	secret := &corev1.Secret{}
 	if s.resourceVersion == "" {
-		secret.ObjectMeta = metav1.ObjectMeta{Namespace: l.namespace, Name: shardName(index), Labels: map[string]string{Label: "true"}}
+		secret.ObjectMeta = metav1.ObjectMeta{
+			Namespace: l.namespace, Name: shardName(index), Labels: map[string]string{Label: "true"},
+		}
 		secret.Data = data
 		err = writer.Create(ctx, checks.Secret, secret)
 	} else {

@@ -13,7 +13,9 @@ import (
 
 // Explain adds the cure to an error from the ledger or the Lease.
 func Explain(err error, namespace string) *checks.LedgerError {
-	explained := &checks.LedgerError{Err: err, Cure: "run driftmend again; nothing is restarted until the ledger can be used"}
+	explained := &checks.LedgerError{
+		Err: err, Cure: "run driftmend again; nothing is restarted until the ledger can be used",
+	}
 	var request *checks.RequestError
 	switch {
 	case errors.Is(err, ErrNewer):
@@ -23,15 +25,19 @@ func Explain(err error, namespace string) *checks.LedgerError {
 	case errors.As(err, &request) && request.Denied():
 		explained.Cure = request.Cure()
 	case apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause):
-		explained.Cure = fmt.Sprintf("the namespace %s is being deleted: create it again once it is gone, or name another with --state-namespace", namespace)
+		explained.Cure = fmt.Sprintf("the namespace %s is being deleted: "+
+			"create it again once it is gone, or name another with --state-namespace", namespace)
 	case apierrors.IsForbidden(err) && strings.Contains(err.Error(), " quota"):
-		explained.Cure = fmt.Sprintf("a ResourceQuota in the namespace %s refuses the ledger's Secret or its Lease: raise it", namespace)
+		explained.Cure = fmt.Sprintf("a ResourceQuota in the namespace %s "+
+			"refuses the ledger's Secret or its Lease: raise it", namespace)
 	case strings.Contains(err.Error(), "failed calling webhook"):
 		explained.Cure = fmt.Sprintf("mend the webhook that the error names, or exempt the namespace %s from it", namespace)
 	case apierrors.IsForbidden(err), apierrors.IsInvalid(err), apierrors.IsBadRequest(err):
-		explained.Cure = fmt.Sprintf("have the admission policy that the error names allow driftmend's Secrets and Lease in the namespace %s", namespace)
+		explained.Cure = fmt.Sprintf("have the admission policy that the error names "+
+			"allow driftmend's Secrets and Lease in the namespace %s", namespace)
 	case apierrors.IsNotFound(err):
-		explained.Cure = fmt.Sprintf("run kubectl create namespace %s, or name the right one with --state-namespace", namespace)
+		explained.Cure = fmt.Sprintf("run kubectl create namespace %s, "+
+			"or name the right one with --state-namespace", namespace)
 	case apierrors.IsAlreadyExists(err):
 		explained.Cure = "if this lasts, that Secret has lost its label " + Label + ": put it back, or delete the Secret"
 	}

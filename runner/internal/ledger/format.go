@@ -95,7 +95,8 @@ func historyRecord(history History) (record, error) {
 		history.Attempts = history.Attempts[1:]
 		encoded, err = json.Marshal(history)
 	}
-	if err = cmp.Or(err, history.validate()); err != nil {
+	err = cmp.Or(err, history.validate())
+	if err != nil {
 		return record{}, fmt.Errorf("the record of %s cannot be stored: %w", history.Workload, err)
 	}
 	return record{history.Workload, encoded, &history}, nil

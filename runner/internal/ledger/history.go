@@ -101,7 +101,8 @@ type BreakerRole string
 const (
 	// Tripped attempts are the failed or blocked ones that have tripped the breaker.
 	Tripped BreakerRole = "tripped"
-	// Excused ones stop nothing but their own sources: their workload is gone, or they were blocked when someone resumed restarts.
+	// Excused ones stop nothing but their own sources: their workload is gone, or they were blocked when
+	// someone resumed restarts.
 	Excused BreakerRole = "excused"
 )
 
@@ -112,7 +113,8 @@ func (a Attempt) Blocked() bool {
 
 // FailedOnCopy reports whether the attempt's failure counts against the content of a shared source.
 func (a Attempt) FailedOnCopy() bool {
-	return a.Failure != nil && !a.WasCrashing && slices.ContainsFunc(a.Causes, func(cause Cause) bool { return cause.Fingerprint != nil })
+	hasFingerprint := func(cause Cause) bool { return cause.Fingerprint != nil }
+	return a.Failure != nil && !a.WasCrashing && slices.ContainsFunc(a.Causes, hasFingerprint)
 }
 
 // State is how far an attempt has come.
@@ -217,8 +219,10 @@ func (h History) pruned(now time.Time) History {
 	var kept []Attempt
 	for i, attempt := range h.Attempts {
 		age, later := now.Sub(attempt.At), len(h.Attempts)-1-i
-		if age < time.Hour || later < shown && age < shownFor || later == 0 && (age < latestFor || attempt.State == Halting) || attempt.FailedOnCopy() ||
-			later == 1 && attempt.State != Done && h.Last().State.Open() {
+		recent := age < time.Hour || later < shown && age < shownFor
+		neededAsLatest := later == 0 && (age < latestFor || attempt.State == Halting)
+		precedesOpen := later == 1 && attempt.State != Done && h.Last().State.Open()
+		if recent || neededAsLatest || precedesOpen || attempt.FailedOnCopy() {
 			kept = append(kept, attempt)
 		}
 	}

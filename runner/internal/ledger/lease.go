@@ -81,13 +81,15 @@ func (l *Lease) Acquire(ctx context.Context) (undisturbed bool, err error) {
 	l.stop()
 	for try := range leaseTries {
 		// A Lease that we gave up is most likely still free, and the write is refused if it is not.
-		undisturbed, l.givenUp = try == 0 && l.givenUp, false
+		undisturbed = try == 0 && l.givenUp
+		l.givenUp = false
 		if !undisturbed {
 			if err = l.awaitFree(ctx); err != nil {
 				break
 			}
 		}
-		if err = l.write(ctx, l.identity); err == nil || kube.Refused(err) {
+		err = l.write(ctx, l.identity)
+		if err == nil || kube.Refused(err) {
 			break
 		}
 	}
@@ -212,7 +214,8 @@ func (l *Lease) write(ctx context.Context, holder string) (err error) {
 	lease := &coordinationv1.Lease{
 		ObjectMeta: metav1.ObjectMeta{Namespace: l.object.Namespace, Name: l.object.Name},
 		Spec: coordinationv1.LeaseSpec{
-			HolderIdentity: &holder, LeaseDurationSeconds: new(int32(leaseDuration / time.Second)), RenewTime: new(metav1.NewMicroTime(now)),
+			HolderIdentity: &holder, LeaseDurationSeconds: new(int32(leaseDuration / time.Second)),
+			RenewTime: new(metav1.NewMicroTime(now)),
 		},
 	}
 	if writer := l.client.Writer(false); l.stored == nil {

@@ -66,7 +66,8 @@ func (l *Ledger) Refresh(ctx context.Context) (changed []checks.Object, err erro
 		err = checkNamespace(ctx, l.client, l.namespace)
 	}
 	current := New(l.client, l.namespace)
-	if err = cmp.Or(err, current.open(secrets)); err != nil {
+	err = cmp.Or(err, current.open(secrets))
+	if err != nil {
 		return nil, Explain(err, l.namespace)
 	}
 	changed = slices.Concat(differing(l.Sources, current.Sources), differing(l.Histories, current.Histories))
@@ -96,7 +97,7 @@ func (l *Ledger) list(ctx context.Context) (map[int]*corev1.Secret, error) {
 }
 
 // checkNamespace tells a new ledger from a mistyped namespace, where a list is
-// empty too. If we may not look, the first write will tell.
+// empty too. If we may not read the Namespace, the first write will tell.
 func checkNamespace(ctx context.Context, client kube.API, namespace string) error {
 	_, err := checks.Get[corev1.Namespace](ctx, client, checks.NamespaceObject(namespace))
 	if apierrors.IsForbidden(err) {

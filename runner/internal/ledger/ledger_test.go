@@ -141,7 +141,9 @@ func TestAHistoryNeverOutgrowsAShard(t *testing.T) {
 	cause := Cause{Input: checks.Input{Source: workload.Sibling(checks.Secret, strings.Repeat("x", 253))}}
 	history := History{Workload: workload}
 	for pods := range 40 {
-		history = history.With(Attempt{At: now, State: Done, Labels: map[string]string{"a": "b"}, Pods: pods, Causes: slices.Repeat([]Cause{cause}, 256)})
+		history = history.With(Attempt{
+			At: now, State: Done, Labels: map[string]string{"a": "b"}, Pods: pods, Causes: slices.Repeat([]Cause{cause}, 256),
+		})
 	}
 	l := load(t, newCluster())
 	require.NoError(t, l.Commit(t.Context(), Change{Histories: map[checks.Object]History{workload: history}}, now))

@@ -21,7 +21,9 @@ type shard struct {
 func shardName(index int) string { return Name + "-" + strconv.Itoa(index) }
 
 func (s *shard) put(r record) {
-	s.records[r.subject], s.size, s.dirty = r.encoded, s.size+len(r.encoded), true
+	s.records[r.subject] = r.encoded
+	s.size += len(r.encoded)
+	s.dirty = true
 }
 
 // shards holds a ledger's shards by their number.
@@ -32,7 +34,8 @@ func (all shards) remove(subject checks.Object) int {
 	for index, s := range all {
 		if encoded, held := s.records[subject]; held {
 			delete(s.records, subject)
-			s.size, s.dirty = s.size-len(encoded), true
+			s.size -= len(encoded)
+			s.dirty = true
 			return index
 		}
 	}
