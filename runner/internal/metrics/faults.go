@@ -81,7 +81,8 @@ func bounded(faults []fault) gauge {
 	slices.SortFunc(faults, fault.compare)
 	faults = turns.Interleave(slices.Compact(faults), func(f fault) string { return f.object.Namespace })
 
-	g, named := gauge{}, faults[:min(len(faults), maxFaults)]
+	g := gauge{}
+	named := faults[:min(len(faults), maxFaults)]
 	for _, f := range named {
 		g.set(1, f.labels())
 	}

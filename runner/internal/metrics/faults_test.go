@@ -22,7 +22,10 @@ func linesOf(t *testing.T, gauges Gauges, name string) []string {
 func TestFaultsAreNamedWhileTheyLast(t *testing.T) {
 	api, cart := checks.Object{Kind: checks.APIService, Name: "api"}, web.Sibling(checks.Deployment, "cart")
 	run := runAt(1000, false,
-		checks.Finding{Status: checks.Warning, Object: hook, Part: "a", Advice: checks.Advice{CallsFail: checks.FailsClosed, Expiring: true}},
+		checks.Finding{
+			Status: checks.Warning, Object: hook, Part: "a",
+			Advice: checks.Advice{CallsFail: checks.FailsClosed, Expiring: true},
+		},
 		checks.Finding{Status: checks.Drifted, Object: hook, Part: "a", Advice: checks.Advice{CallsFail: checks.FailsClosed}},
 		checks.Finding{Status: checks.Fixed, Object: hook, Part: "b", Advice: checks.Advice{CallsFail: checks.FailsOpen}},
 		checks.Finding{Status: checks.Drifted, Object: api, Advice: checks.Advice{CallsFail: checks.FailsClosed}},
@@ -58,7 +61,9 @@ func TestFaultsAreBoundedAndEachNamespaceIsNamed(t *testing.T) {
 		})
 	}
 	last := checks.Object{Namespace: "zoo", Name: "last"}
-	findings = append(findings, checks.Finding{Status: checks.Pending, Object: last, Advice: checks.Advice{Behind: []checks.Object{db}}})
+	findings = append(findings, checks.Finding{
+		Status: checks.Pending, Object: last, Advice: checks.Advice{Behind: []checks.Object{db}},
+	})
 
 	stale := linesOf(t, Of(runAt(1000, true, findings...)), staleWorkloads)
 

@@ -73,7 +73,8 @@ type series struct {
 
 // Of returns what one run has to say.
 func Of(run Run) Gauges {
-	g, ended := Gauges{byName: map[string]gauge{}}, seconds(run.Ended)
+	g := Gauges{byName: map[string]gauge{}}
+	ended := seconds(run.Ended)
 	g.set(lastRun, ended, nil)
 	g.set(duration, run.Ended.Sub(run.Began).Seconds(), nil)
 	if run.Succeeded {
