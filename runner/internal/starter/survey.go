@@ -47,13 +47,13 @@ type Bundle struct {
 	Faults []string
 }
 
-// workload is what is kept of one, so that a fleet stays small.
+// workload holds only what the survey needs of one, so that a large cluster takes little memory.
 type workload struct {
 	checks.Object
 	podLabels labels.Set
 }
 
-// Look only reads.
+// Look surveys a cluster. It only reads.
 func Look(ctx context.Context, cluster checks.Cluster, scope checks.Scope) Survey {
 	env := checks.Env{Cluster: cluster, Scope: scope, Cache: &sync.Map{}}
 	s := Survey{Namespaces: scope.Only}
@@ -86,8 +86,10 @@ func (s *Survey) findBundles(ctx context.Context, env checks.Env) []cabundle.Sug
 		return nil
 	}
 	faults := map[conf.HolderRef][]string{}
-	for _, finding := range cabundle.New(cabundle.Options{Audit: true, StrictAudit: true, Thorough: true}).Observe(ctx, env).Findings {
-		if holder := conf.HolderRef(finding.Object); finding.Status == checks.Drifted && !slices.Contains(faults[holder], finding.Message) {
+	audit := cabundle.New(cabundle.Options{Audit: true, StrictAudit: true, Thorough: true})
+	for _, finding := range audit.Observe(ctx, env).Findings {
+		holder := conf.HolderRef(finding.Object)
+		if finding.Status == checks.Drifted && !slices.Contains(faults[holder], finding.Message) {
 			faults[holder] = append(faults[holder], finding.Message)
 		}
 	}
@@ -99,7 +101,9 @@ func (s *Survey) findBundles(ctx context.Context, env checks.Env) []cabundle.Sug
 			s.Bundles = append(s.Bundles, bundle)
 		}
 	}
-	slices.SortStableFunc(s.Bundles, func(a, b Bundle) int { return cmp.Compare(min(len(b.Faults), 1), min(len(a.Faults), 1)) })
+	slices.SortStableFunc(s.Bundles, func(a, b Bundle) int {
+		return cmp.Compare(min(len(b.Faults), 1), min(len(a.Faults), 1))
+	})
 	return suggestions
 }
 
@@ -110,7 +114,9 @@ func (s Survey) CertManager() bool {
 
 // findWebhooks proposes each webhook configuration whose one Service has one
 // workload behind it. Naming that keeps the entry's roles to one namespace.
-func (s *Survey) findWebhooks(ctx context.Context, env checks.Env, suggestions []cabundle.Suggestion, workloads []workload) {
+func (s *Survey) findWebhooks(
+	ctx context.Context, env checks.Env, suggestions []cabundle.Suggestion, workloads []workload,
+) {
 	services := map[conf.HolderRef]int{}
 	for _, suggestion := range suggestions {
 		services[suggestion.Bundle.Target]++
@@ -144,7 +150,9 @@ func (s *Survey) findAPIs(ctx context.Context, env checks.Env, workloads []workl
 }
 
 // behind returns the workload that a Service selects, if that is exactly one.
-func (s *Survey) behind(ctx context.Context, env checks.Env, object checks.Object, workloads []workload) *conf.WorkloadRef {
+func (s *Survey) behind(
+	ctx context.Context, env checks.Env, object checks.Object, workloads []workload,
+) *conf.WorkloadRef {
 	service, err := checks.Get[corev1.Service](ctx, env.Cluster, object)
 	if err != nil {
 		if !apierrors.IsNotFound(err) {
@@ -180,7 +188,9 @@ func (s *Survey) findPreset(name config.PresetName, workloads []workload) error 
 			applies = applies && exists[checks.Object(sidecar.Workload)]
 		}
 		for _, bundle := range expanded.CABundles {
-			applies = applies && slices.ContainsFunc(s.Bundles, func(b Bundle) bool { return b.Bundle.Target == bundle.Target && b.Service.Namespace == namespace })
+			applies = applies && slices.ContainsFunc(s.Bundles, func(b Bundle) bool {
+				return b.Bundle.Target == bundle.Target && b.Service.Namespace == namespace
+			})
 		}
 		if applies {
 			s.adopt(preset, expanded)

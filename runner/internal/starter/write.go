@@ -43,8 +43,8 @@ func some(objects []checks.Object) (lines []string) {
 func WritePreset(w io.Writer, preset config.Preset) error {
 	text, err := preset.Text()
 	if err == nil {
-		_, err = fmt.Fprintf(w, "# The preset %s in full. Use this file in place of the preset, not beside it.\napiVersion: %s\nkind: %s\n%s",
-			preset.Name, runner.APIVersion, config.Kind, text)
+		_, err = fmt.Fprintf(w, "# The preset %s in full. Use this file in place of the preset, not beside it.\n"+
+			"apiVersion: %s\nkind: %s\n%s", preset.Name, runner.APIVersion, config.Kind, text)
 	}
 	return err
 }
