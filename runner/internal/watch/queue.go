@@ -22,7 +22,7 @@ const (
 )
 
 // queue merges the events about each object, and slows those about one that never
-// rests. Without that, every look at it would be outdated before it could be acted on.
+// rests. Without that, every observation of it would be outdated before it could be acted on.
 type queue struct {
 	// items and the keys of the maps are changes with no time.
 	items workqueue.TypedDelayingInterface[Change]
@@ -42,7 +42,9 @@ type pace struct {
 }
 
 func newQueue() *queue {
-	return &queue{items: workqueue.NewTypedDelayingQueue[Change](), waiting: map[Change]time.Time{}, recent: map[Change]pace{}}
+	return &queue{
+		items: workqueue.NewTypedDelayingQueue[Change](), waiting: map[Change]time.Time{}, recent: map[Change]pace{},
+	}
 }
 
 func (q *queue) add(change Change) {

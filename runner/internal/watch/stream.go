@@ -90,13 +90,15 @@ func (s *stream) run(ctx context.Context, version string) {
 		}
 		longest := longestPause
 		if err == nil {
-			longest, err = polling, s.follow(ctx, version)
+			longest = polling
+			err = s.follow(ctx, version)
 		}
 		if ctx.Err() != nil {
 			return
 		}
 		if s.failed(err) == 1 {
-			polledAt, backoff = time.Now(), wait.Backoff{Duration: shortestPause, Factor: 2, Cap: polling, Steps: math.MaxInt}
+			polledAt = time.Now()
+			backoff = wait.Backoff{Duration: shortestPause, Factor: 2, Cap: polling, Steps: math.MaxInt}
 		}
 		pause := min(backoff.Step(), longest)
 		if apierrors.IsForbidden(err) {
@@ -148,7 +150,8 @@ func (s *stream) follow(ctx context.Context, version string) error {
 		if silent, _ := s.state(); silent {
 			lifetime = trialLifetime
 		}
-		opened, options.TimeoutSeconds = time.Now(), new(int64(lifetime.Seconds()))
+		opened = time.Now()
+		options.TimeoutSeconds = new(int64(lifetime.Seconds()))
 		overdue.Reset(lifetime + overrun)
 		watcher, err := s.source.Watch(ctx, s.target, options)
 		if err != nil {
@@ -192,7 +195,9 @@ func (s *stream) failed(err error) int {
 	default:
 		s.log.Warn().Err(err).Msg("what this watch covers is polled until it works")
 	}
-	s.silent, s.failures, s.err = s.silent || errors.Is(err, errSilent), s.failures+1, err
+	s.silent = s.silent || errors.Is(err, errSilent)
+	s.failures++
+	s.err = err
 	return s.failures
 }
 

@@ -51,7 +51,8 @@ func isWatched(access checks.Access) bool {
 // A watch begins with a list, which tells it the version to start from.
 func Access(needs checks.Needs, stateNamespace string) (access []checks.Access) {
 	for _, target := range Targets(needs, stateNamespace) {
-		access = append(access, checks.Access{Verb: "list", Object: objectOf(target)}, checks.Access{Verb: "watch", Object: objectOf(target)})
+		object := objectOf(target)
+		access = append(access, checks.Access{Verb: "list", Object: object}, checks.Access{Verb: "watch", Object: object})
 	}
 	return access
 }

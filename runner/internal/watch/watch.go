@@ -40,14 +40,15 @@ func NewSet(source Source, targets []checks.Query, log zerolog.Logger) *Set {
 	lifetime := max(shortestLifetime, time.Duration(len(targets))*renewalSpacing)
 	for _, target := range targets {
 		s.streams = append(s.streams, &stream{
-			source: source, target: target, queue: s.queue, lifetime: lifetime, log: log.With().Stringer("watch", objectOf(target)).Logger(),
+			source: source, target: target, queue: s.queue, lifetime: lifetime,
+			log: log.With().Stringer("watch", objectOf(target)).Logger(),
 		})
 	}
 	return s
 }
 
 // startPatience is how long the first pass waits for watches to begin. One that
-// begins later costs another look at what it covers.
+// begins later costs another observation of what it covers.
 const startPatience = 2 * time.Second
 
 // Start begins to watch until ctx ends, and then closes the channel. Whatever
@@ -103,12 +104,14 @@ func (s *Set) Findings(about checks.Finding) (findings []checks.Finding) {
 		case errors.As(err, &request) && request.Denied():
 			forbidden = append(forbidden, objectOf(stream.target).String())
 		case err != nil && len(findings) == 0:
-			findings = append(findings, about.With(checks.Warning, checks.ReasonUnreachable, "a watch has failed, so what it covers is polled: "+err.Error()).
-				WithHint("if this lasts, see whether the API server is healthy, and whether a proxy before it lets watches through"))
+			message := "a watch has failed, so what it covers is polled: " + err.Error()
+			hint := "if this lasts, see whether the API server is healthy, and whether a proxy before it lets watches through"
+			findings = append(findings, about.With(checks.Warning, checks.ReasonUnreachable, message).WithHint(hint))
 		}
 	}
 	if len(forbidden) > 0 {
-		findings = append(findings, about.With(checks.Skipped, checks.ReasonForbidden, "these may not be watched, and are polled: "+strings.Join(forbidden, ", ")).
+		message := "these may not be watched, and are polled: " + strings.Join(forbidden, ", ")
+		findings = append(findings, about.With(checks.Skipped, checks.ReasonForbidden, message).
 			WithHint("apply the roles that driftmend rbac --watch prints"))
 	}
 	return findings

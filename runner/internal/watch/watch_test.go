@@ -67,7 +67,9 @@ var (
 )
 
 func at(version string) *metav1.PartialObjectMetadata {
-	return &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Namespace: db.Namespace, Name: db.Name, ResourceVersion: version}}
+	return &metav1.PartialObjectMetadata{
+		ObjectMeta: metav1.ObjectMeta{Namespace: db.Namespace, Name: db.Name, ResourceVersion: version},
+	}
 }
 
 // watchInFakeTime runs a test beside a set that has just started.
@@ -103,7 +105,9 @@ func TestNothingIsLostWhenAWatchEnds(t *testing.T) {
 	}{
 		"it is cut":       {func(s *server) { s.open.Stop() }, []string{"1", "7"}, []checks.Object{db}},
 		"an error passes": {status(apierrors.NewInternalError(io.EOF)), []string{"1", "7"}, []checks.Object{db}},
-		"it expires":      {status(apierrors.NewResourceExpired("too old")), []string{"1", "1"}, []checks.Object{db, secrets}},
+		"it expires": {
+			status(apierrors.NewResourceExpired("too old")), []string{"1", "1"}, []checks.Object{db, secrets},
+		},
 		"the server restarts": {func(s *server) {
 			s.refusal = io.ErrClosedPipe
 			s.open.Stop()
@@ -154,7 +158,8 @@ func TestASilentWatchFailsHealthUntilOneWorks(t *testing.T) {
 }
 
 func TestWhatCannotBeWatchedIsPolledAndNamed(t *testing.T) {
-	forbidden := apierrors.NewForbidden(schema.GroupResource{Resource: "secrets"}, "", errors.New(`User "u" cannot list resource "secrets"`))
+	forbidden := apierrors.NewForbidden(schema.GroupResource{Resource: "secrets"}, "",
+		errors.New(`User "u" cannot list resource "secrets"`))
 	for verdict, refusal := range map[checks.Status]error{
 		checks.Skipped: &checks.RequestError{Access: checks.Access{Verb: "list", Object: secrets}, Err: forbidden},
 		checks.Warning: io.ErrClosedPipe,
@@ -234,7 +239,8 @@ func TestAStormThatNobodyReadsIsMergedAndBounded(t *testing.T) {
 func TestEventsNameWhatFindingsName(t *testing.T) {
 	ownedBy := func(kind, name string) metav1.ObjectMeta {
 		return metav1.ObjectMeta{
-			Namespace: "shop", Name: "one", Labels: map[string]string{"pod-template-hash": "5d4f8", "rollouts-pod-template-hash": "6c7b9"},
+			Namespace: "shop", Name: "one",
+			Labels:          map[string]string{"pod-template-hash": "5d4f8", "rollouts-pod-template-hash": "6c7b9"},
 			OwnerReferences: []metav1.OwnerReference{{Kind: kind, Name: name, Controller: new(true)}},
 		}
 	}
@@ -249,7 +255,11 @@ func TestEventsNameWhatFindingsName(t *testing.T) {
 		{checks.Pod, ownedBy("ReplicaSet", "bare"), "Pod shop/one"},
 		{checks.Pod, ownedBy("Job", "once"), "Pod shop/one"},
 		{checks.Pod, metav1.ObjectMeta{Namespace: "shop", Name: "one"}, "Pod shop/one"},
-		{checks.EndpointSlice, metav1.ObjectMeta{Namespace: "shop", Labels: map[string]string{"kubernetes.io/service-name": "api"}}, "Service shop/api"},
+		{
+			checks.EndpointSlice,
+			metav1.ObjectMeta{Namespace: "shop", Labels: map[string]string{"kubernetes.io/service-name": "api"}},
+			"Service shop/api",
+		},
 		{checks.EndpointSlice, metav1.ObjectMeta{Namespace: "shop"}, ""},
 	} {
 		change, matters := newTranslator(test.kind).translate(&test.meta, false)
