@@ -19,7 +19,7 @@ import (
 )
 
 const (
-	// maxEvents keeps the repair of a fleet from doubling its writes. It holds for
+	// maxEvents keeps the repair of many workloads from doubling its writes. It holds for
 	// repairs and for failures apart, so that old failures cannot crowd out news.
 	maxEvents       = 50
 	maxEventMessage = 1024
@@ -74,11 +74,13 @@ func newEvent(finding checks.Finding, now time.Time) *corev1.Event {
 	}
 	eventType, reason := corev1.EventTypeWarning, "DriftNotRepaired"
 	if finding.Status == checks.Fixed {
-		eventType, reason, identity = corev1.EventTypeNormal, "DriftRepaired", fmt.Sprint(identity, now.UnixNano())
+		eventType, reason = corev1.EventTypeNormal, "DriftRepaired"
+		identity = fmt.Sprint(identity, now.UnixNano())
 	}
 	message := strings.TrimSpace(finding.Check+" "+finding.Part) + ": " + string(finding.Reason) + ": " + finding.Message
 	// A long message gives way to the hint, which may be a command to copy.
-	message = prose.Clauses(message[:min(len(message), max(maxEventMessage-len(finding.Hint)-len("; "), maxEventMessage/2))], finding.Hint)
+	room := max(maxEventMessage-len(finding.Hint)-len("; "), maxEventMessage/2)
+	message = prose.Clauses(message[:min(len(message), room)], finding.Hint)
 	at := metav1.NewTime(now)
 	return &corev1.Event{
 		ObjectMeta: metav1.ObjectMeta{

@@ -49,7 +49,8 @@ func (x *Explanation) LacksConfig(cause string) {
 	x.Unknown = append(x.Unknown, cause+", so the platform's own windows, limits and selectors are left out")
 	for i, tracking := range x.Tracking {
 		if tracking.WhyMaybe != "" {
-			x.Tracking[i].Why, x.MayBeTracked = tracking.WhyMaybe, !x.Tracked
+			x.Tracking[i].Why = tracking.WhyMaybe
+			x.MayBeTracked = !x.Tracked
 		}
 	}
 }
@@ -105,8 +106,10 @@ func (x *explainer) readLedger(ctx context.Context) checks.Memory {
 	case err != nil:
 		x.doesNotKnow("the ledger could not be read, %s: %v", lacking, err)
 	default:
-		if x.Ledger = new(x.describeLedger(book.Summary())); x.Ledger.New {
-			x.doesNotKnow("the ledger in namespace %s holds no records: if driftmend is installed in another, name that with --state-namespace", x.Ledger.Namespace)
+		x.Ledger = new(x.describeLedger(book.Summary()))
+		if x.Ledger.New {
+			x.doesNotKnow("the ledger in namespace %s holds no records: "+
+				"if driftmend is installed in another, name that with --state-namespace", x.Ledger.Namespace)
 		}
 		x.Restarts = append(x.Restarts, restartsIn(book.Histories[x.Workload])...)
 		return readOnlyMemory(book.Sources)
@@ -133,7 +136,8 @@ func (readOnlyMemory) Keeps() bool { return false }
 func (x *explainer) readEvents(ctx context.Context) {
 	selector := fields.Set{"involvedObject.uid": string(x.workload.UID), "source": checks.FieldManager}
 	var events []*corev1.Event
-	err := checks.List(ctx, x.client, checks.Query{Kind: checks.Event, Namespace: x.Workload.Namespace, Fields: selector.String()}, func(event *corev1.Event) {
+	query := checks.Query{Kind: checks.Event, Namespace: x.Workload.Namespace, Fields: selector.String()}
+	err := checks.List(ctx, x.client, query, func(event *corev1.Event) {
 		events = append(events, event.DeepCopy())
 	})
 	if err != nil {
@@ -141,10 +145,15 @@ func (x *explainer) readEvents(ctx context.Context) {
 	}
 	slices.SortFunc(events, func(a, b *corev1.Event) int {
 		// Dates are in whole seconds, so the order of writing breaks a tie.
-		return cmp.Or(b.LastTimestamp.Compare(a.LastTimestamp.Time), cmp.Compare(len(b.ResourceVersion), len(a.ResourceVersion)), cmp.Compare(b.ResourceVersion, a.ResourceVersion))
+		return cmp.Or(
+			b.LastTimestamp.Compare(a.LastTimestamp.Time),
+			cmp.Compare(len(b.ResourceVersion), len(a.ResourceVersion)),
+			cmp.Compare(b.ResourceVersion, a.ResourceVersion))
 	})
 	for _, event := range events {
-		x.Events = append(x.Events, RecordedEvent{At: event.LastTimestamp.UTC(), Reason: event.Reason, Message: event.Message})
+		x.Events = append(x.Events, RecordedEvent{
+			At: event.LastTimestamp.UTC(), Reason: event.Reason, Message: event.Message,
+		})
 	}
 }
 
@@ -152,14 +161,17 @@ func (x *explainer) readEvents(ctx context.Context) {
 func (x *explainer) observe(ctx context.Context) {
 	result := x.runNarrowed(ctx, x.engineOptions(engine.Observe), gate.Target{Workload: x.Workload})
 	x.Findings = slices.DeleteFunc(x.report(result).Findings, func(f checks.Finding) bool {
-		return f.Reason == checks.ReasonLedgerUnavailable || f.Reason == ReasonNotTracked || f.Check == engine.Name && f.Status == checks.Skipped
+		return f.Reason == checks.ReasonLedgerUnavailable || f.Reason == ReasonNotTracked ||
+			f.Check == engine.Name && f.Status == checks.Skipped
 	})
 }
 
 func (x *explainer) askChecks(ctx context.Context, env checks.Env) {
 	scope := x.options.Scope
 	if !scope.Allows(x.Workload.Namespace) {
-		x.Tracking = append(x.Tracking, checks.Tracking{Check: engine.Name, Why: "driftmend runs with --namespace, which leaves its namespace out"})
+		x.Tracking = append(x.Tracking, checks.Tracking{
+			Check: engine.Name, Why: "driftmend runs with --namespace, which leaves its namespace out",
+		})
 		return
 	}
 	scope.Only, scope.Focus = []string{x.Workload.Namespace}, map[checks.Object]bool{x.Workload: true}
@@ -181,14 +193,16 @@ func (x *explainer) askChecks(ctx context.Context, env checks.Env) {
 			continue
 		}
 		tracking.Check = check.Name()
-		x.Tracking, x.Tracked = append(x.Tracking, tracking), x.Tracked || tracking.Tracked
+		x.Tracking = append(x.Tracking, tracking)
+		x.Tracked = x.Tracked || tracking.Tracked
 	}
 }
 
 // askGate tells of a pause, a closed window or a malformed annotation before any restart has met it.
 func (x *explainer) askGate(ctx context.Context) {
 	namespace, err := x.view.Namespaces.Get(ctx, x.Workload.Namespace)
-	if err = cmp.Or(err, x.view.Namespaces.Forbidden()); err != nil {
+	err = cmp.Or(err, x.view.Namespaces.Forbidden())
+	if err != nil {
 		x.doesNotKnow("the annotations of its Namespace could not be read: %v", err)
 	}
 	if !x.Tracked || slices.ContainsFunc(x.Findings, func(f checks.Finding) bool { return f.Hold != nil }) {

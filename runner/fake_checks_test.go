@@ -35,7 +35,9 @@ func (c fakeCheck) Observe(ctx context.Context, env checks.Env) checks.Result {
 }
 
 func (c fakeCheck) Stream(ctx context.Context, env checks.Env, deliver func(checks.Result)) {
-	wanted := slices.DeleteFunc(slices.Clone(c.objects), func(object checks.Object) bool { return !env.Scope.Wants(object) })
+	wanted := slices.DeleteFunc(slices.Clone(c.objects), func(object checks.Object) bool {
+		return !env.Scope.Wants(object)
+	})
 	parallel.Each(wanted, func(object checks.Object) {
 		deliver(checks.Result{Findings: []checks.Finding{c.judge(ctx, env, checks.Finding{Object: object})}})
 	})
@@ -76,14 +78,17 @@ func bundleCheck(served func() string, apis ...checks.Object) fakeCheck {
 		}
 		finding = finding.With(checks.Drifted, "WrongBundle", "it is wrong")
 		finding.Repairs = []checks.Repair{{Name: "patch", Action: checks.Patch{
-			Object: finding.Object, ResourceVersion: api.ResourceVersion, Path: "/spec/caBundle", Value: base64.StdEncoding.EncodeToString([]byte(served())),
+			Object: finding.Object, ResourceVersion: api.ResourceVersion, Path: "/spec/caBundle",
+			Value: base64.StdEncoding.EncodeToString([]byte(served())),
 		}}}
 		return finding
 	}
 	return c
 }
 
-var rotation = []checks.Input{{Source: checks.Object{Kind: checks.Secret, Namespace: "backend", Name: "db"}, Version: "2"}}
+var rotation = []checks.Input{
+	{Source: checks.Object{Kind: checks.Secret, Namespace: "backend", Name: "db"}, Version: "2"},
+}
 
 // restartCheck wants each workload to have been rolled once.
 func restartCheck(causes []checks.Input, workloads ...checks.Object) fakeCheck {
@@ -94,11 +99,13 @@ func restartCheck(causes []checks.Input, workloads ...checks.Object) fakeCheck {
 			if err != nil {
 				return finding.Unobserved(err)
 			}
-			if finding.UID, finding.Inputs = workload.UID, causes; apps.HasLabels(workload.Template.Labels, wanted) {
+			finding.UID, finding.Inputs = workload.UID, causes
+			if apps.HasLabels(workload.Template.Labels, wanted) {
 				return finding.With(checks.OK, checks.ReasonHealthy, "it is current")
 			}
 			finding = finding.With(checks.Drifted, "Stale", "it is stale")
-			finding.Repairs = []checks.Repair{{Name: "roll", Action: checks.Restart{Workload: workload.Object, Labels: wanted, Inputs: causes}}}
+			restart := checks.Restart{Workload: workload.Object, Labels: wanted, Inputs: causes}
+			finding.Repairs = []checks.Repair{{Name: "roll", Action: restart}}
 			return finding
 		}}
 }

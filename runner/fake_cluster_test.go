@@ -32,7 +32,9 @@ type fakeCluster struct {
 type request = inmemory.Request
 
 func newFakeCluster() *fakeCluster {
-	c := &fakeCluster{rolloutTakes: 5 * time.Second, pods: map[checks.Object]*corev1.Pod{}, starting: map[checks.Object]*corev1.Pod{}}
+	c := &fakeCluster{
+		rolloutTakes: 5 * time.Second, pods: map[checks.Object]*corev1.Pod{}, starting: map[checks.Object]*corev1.Pod{},
+	}
 	c.Put(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: DefaultStateNamespace}})
 	c.Intercept = func(r request, serve func() error) error {
 		withController := func() error {
@@ -58,9 +60,13 @@ func (c *fakeCluster) deployment(name checks.Object) *appsv1.Deployment {
 // deploy adds a Deployment whose pod has been ready for an hour.
 func (c *fakeCluster) deploy(namespace, name string) checks.Object {
 	selected := map[string]string{"app": name}
-	deployment := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}, Spec: appsv1.DeploymentSpec{
-		Selector: &metav1.LabelSelector{MatchLabels: selected}, Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: selected}},
-	}}
+	deployment := &appsv1.Deployment{
+		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name},
+		Spec: appsv1.DeploymentSpec{
+			Selector: &metav1.LabelSelector{MatchLabels: selected},
+			Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: selected}},
+		},
+	}
 	key := c.Put(deployment)
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -84,8 +90,11 @@ func readyPod(of *appsv1.Deployment, since time.Time) *corev1.Pod {
 	name := fmt.Sprintf("%s-%x", of.Name, since.Unix())
 	return &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{
-			Namespace: of.Namespace, Name: name, UID: types.UID(name), Labels: of.Spec.Template.Labels, CreationTimestamp: metav1.NewTime(since),
-			OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(of, appsv1.SchemeGroupVersion.WithKind("Deployment"))},
+			Namespace: of.Namespace, Name: name, UID: types.UID(name), Labels: of.Spec.Template.Labels,
+			CreationTimestamp: metav1.NewTime(since),
+			OwnerReferences: []metav1.OwnerReference{
+				*metav1.NewControllerRef(of, appsv1.SchemeGroupVersion.WithKind("Deployment")),
+			},
 		},
 		Status: corev1.PodStatus{Phase: corev1.PodRunning, Conditions: []corev1.PodCondition{
 			{Type: corev1.PodReady, Status: corev1.ConditionTrue, LastTransitionTime: metav1.NewTime(since)},

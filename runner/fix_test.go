@@ -24,11 +24,11 @@ func inFakeTime(t *testing.T, test func(t *testing.T, c *fakeCluster)) {
 	synctest.Test(t, func(t *testing.T) { test(t, newFakeCluster()) })
 }
 
-func (c *fakeCluster) deployFleet(size int) (fleet []checks.Object) {
+func (c *fakeCluster) deployMany(size int) (workloads []checks.Object) {
 	for i := range size {
-		fleet = append(fleet, c.deploy("apps", fmt.Sprintf("app-%04d", i)))
+		workloads = append(workloads, c.deploy("apps", fmt.Sprintf("app-%04d", i)))
 	}
-	return fleet
+	return workloads
 }
 
 func TestAPatchEndsAsTheAPIServerAnswersIt(t *testing.T) {
@@ -39,13 +39,24 @@ func TestAPatchEndsAsTheAPIServerAnswersIt(t *testing.T) {
 		want         string
 		patches      int
 	}{
-		"accepted":       {want: "fixed/WrongBundle", patches: 1},
-		"reply lost":     {first: func(serve func() error) error { return errors.Join(serve(), io.EOF) }, want: "fixed/WrongBundle", patches: 1},
-		"request lost":   {first: func(func() error) error { return io.EOF }, want: "fixed/WrongBundle", patches: 2},
-		"throttled":      {first: func(func() error) error { return apierrors.NewTooManyRequests("later", 3) }, want: "fixed/WrongBundle", patches: 2},
-		"refused":        {first: func(func() error) error { return refused }, want: "failed/RepairFailed", patches: 1},
-		"never answered": {first: func(func() error) error { return io.EOF }, later: func(func() error) error { return io.EOF }, want: "failed/RepairFailed", patches: 8},
-		"always undone":  {first: func(func() error) error { return nil }, later: func(func() error) error { return nil }, want: "failed/Reverted", patches: 3},
+		"accepted": {want: "fixed/WrongBundle", patches: 1},
+		"reply lost": {
+			first: func(serve func() error) error { return errors.Join(serve(), io.EOF) }, want: "fixed/WrongBundle", patches: 1,
+		},
+		"request lost": {first: func(func() error) error { return io.EOF }, want: "fixed/WrongBundle", patches: 2},
+		"throttled": {
+			first: func(func() error) error { return apierrors.NewTooManyRequests("later", 3) }, want: "fixed/WrongBundle",
+			patches: 2,
+		},
+		"refused": {first: func(func() error) error { return refused }, want: "failed/RepairFailed", patches: 1},
+		"never answered": {
+			first: func(func() error) error { return io.EOF }, later: func(func() error) error { return io.EOF },
+			want: "failed/RepairFailed", patches: 8,
+		},
+		"always undone": {
+			first: func(func() error) error { return nil }, later: func(func() error) error { return nil },
+			want: "failed/Reverted", patches: 3,
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			inFakeTime(t, func(t *testing.T, c *fakeCluster) {
@@ -81,7 +92,7 @@ func TestARestartWhoseReplyIsLostIsMadeOnce(t *testing.T) {
 			}
 			return serve()
 		}
-		report := c.runner(Options{}, restartCheck(rotation, c.deployFleet(3)...)).Fix(t.Context(), FixOptions{})
+		report := c.runner(Options{}, restartCheck(rotation, c.deployMany(3)...)).Fix(t.Context(), FixOptions{})
 
 		assert.Equal(t, map[string]int{"fixed/Stale": 3}, verdicts(report))
 		assert.Len(t, c.Served("patch", checks.Deployment), 3)
@@ -94,7 +105,8 @@ func TestOurOwnRollBreaksABundleThatWasHealthy(t *testing.T) {
 		signedInThePod := func() string { return c.podName(backend) }
 		api := c.setBundle("api", signedInThePod())
 
-		report := c.runner(Options{}, bundleCheck(signedInThePod, api), restartCheck(rotation, backend)).Fix(t.Context(), FixOptions{})
+		r := c.runner(Options{}, bundleCheck(signedInThePod, api), restartCheck(rotation, backend))
+		report := r.Fix(t.Context(), FixOptions{})
 
 		assert.Equal(t, map[string]int{"fixed/Stale": 1, "fixed/WrongBundle": 1}, verdicts(report))
 		repaired, rolled := c.Served("patch", checks.APIService)[0].At, c.Served("patch", checks.Deployment)[0].At
@@ -107,7 +119,8 @@ func TestAScheduledPassSeesAChangeWhileARolloutIsStuck(t *testing.T) {
 		c.rolloutTakes = time.Hour
 		passAt := time.Now().Add(time.Minute)
 		time.AfterFunc(time.Minute-time.Second, func() { c.setBundle("api", "wrong") })
-		bundles, workloads := bundleCheck(servesRight, c.setBundle("api", "right")), restartCheck(rotation, c.deployFleet(1)...)
+		bundles := bundleCheck(servesRight, c.setBundle("api", "right"))
+		workloads := restartCheck(rotation, c.deployMany(1)...)
 
 		report := c.runner(Options{}, bundles, workloads).Fix(t.Context(), FixOptions{NextPass: every(time.Minute)})
 
@@ -124,11 +137,14 @@ func TestWaitingCostsTheSameWhateverIsQueued(t *testing.T) {
 			policy.Canary = false
 			secondMinute := time.Now().Add(time.Minute)
 
-			report := c.runner(Options{Restarts: policy}, restartCheck(rotation, c.deployFleet(5+queued)...)).Fix(t.Context(), FixOptions{})
+			restarts := restartCheck(rotation, c.deployMany(5+queued)...)
+			report := c.runner(Options{Restarts: policy}, restarts).Fix(t.Context(), FixOptions{})
 
 			assert.Equal(t, 5, verdicts(report)["pending/RollingOut"])
 			assert.Equal(t, queued, verdicts(report)["pending/ConcurrencyLimit"])
-			waiting := slices.DeleteFunc(c.Served("", ""), func(r request) bool { return r.At.Before(secondMinute) || r.At.After(secondMinute.Add(time.Minute)) })
+			waiting := slices.DeleteFunc(c.Served("", ""), func(r request) bool {
+				return r.At.Before(secondMinute) || r.At.After(secondMinute.Add(time.Minute))
+			})
 			assert.Less(t, len(waiting), 400)
 			assert.Greater(t, len(waiting), 100, "the five are polled")
 		})
@@ -138,7 +154,7 @@ func TestWaitingCostsTheSameWhateverIsQueued(t *testing.T) {
 func TestZeroOptionsMeanTheDefaultLimits(t *testing.T) {
 	inFakeTime(t, func(t *testing.T, c *fakeCluster) {
 		c.rolloutTakes = time.Second
-		report := c.runner(Options{}, restartCheck(rotation, c.deployFleet(60)...)).Fix(t.Context(), FixOptions{})
+		report := c.runner(Options{}, restartCheck(rotation, c.deployMany(60)...)).Fix(t.Context(), FixOptions{})
 
 		assert.Equal(t, map[string]int{"fixed/Stale": 50, "pending/RunLimit": 10}, verdicts(report))
 		rolls := c.Served("patch", checks.Deployment)
@@ -152,7 +168,7 @@ func TestZeroOptionsMeanTheDefaultLimits(t *testing.T) {
 
 func TestARestartNeedNotNameACause(t *testing.T) {
 	inFakeTime(t, func(t *testing.T, c *fakeCluster) {
-		r := c.runner(Options{}, restartCheck(nil, c.deployFleet(2)...))
+		r := c.runner(Options{}, restartCheck(nil, c.deployMany(2)...))
 
 		assert.Equal(t, map[string]int{"pending/RollingOut": 2}, verdicts(r.Fix(t.Context(), FixOptions{NoWait: true})))
 		assert.Equal(t, map[string]int{"fixed/RolledOut": 2}, verdicts(r.Fix(t.Context(), FixOptions{})))
@@ -164,9 +180,10 @@ func TestASignalInTheMiddleOfAPassIsOneFinding(t *testing.T) {
 	inFakeTime(t, func(t *testing.T, c *fakeCluster) {
 		ctx, stop := context.WithCancel(t.Context())
 		time.AfterFunc(time.Second, stop)
-		fleet := restartCheck(rotation, c.deployFleet(1024)...).slowed(func(checks.Object) time.Duration { return time.Minute })
+		restarts := restartCheck(rotation, c.deployMany(1024)...).
+			slowed(func(checks.Object) time.Duration { return time.Minute })
 
-		report := c.runner(Options{}, fleet).Fix(ctx, FixOptions{})
+		report := c.runner(Options{}, restarts).Fix(ctx, FixOptions{})
 
 		assert.Equal(t, map[string]int{"unknown/Interrupted": 1}, verdicts(report))
 	})
@@ -174,7 +191,10 @@ func TestASignalInTheMiddleOfAPassIsOneFinding(t *testing.T) {
 
 func TestAPanicInACheckIsUnknown(t *testing.T) {
 	inFakeTime(t, func(t *testing.T, c *fakeCluster) {
-		faulty := fakeCheck{name: "faulty", objects: c.deployFleet(2), judge: func(context.Context, checks.Env, checks.Finding) checks.Finding { panic("oops") }}
+		faulty := fakeCheck{
+			name: "faulty", objects: c.deployMany(2),
+			judge: func(context.Context, checks.Env, checks.Finding) checks.Finding { panic("oops") },
+		}
 		r := c.runner(Options{}, faulty)
 		waited, passed := r.Wait(t.Context())
 		assert.False(t, passed)
@@ -189,27 +209,30 @@ func TestAPanicInACheckIsUnknown(t *testing.T) {
 
 func TestFindingsThatDisagreeOnAVersionDoNotSpin(t *testing.T) {
 	inFakeTime(t, func(t *testing.T, c *fakeCluster) {
-		var looks atomic.Int32
+		var observations atomic.Int32
 		api, other := c.setBundle("api", "wrong"), c.setBundle("other", "right")
 		bundles := bundleCheck(servesRight, api, other)
 		judge := bundles.judge
 		bundles.judge = func(ctx context.Context, env checks.Env, finding checks.Finding) checks.Finding {
-			looks.Add(1)
+			observations.Add(1)
 			finding.Inputs = []checks.Input{{Source: rotation[0].Source, Version: finding.Object.Name}}
 			return judge(ctx, env, finding)
 		}
 
-		assert.Equal(t, map[string]int{"fixed/WrongBundle": 1, "ok/Healthy": 1}, verdicts(c.runner(Options{}, bundles).Fix(t.Context(), FixOptions{})))
-		assert.Less(t, looks.Load(), int32(30))
+		report := c.runner(Options{}, bundles).Fix(t.Context(), FixOptions{})
+		assert.Equal(t, map[string]int{"fixed/WrongBundle": 1, "ok/Healthy": 1}, verdicts(report))
+		assert.Less(t, observations.Load(), int32(30))
 	})
 }
 
 func TestPassesThatOutlastTheirPeriodDoNotKeepARunGoing(t *testing.T) {
 	inFakeTime(t, func(t *testing.T, c *fakeCluster) {
 		began := time.Now()
-		bundles := bundleCheck(servesRight, c.setBundle("api", "wrong")).slowed(func(checks.Object) time.Duration { return time.Second })
+		bundles := bundleCheck(servesRight, c.setBundle("api", "wrong")).
+			slowed(func(checks.Object) time.Duration { return time.Second })
 
-		assert.Equal(t, map[string]int{"fixed/WrongBundle": 1}, verdicts(c.runner(Options{}, bundles).Fix(t.Context(), FixOptions{NextPass: every(100 * time.Millisecond)})))
+		report := c.runner(Options{}, bundles).Fix(t.Context(), FixOptions{NextPass: every(100 * time.Millisecond)})
+		assert.Equal(t, map[string]int{"fixed/WrongBundle": 1}, verdicts(report))
 		assert.Less(t, time.Since(began), 10*time.Second)
 	})
 }

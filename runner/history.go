@@ -62,7 +62,8 @@ func newRestart(workload checks.Object, attempt ledger.Attempt) Restart {
 		restart.Failure = attempt.Failure.Message
 	}
 	if still := attempt.Standstill; still != nil && attempt.State.Open() {
-		restart.Standstill, restart.Cure = cmp.Or(still.Obstacle, "its new pods have started, and it waits for them"), still.Cure
+		restart.Standstill = cmp.Or(still.Obstacle, "its new pods have started, and it waits for them")
+		restart.Cure = still.Cure
 	}
 	for _, cause := range attempt.Causes {
 		if !slices.Contains(restart.Checks, cause.Check) {
@@ -103,7 +104,8 @@ func (r *Runner) History(ctx context.Context) (History, error) {
 		return History{}, err
 	}
 	result := History{
-		APIVersion: APIVersion, Kind: "History", Sources: len(book.Sources), Halts: []Restart{}, Restarts: []Restart{}, Stops: []Stop{},
+		APIVersion: APIVersion, Kind: "History", Sources: len(book.Sources),
+		Halts: []Restart{}, Restarts: []Restart{}, Stops: []Stop{},
 		Ledger: r.describeLedger(book.Summary()),
 	}
 	for _, stop := range gate.Stops(book.Histories) {
@@ -130,12 +132,14 @@ func (r *Runner) History(ctx context.Context) (History, error) {
 }
 
 // Resume lifts the halts in scope that selected accepts, and returns them. Blocked
-// rollouts among them no longer count toward the breaker. It also lets a workload whose label was reverted be rolled once more.
+// rollouts among them no longer count toward the breaker. It also lets a workload whose label was reverted
+// be rolled once more.
 func (r *Runner) Resume(ctx context.Context, selected func(Restart) bool) (lifted []Restart, err error) {
 	ctx, cancel := context.WithTimeout(ctx, r.options.Timeout)
 	defer cancel()
 	for range repair.MaxFailures {
-		if lifted, err = r.resume(ctx, selected); !kube.Outdated(err) {
+		lifted, err = r.resume(ctx, selected)
+		if !kube.Outdated(err) {
 			break
 		}
 	}
@@ -154,7 +158,8 @@ func (r *Runner) resume(ctx context.Context, selected func(Restart) bool) ([]Res
 			return r.options.Scope.Allows(workload.Namespace) && selected(newRestart(workload, attempt))
 		})
 		if len(attempts) > 0 {
-			lifted, change.Histories[workload] = append(lifted, newRestart(workload, attempts[len(attempts)-1])), resumed
+			lifted = append(lifted, newRestart(workload, attempts[len(attempts)-1]))
+			change.Histories[workload] = resumed
 		}
 	}
 	slices.SortFunc(lifted, newestFirst)
@@ -164,7 +169,8 @@ func (r *Runner) resume(ctx context.Context, selected func(Restart) bool) ([]Res
 // restartsIn returns a history's attempts, newest first.
 func restartsIn(history ledger.History) (restarts []Restart) {
 	for i, attempt := range slices.Backward(history.Attempts) {
-		if superseded := i < len(history.Attempts)-1; superseded && (attempt.State.Open() || attempt.State == ledger.Halting) {
+		superseded := i < len(history.Attempts)-1
+		if superseded && (attempt.State.Open() || attempt.State == ledger.Halting) {
 			attempt.State = ledger.Closed
 		}
 		restarts = append(restarts, newRestart(history.Workload, attempt))

@@ -81,7 +81,8 @@ func (r *Runner) recordHolds(ctx context.Context, events map[string]*corev1.Even
 // unrecorded leaves out the Events that a namespace has. If those cannot be listed, as
 // under the roles of an earlier release, the API server still refuses a second of one name.
 func (r *Runner) unrecorded(ctx context.Context, namespace string, events []*corev1.Event) []*corev1.Event {
-	query := checks.Query{Kind: checks.Event, Namespace: namespace, Fields: fields.OneTermEqualSelector("reason", holdEventReason).String()}
+	selector := fields.OneTermEqualSelector("reason", holdEventReason)
+	query := checks.Query{Kind: checks.Event, Namespace: namespace, Fields: selector.String()}
 	if err := checks.List(ctx, r.client, query, func(recorded *corev1.Event) {
 		events = slices.DeleteFunc(events, func(event *corev1.Event) bool { return event.Name == recorded.Name })
 	}); err != nil {

@@ -43,14 +43,17 @@ func TestUnderAnyFaultsEachWorkloadIsRolledOnceAndNoReportLies(t *testing.T) {
 			inFakeTime(t, func(t *testing.T, c *fakeCluster) {
 				random := rand.New(rand.NewPCG(seed, 0))
 				policy := DefaultRestartPolicy()
-				policy.MaxConcurrent, policy.Canary, c.rolloutTakes = 2, random.IntN(2) == 0, time.Duration(1+random.IntN(20))*time.Second
-				fleet := append(c.deployFleet(4), c.deploy("backend", "api"))
-				served := func() string { return c.podName(fleet[4]) }
-				r := c.runner(Options{Restarts: policy}, bundleCheck(served, c.setBundle("api", "wrong")), restartCheck(rotation, fleet...))
+				policy.MaxConcurrent, policy.Canary = 2, random.IntN(2) == 0
+				c.rolloutTakes = time.Duration(1+random.IntN(20)) * time.Second
+				workloads := append(c.deployMany(4), c.deploy("backend", "api"))
+				served := func() string { return c.podName(workloads[4]) }
+				bundles := bundleCheck(served, c.setBundle("api", "wrong"))
+				r := c.runner(Options{Restarts: policy}, bundles, restartCheck(rotation, workloads...))
 
 				for range 3 {
 					ctx, stop := context.WithCancel(t.Context())
-					signal, options := time.AfterFunc(time.Duration(random.IntN(60000))*time.Millisecond, stop), FixOptions{NoWait: random.IntN(3) == 0}
+					signal := time.AfterFunc(time.Duration(random.IntN(60000))*time.Millisecond, stop)
+					options := FixOptions{NoWait: random.IntN(3) == 0}
 					c.intercept = unreliable(rand.New(rand.NewPCG(random.Uint64(), 0)))
 					report := r.Fix(ctx, options)
 					signal.Stop()
@@ -66,7 +69,7 @@ func TestUnderAnyFaultsEachWorkloadIsRolledOnceAndNoReportLies(t *testing.T) {
 				assert.Equal(t, ExitHealthy, last.ExitCode(), "%+v", last.Findings)
 				assert.Equal(t, map[string]int{"ok/Healthy": 6}, verdicts(r.Check(t.Context())))
 				rolls := c.Served("patch", checks.Deployment)
-				assert.Len(t, rolls, len(fleet))
+				assert.Len(t, rolls, len(workloads))
 				for i, roll := range rolls[min(policy.MaxConcurrent, len(rolls)):] {
 					assert.GreaterOrEqual(t, roll.At.Sub(rolls[i].At), c.rolloutTakes, "too many rolled at once")
 				}

@@ -21,7 +21,9 @@ var failedCall = regexp.MustCompile(`failed calling webhook "([^"]+)"`)
 // adviseOnRefusals finds each repair that a broken webhook keeps out, which may be the repair of that
 // very webhook, and says how to get past. Only a whole report knows which configuration holds it.
 func adviseOnRefusals(findings []checks.Finding) {
-	broken := slices.DeleteFunc(slices.Clone(findings), func(f checks.Finding) bool { return f.CallsFail != checks.FailsClosed || f.Part == "" })
+	broken := slices.DeleteFunc(slices.Clone(findings), func(f checks.Finding) bool {
+		return f.CallsFail != checks.FailsClosed || f.Part == ""
+	})
 	if len(broken) == 0 {
 		return
 	}
@@ -36,15 +38,19 @@ func adviseOnRefusals(findings []checks.Finding) {
 			continue
 		}
 		webhook := broken[n]
-		if !slices.Contains(webhook.DependsOn, finding.Object) && webhook.Object != finding.Object && !share(checks.Secret, webhook, finding) {
-			findings[i].Hint = prose.Clauses("first mend "+webhook.Object.String()+", whose broken webhook refuses this", finding.Hint)
+		curesWebhook := slices.Contains(webhook.DependsOn, finding.Object) || webhook.Object == finding.Object ||
+			share(checks.Secret, webhook, finding)
+		if !curesWebhook {
+			hint := "first mend " + webhook.Object.String() + ", whose broken webhook refuses this"
+			findings[i].Hint = prose.Clauses(hint, finding.Hint)
 			continue
 		}
 		// Any other webhook that is down for the same cause may be the next to refuse.
 		alike := slices.DeleteFunc(slices.Clone(broken), func(f checks.Finding) bool {
 			return !share(checks.Secret, f, webhook) && !share(checks.Service, f, webhook)
 		})
-		findings[i].Hint = fmt.Sprintf("the webhook refuses its own cure. Have it fail open, which suspends its policy: %s ; run driftmend fix again; and undo that: %s",
+		findings[i].Hint = fmt.Sprintf("the webhook refuses its own cure. "+
+			"Have it fail open, which suspends its policy: %s ; run driftmend fix again; and undo that: %s",
 			setFailurePolicy(alike, admissionv1.Ignore), setFailurePolicy(alike, admissionv1.Fail))
 	}
 }
@@ -53,7 +59,8 @@ func adviseOnRefusals(findings []checks.Finding) {
 func setFailurePolicy(webhooks []checks.Finding, policy admissionv1.FailurePolicyType) string {
 	changes := map[checks.Object][]kubectl.WebhookChange{}
 	for _, f := range webhooks {
-		if change := (kubectl.WebhookChange{Name: f.Part, FailurePolicy: policy}); !slices.Contains(changes[f.Object], change) {
+		change := kubectl.WebhookChange{Name: f.Part, FailurePolicy: policy}
+		if !slices.Contains(changes[f.Object], change) {
 			changes[f.Object] = append(changes[f.Object], change)
 		}
 	}
@@ -66,5 +73,7 @@ func setFailurePolicy(webhooks []checks.Finding, policy admissionv1.FailurePolic
 
 // share reports whether two findings rest on one object of a kind.
 func share(kind checks.Kind, a, b checks.Finding) bool {
-	return slices.ContainsFunc(a.DependsOn, func(object checks.Object) bool { return object.Kind == kind && slices.Contains(b.DependsOn, object) })
+	return slices.ContainsFunc(a.DependsOn, func(object checks.Object) bool {
+		return object.Kind == kind && slices.Contains(b.DependsOn, object)
+	})
 }

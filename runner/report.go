@@ -92,7 +92,8 @@ func (r *Runner) report(result engine.Result) Report {
 	all := append([]checks.Finding{}, result.Findings...)
 	report := Report{APIVersion: APIVersion, Kind: "Report", Summary: map[checks.Status]int{}, Findings: all}
 	if result.Ledger != nil {
-		report.Ledger, report.Halts = new(r.describeLedger(*result.Ledger)), haltsIn(*result.Ledger)
+		report.Ledger = new(r.describeLedger(*result.Ledger))
+		report.Halts = haltsIn(*result.Ledger)
 	}
 	slices.SortFunc(all, compareFindings)
 	adviseOnRefusals(all)
@@ -126,5 +127,6 @@ func (r Report) Has(reason checks.Reason) bool {
 var byUrgency = checks.Statuses()
 
 func compareFindings(a, b checks.Finding) int {
-	return cmp.Or(cmp.Compare(slices.Index(byUrgency, a.Status), slices.Index(byUrgency, b.Status)), findings.Compare(a, b))
+	urgency := cmp.Compare(slices.Index(byUrgency, a.Status), slices.Index(byUrgency, b.Status))
+	return cmp.Or(urgency, findings.Compare(a, b))
 }

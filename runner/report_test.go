@@ -11,10 +11,11 @@ import (
 	"github.com/driftmend/driftmend/checks"
 )
 
-func TestARunLooksAgainBeforeItReports(t *testing.T) {
+func TestARunObservesAgainBeforeItReports(t *testing.T) {
 	inFakeTime(t, func(t *testing.T, c *fakeCluster) {
 		c.rolloutTakes = time.Minute
-		comesUp, bundles := time.Now().Add(5*time.Second), bundleCheck(servesRight, c.setBundle("api", "wrong"))
+		comesUp := time.Now().Add(5 * time.Second)
+		bundles := bundleCheck(servesRight, c.setBundle("api", "wrong"))
 		judge := bundles.judge
 		// It names nothing that it depends on, and asks for no wait.
 		bundles.judge = func(ctx context.Context, env checks.Env, finding checks.Finding) checks.Finding {
@@ -24,13 +25,13 @@ func TestARunLooksAgainBeforeItReports(t *testing.T) {
 			return judge(ctx, env, finding)
 		}
 
-		report := c.runner(Options{}, bundles, restartCheck(rotation, c.deployFleet(1)...)).Fix(t.Context(), FixOptions{})
+		report := c.runner(Options{}, bundles, restartCheck(rotation, c.deployMany(1)...)).Fix(t.Context(), FixOptions{})
 
 		assert.Equal(t, map[string]int{"fixed/WrongBundle": 1, "fixed/Stale": 1}, verdicts(report))
 	})
 }
 
-func TestOnlyVerdictsThatHaveAgedAreLookedAtAgain(t *testing.T) {
+func TestOnlyVerdictsThatHaveAgedAreObservedAgain(t *testing.T) {
 	for name, test := range map[string]struct {
 		slowest time.Duration
 		want    map[string]int
@@ -41,17 +42,18 @@ func TestOnlyVerdictsThatHaveAgedAreLookedAtAgain(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			inFakeTime(t, func(t *testing.T, c *fakeCluster) {
 				var mu sync.Mutex
-				looks := map[string]int{}
-				broken := bundleCheck(servesRight, c.setBundle("quick", "wrong"), c.setBundle("slow", "wrong")).slowed(func(object checks.Object) time.Duration {
+				observations := map[string]int{}
+				bundles := bundleCheck(servesRight, c.setBundle("quick", "wrong"), c.setBundle("slow", "wrong"))
+				broken := bundles.slowed(func(object checks.Object) time.Duration {
 					mu.Lock()
 					defer mu.Unlock()
-					looks[object.Name]++
+					observations[object.Name]++
 					return map[string]time.Duration{"slow": test.slowest}[object.Name]
 				})
 
 				c.runner(Options{}, broken).Check(t.Context())
 
-				assert.Equal(t, test.want, looks)
+				assert.Equal(t, test.want, observations)
 			})
 		})
 	}
@@ -72,9 +74,10 @@ func (careless) Observe(ctx context.Context, env checks.Env) checks.Result {
 
 func TestARecordThatCannotBeStoredStopsNoRestart(t *testing.T) {
 	inFakeTime(t, func(t *testing.T, c *fakeCluster) {
-		runner := c.runner(Options{}, careless{}, restartCheck(rotation, c.deployFleet(1)...))
+		runner := c.runner(Options{}, careless{}, restartCheck(rotation, c.deployMany(1)...))
 
-		assert.Equal(t, map[string]int{"fixed/Stale": 1, "unknown/InternalError": 1}, verdicts(runner.Fix(t.Context(), FixOptions{})))
+		report := runner.Fix(t.Context(), FixOptions{})
+		assert.Equal(t, map[string]int{"fixed/Stale": 1, "unknown/InternalError": 1}, verdicts(report))
 
 		_, err := runner.History(t.Context())
 		assert.NoError(t, err)

@@ -69,7 +69,8 @@ type Options struct {
 }
 
 func (o Options) withDefaults() Options {
-	o.Timeout, o.StateNamespace = cmp.Or(o.Timeout, DefaultTimeout), cmp.Or(o.StateNamespace, DefaultStateNamespace)
+	o.Timeout = cmp.Or(o.Timeout, DefaultTimeout)
+	o.StateNamespace = cmp.Or(o.StateNamespace, DefaultStateNamespace)
 	if reflect.ValueOf(o.Restarts).IsZero() {
 		o.Restarts = DefaultRestartPolicy()
 	}
@@ -91,7 +92,8 @@ func (o Options) checkNeeds() checks.Needs {
 	all := o.Scope.Needs()
 	for _, check := range o.Checks {
 		needs := check.Needs(o.Scope)
-		all.Access, all.Restarts = append(all.Access, needs.Access...), all.Restarts || needs.Restarts
+		all.Access = append(all.Access, needs.Access...)
+		all.Restarts = all.Restarts || needs.Restarts
 	}
 	return all
 }
@@ -108,7 +110,8 @@ type FixOptions struct {
 	Workload checks.Object
 	// Source, unless zero, narrows the run to its users, in each namespace that has a source of that name.
 	Source conf.SourceRef
-	// Now passes over windows, settle, the hourly cap and the limits of installations. Halts, pauses and every other limit still hold.
+	// Now passes over windows, settle, the hourly cap and the limits of installations. Halts, pauses and every
+	// other limit still hold.
 	Now bool
 	// NextPass, if set, returns when everything is next observed, should the run still be waiting for something then.
 	NextPass func(now time.Time) time.Time

@@ -55,7 +55,8 @@ type event struct {
 func newWorld(seed uint64) *world {
 	w := &world{
 		apps:   map[checks.Object]*app{},
-		random: rand.New(rand.NewPCG(seed, 0)), policy: gate.DefaultPolicy(), troubled: map[string]bool{}, involved: sets.New[checks.Object](),
+		random: rand.New(rand.NewPCG(seed, 0)), policy: gate.DefaultPolicy(), troubled: map[string]bool{},
+		involved: sets.New[checks.Object](),
 	}
 	w.policy.MaxConcurrent, w.policy.Breaker.Namespaces = 1+w.random.IntN(5), w.random.IntN(2)*3
 	w.policy.SharedSources = []conf.SourceRef{{Kind: checks.Secret, Name: "shared"}}
@@ -116,23 +117,30 @@ func (w *world) newSecret(namespace, name string, v *value, users int) *secret {
 	s.copies = &[]*secret{s}
 	long := time.Now().Add(-time.Hour)
 	for i := range users {
-		a := &app{Object: s.Sibling(checks.Deployment, fmt.Sprint(name, i)), secret: s, startup: 5 * time.Second, label: "0", patches: map[string]int{}}
+		a := &app{
+			Object: s.Sibling(checks.Deployment, fmt.Sprint(name, i)), secret: s, startup: 5 * time.Second, label: "0",
+			patches: map[string]int{},
+		}
 		replicas := 1
 		if name == "own" && w.random.IntN(10) == 0 {
 			a.startup, replicas = 4*time.Minute, 3
 		}
 		a.recreates = replicas == 1 && w.random.IntN(3) == 0
 		for n := range replicas {
-			a.pods = append(a.pods, &pod{name: fmt.Sprint(a.Name, "-first", n), label: a.label, created: long, started: long, ready: long, value: v})
+			a.pods = append(a.pods, &pod{
+				name: fmt.Sprint(a.Name, "-first", n), label: a.label, created: long, started: long, ready: long, value: v,
+			})
 		}
-		w.apps[a.Object], s.users = a, append(s.users, a)
+		w.apps[a.Object] = a
+		s.users = append(s.users, a)
 		w.Put(a.deployment())
 		a.publish(&w.Cluster, w.skew)
 	}
 	return s
 }
 
-// planChange writes one value to Secrets. A bad one is corrected or put back later, in the first of them long before the rest.
+// planChange writes one value to Secrets. A bad one is corrected or put back later, in the first of them
+// long before the rest.
 func (w *world) planChange(at time.Time, secrets []*secret, f fault) {
 	for _, s := range secrets {
 		for _, a := range s.users {

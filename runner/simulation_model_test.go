@@ -122,7 +122,8 @@ func (a *app) patch(label string, now time.Time) {
 	a.serial++
 	if !a.blockedUntil.After(now) {
 		v := a.secret.value
-		v.rolled, v.firstRolled = append(v.rolled, a.Object), cmp.Or(v.firstRolled, now)
+		v.rolled = append(v.rolled, a.Object)
+		v.firstRolled = cmp.Or(v.firstRolled, now)
 	}
 }
 
@@ -135,7 +136,8 @@ func (a *app) wasHurt() bool {
 func (a *app) saferCanary(now time.Time) *app {
 	for _, s := range *a.secret.copies {
 		for _, other := range s.users {
-			if s.value == a.secret.value && !other.recreates && !other.wasHurt() && other.wantsRoll() && !other.blockedUntil.After(now) {
+			couldRoll := other.wantsRoll() && !other.blockedUntil.After(now)
+			if s.value == a.secret.value && !other.recreates && !other.wasHurt() && couldRoll {
 				return other
 			}
 		}
@@ -166,7 +168,8 @@ func (a *app) roll(now time.Time) (next time.Time) {
 			if a.blockedUntil.After(now) {
 				return a.blockedUntil
 			}
-			p.started, p.value = slices.MaxFunc([]time.Time{p.created, a.blockedUntil}, time.Time.Compare), a.secret.value
+			p.started = slices.MaxFunc([]time.Time{p.created, a.blockedUntil}, time.Time.Compare)
+			p.value = a.secret.value
 			a.moved = p.started
 		}
 		switch ready := p.started.Add(a.startup); {
@@ -206,7 +209,8 @@ func (a *app) deployment() *appsv1.Deployment {
 		ObjectMeta: metav1.ObjectMeta{Namespace: a.Namespace, Name: a.Name, UID: a.uid()},
 		Spec: appsv1.DeploymentSpec{
 			Replicas: new(int32(len(a.pods))), Selector: &metav1.LabelSelector{MatchLabels: map[string]string{"app": a.Name}},
-			Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: a.labels(a.label)}, Spec: spec}, Strategy: strategy,
+			Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: a.labels(a.label)}, Spec: spec},
+			Strategy: strategy,
 		},
 	}
 }
@@ -215,21 +219,33 @@ func (a *app) deployment() *appsv1.Deployment {
 func (a *app) object(p *pod, now time.Time, skew time.Duration) *corev1.Pod {
 	byNode := func(t time.Time) metav1.Time { return metav1.NewTime(t.Add(skew)).Rfc3339Copy() }
 	object := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{
-		Namespace: a.Namespace, Name: p.name, UID: types.UID(p.name), Labels: a.labels(p.label), CreationTimestamp: metav1.NewTime(p.created).Rfc3339Copy(),
-		OwnerReferences: []metav1.OwnerReference{{Kind: "Deployment", UID: a.uid(), Controller: new(true)}},
+		Namespace: a.Namespace, Name: p.name, UID: types.UID(p.name), Labels: a.labels(p.label),
+		CreationTimestamp: metav1.NewTime(p.created).Rfc3339Copy(),
+		OwnerReferences:   []metav1.OwnerReference{{Kind: "Deployment", UID: a.uid(), Controller: new(true)}},
 	}}
 	if p.value == nil {
-		object.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Reason: "Unschedulable"}}
+		object.Status.Conditions = []corev1.PodCondition{
+			{Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Reason: "Unschedulable"},
+		}
 		return object
 	}
-	ready := corev1.PodCondition{Type: corev1.PodReady, Status: corev1.ConditionFalse, Reason: "ContainersNotReady", LastTransitionTime: byNode(p.started)}
-	container := corev1.ContainerStatus{Name: "app", State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: byNode(p.started)}}}
+	ready := corev1.PodCondition{
+		Type: corev1.PodReady, Status: corev1.ConditionFalse, Reason: "ContainersNotReady",
+		LastTransitionTime: byNode(p.started),
+	}
+	container := corev1.ContainerStatus{
+		Name: "app", State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: byNode(p.started)}},
+	}
 	if p.crashing(now) {
-		container.RestartCount, container.State = 2, corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "CrashLoopBackOff"}}
+		container.RestartCount = 2
+		container.State = corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "CrashLoopBackOff"}}
 	} else if !p.ready.IsZero() {
 		ready.Status, ready.LastTransitionTime = corev1.ConditionTrue, byNode(p.ready)
 	}
-	object.Status = corev1.PodStatus{Phase: corev1.PodRunning, Conditions: []corev1.PodCondition{ready}, ContainerStatuses: []corev1.ContainerStatus{container}}
+	object.Status = corev1.PodStatus{
+		Phase: corev1.PodRunning, Conditions: []corev1.PodCondition{ready},
+		ContainerStatuses: []corev1.ContainerStatus{container},
+	}
 	return object
 }
 

@@ -159,7 +159,9 @@ func (s *simulation) newProcess(ctx context.Context, patched chan<- struct{}) (c
 		}
 		return err
 	}
-	check := fakeCheck{name: "revision", needs: checks.Needs{Restarts: true}, objects: s.involved.UnsortedList(), judge: s.judge}
+	check := fakeCheck{
+		name: "revision", needs: checks.Needs{Restarts: true}, objects: s.involved.UnsortedList(), judge: s.judge,
+	}
 	check.needs.List("", checks.Secret, checks.Pod)
 	options := Options{Checks: []checks.Check{check}, Restarts: s.policy, Progress: s.assertFindings}
 	return ctx, &Runner{options: options.withDefaults(), client: &s.Cluster, watches: &s.Cluster}
@@ -196,7 +198,8 @@ func (s *simulation) assertFindings(findings []checks.Finding) {
 	// A workload has a slot while it is observed once more before its restart, while it is patched, and while it soaks.
 	holdingSlots := sets.New[checks.Object]()
 	for _, finding := range findings {
-		patching, soaking := strings.HasSuffix(finding.Message, "is under way"), strings.Contains(finding.Message, "as the canary")
+		patching := strings.HasSuffix(finding.Message, "is under way")
+		soaking := strings.Contains(finding.Message, "as the canary")
 		if finding.Reason == gate.ReasonVerifying || patching || soaking {
 			holdingSlots.Insert(finding.Object)
 		}
@@ -215,12 +218,13 @@ func (s *simulation) assertFindings(findings []checks.Finding) {
 				return other.Namespace == a.Namespace && other.startup > longestHoldUp
 			})
 			moving := s.countMoving(holdingSlots)
-			assert.True(s.t, moving >= s.policy.MaxConcurrent || hasSlowSibling, "%s waits, and only %d rollouts move", a, moving)
+			assert.True(s.t, moving >= s.policy.MaxConcurrent || hasSlowSibling,
+				"%s waits, and only %d rollouts move", a, moving)
 		}
 	}
 }
 
-// blameBadValues notes that a failure was reported of the bad values that its pods have, and reports whether it has any.
+// blameBadValues marks the bad values in the app's pods as blamed for a failure, and reports whether there are any.
 func (a *app) blameBadValues() (found bool) {
 	for _, p := range a.allPods() {
 		if p.value != nil && p.value.fault != good {
@@ -244,7 +248,9 @@ func (w *world) countTroubled() (count int) {
 func (w *world) countMoving(holdingSlots sets.Set[checks.Object]) (count int) {
 	for _, a := range w.touched {
 		still := time.Since(a.moved)
-		if holdingSlots.Has(a.Object) || still <= longestHoldUp+w.policy.Soak+w.skew.Abs() || a.moved.Equal(a.blockedUntil) && still <= longestHoldUp+period {
+		movedLately := still <= longestHoldUp+w.policy.Soak+w.skew.Abs()
+		unblockedLately := a.moved.Equal(a.blockedUntil) && still <= longestHoldUp+period
+		if holdingSlots.Has(a.Object) || movedLately || unblockedLately {
 			count++
 		}
 	}

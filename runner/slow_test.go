@@ -21,9 +21,9 @@ func TestASlowObjectDelaysNoOtherRepair(t *testing.T) {
 	inFakeTime(t, func(t *testing.T, c *fakeCluster) {
 		began, hanging, broken := time.Now(), c.setBundle("hanging", "right"), c.setBundle("broken", "wrong")
 		bundles := bundleCheck(servesRight, hanging, broken).slowed(takes(hanging, 2*time.Minute))
-		fleet := restartCheck(rotation, c.deployFleet(1)...)
+		restarts := restartCheck(rotation, c.deployMany(1)...)
 
-		report := c.runner(Options{}, bundles, fleet).Fix(t.Context(), FixOptions{})
+		report := c.runner(Options{}, bundles, restarts).Fix(t.Context(), FixOptions{})
 
 		assert.Equal(t, map[string]int{"ok/Healthy": 1, "fixed/WrongBundle": 1, "fixed/Stale": 1}, verdicts(report))
 		assert.Less(t, c.Served("patch", checks.APIService)[0].At.Sub(began), time.Second)
@@ -38,7 +38,8 @@ func TestAScheduleReachesOtherBundlesWhileOneHoldsUpThePass(t *testing.T) {
 		time.AfterFunc(time.Until(brokenAt), func() { c.setBundle("api", "wrong") })
 		bundles := bundleCheck(servesRight, hanging, c.setBundle("api", "right")).slowed(takes(hanging, 2*time.Minute))
 
-		c.runner(Options{}, bundles, restartCheck(rotation, c.deployFleet(1)...)).Fix(t.Context(), FixOptions{NextPass: every(30 * time.Second)})
+		c.runner(Options{}, bundles, restartCheck(rotation, c.deployMany(1)...)).
+			Fix(t.Context(), FixOptions{NextPass: every(30 * time.Second)})
 
 		assert.Less(t, c.Served("patch", checks.APIService)[0].At.Sub(brokenAt), time.Second)
 	})
@@ -47,12 +48,12 @@ func TestAScheduleReachesOtherBundlesWhileOneHoldsUpThePass(t *testing.T) {
 func TestAnEarlierRunsRolloutIsSeenBeforeOthersTakeItsSource(t *testing.T) {
 	inFakeTime(t, func(t *testing.T, c *fakeCluster) {
 		c.rolloutTakes = 24 * time.Hour
-		fleet := c.deployFleet(3)
-		check := restartCheck(rotation, fleet...)
+		workloads := c.deployMany(3)
+		check := restartCheck(rotation, workloads...)
 		c.runner(Options{}, check).Fix(t.Context(), FixOptions{})
 		<-time.After(DefaultRestartPolicy().Deadline)
 
-		report := c.runner(Options{}, check.slowed(takes(fleet[0], 20*time.Second))).Fix(t.Context(), FixOptions{})
+		report := c.runner(Options{}, check.slowed(takes(workloads[0], 20*time.Second))).Fix(t.Context(), FixOptions{})
 
 		assert.Equal(t, map[string]int{"failed/RolloutFailed": 1, "failed/Halted": 2}, verdicts(report))
 		assert.Len(t, c.Served("patch", checks.Deployment), 1)
@@ -76,16 +77,16 @@ func TestABundleThatWasNotSeenAfterOurRollIsUnknown(t *testing.T) {
 
 func TestAQueuedRestartOutlivesAFailedRead(t *testing.T) {
 	inFakeTime(t, func(t *testing.T, c *fakeCluster) {
-		began, fleet := time.Now(), c.deployFleet(2)
+		began, workloads := time.Now(), c.deployMany(2)
 		var failed atomic.Bool
 		c.intercept = func(r request, serve func() error) error {
-			if r.Object == fleet[1] && time.Since(began) > 5*time.Second && !failed.Swap(true) {
+			if r.Object == workloads[1] && time.Since(began) > 5*time.Second && !failed.Swap(true) {
 				return io.EOF
 			}
 			return serve()
 		}
 
-		report := c.runner(Options{}, restartCheck(rotation, fleet...)).Fix(t.Context(), FixOptions{})
+		report := c.runner(Options{}, restartCheck(rotation, workloads...)).Fix(t.Context(), FixOptions{})
 
 		assert.True(t, failed.Load())
 		assert.Equal(t, map[string]int{"fixed/Stale": 2}, verdicts(report))
@@ -119,7 +120,8 @@ func TestASecondFaultInALongRunStartsAtTheFirstStep(t *testing.T) {
 			return finding
 		}
 
-		report := c.runner(Options{}, sidecar, restartCheck(rotation, c.deployFleet(1)...)).Fix(t.Context(), FixOptions{NextPass: every(time.Minute)})
+		report := c.runner(Options{}, sidecar, restartCheck(rotation, c.deployMany(1)...)).
+			Fix(t.Context(), FixOptions{NextPass: every(time.Minute)})
 
 		assert.Equal(t, map[string]int{"fixed/OldConfig": 1, "pending/RollingOut": 1}, verdicts(report))
 		assert.Len(t, c.Served("patch", checks.Deployment), 1)

@@ -35,7 +35,8 @@ func (r *Runner) Wait(ctx context.Context) (report Report, passed bool) {
 		if len(waiting) > 0 {
 			streak, wasUnhealthy, focus = 0, true, nil
 		}
-		if streak == healthyInARow || slices.ContainsFunc(waiting, func(f checks.Finding) bool { return outlasts(f, deadline) }) {
+		outlastsWait := func(f checks.Finding) bool { return outlasts(f, deadline) }
+		if streak == healthyInARow || slices.ContainsFunc(waiting, outlastsWait) {
 			break
 		}
 		if r.options.Progress != nil {
@@ -61,8 +62,8 @@ func (r *Runner) Wait(ctx context.Context) (report Report, passed bool) {
 	result := run.Result()
 	healthy := len(unhealthy(result.Findings)) == 0
 	if healthy && wasUnhealthy && streak < healthyInARow {
-		message := fmt.Sprintf("everything became healthy, but %s ended after %d of the %d observations in a row that must confirm it",
-			r.options.Timeout, streak, healthyInARow)
+		message := fmt.Sprintf("everything became healthy, but %s ended after %d of the %d observations in a row "+
+			"that must confirm it", r.options.Timeout, streak, healthyInARow)
 		result.Findings = append(result.Findings,
 			engine.AboutTheRun().With(checks.Unknown, checks.ReasonTimeout, message).WithHint("raise --timeout"))
 		healthy = false

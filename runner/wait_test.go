@@ -13,23 +13,31 @@ import (
 func TestWait(t *testing.T) {
 	const never = time.Hour
 	for name, test := range map[string]struct {
-		// The bundle is wrong until healedAfter, and each look at it takes lookTakes.
-		healedAfter, lookTakes time.Duration
-		passes                 bool
-		want                   map[string]int
+		// The bundle is wrong until healedAfter, and each observation of it takes observingTakes.
+		healedAfter, observingTakes time.Duration
+		passes                      bool
+		want                        map[string]int
 	}{
-		"healthy":                     {passes: true, want: map[string]int{"ok/Healthy": 1}},
-		"healthy, with room for one":  {lookTakes: 40 * time.Second, passes: true, want: map[string]int{"ok/Healthy": 1}},
-		"healthy, with room for none": {lookTakes: 2 * time.Minute, want: map[string]int{"unknown/Timeout": 2}},
+		"healthy": {passes: true, want: map[string]int{"ok/Healthy": 1}},
+		"healthy, with room for one": {
+			observingTakes: 40 * time.Second, passes: true, want: map[string]int{"ok/Healthy": 1},
+		},
+		"healthy, with room for none": {observingTakes: 2 * time.Minute, want: map[string]int{"unknown/Timeout": 2}},
 		"healed in time":              {healedAfter: 30 * time.Second, passes: true, want: map[string]int{"ok/Healthy": 1}},
-		"healed too late to confirm":  {healedAfter: 30 * time.Second, lookTakes: 20 * time.Second, want: map[string]int{"ok/Healthy": 1, "unknown/Timeout": 1}},
-		"never healed":                {healedAfter: never, lookTakes: 7 * time.Second, want: map[string]int{"drifted/WrongBundle": 1}},
+		"healed too late to confirm": {
+			healedAfter: 30 * time.Second, observingTakes: 20 * time.Second,
+			want: map[string]int{"ok/Healthy": 1, "unknown/Timeout": 1},
+		},
+		"never healed": {
+			healedAfter: never, observingTakes: 7 * time.Second, want: map[string]int{"drifted/WrongBundle": 1},
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			inFakeTime(t, func(t *testing.T, c *fakeCluster) {
 				healed := time.Now().Add(test.healedAfter)
 				served := func() string { return map[bool]string{true: "other", false: "right"}[time.Now().Before(healed)] }
-				bundles := bundleCheck(served, c.setBundle("api", "right")).slowed(func(checks.Object) time.Duration { return test.lookTakes })
+				bundles := bundleCheck(served, c.setBundle("api", "right")).
+					slowed(func(checks.Object) time.Duration { return test.observingTakes })
 
 				report, passed := c.runner(Options{Timeout: time.Minute}, bundles).Wait(t.Context())
 
@@ -43,19 +51,19 @@ func TestWait(t *testing.T) {
 
 func TestWaitReadsWhatIsHealthyOnlyAtItsStartAndItsEnd(t *testing.T) {
 	inFakeTime(t, func(t *testing.T, c *fakeCluster) {
-		fleet := restartCheck(rotation, c.deployFleet(10)...)
-		c.runner(Options{}, fleet).Fix(t.Context(), FixOptions{})
+		restarts := restartCheck(rotation, c.deployMany(10)...)
+		c.runner(Options{}, restarts).Fix(t.Context(), FixOptions{})
 		before := len(c.Served("get", checks.Deployment))
 		time.AfterFunc(time.Minute, func() { c.setBundle("api", "right") })
 
-		_, passed := c.runner(Options{}, fleet, bundleCheck(servesRight, c.setBundle("api", "wrong"))).Wait(t.Context())
+		_, passed := c.runner(Options{}, restarts, bundleCheck(servesRight, c.setBundle("api", "wrong"))).Wait(t.Context())
 
 		assert.True(t, passed)
 		assert.Len(t, c.Served("get", checks.Deployment), before+2*10)
 	})
 }
 
-func TestWaitDoesNotPassOverAFaultInALookThatRanOutOfTime(t *testing.T) {
+func TestWaitDoesNotPassOverAFaultInAnObservationThatRanOutOfTime(t *testing.T) {
 	inFakeTime(t, func(t *testing.T, c *fakeCluster) {
 		began, api, hanging := time.Now(), c.setBundle("api", "right"), c.setBundle("hanging", "right")
 		time.AfterFunc(waitPause/2, func() { c.setBundle("api", "wrong") })
@@ -76,7 +84,8 @@ type unfocused struct{}
 func (unfocused) Name() string                    { return "unfocused" }
 func (unfocused) Needs(checks.Scope) checks.Needs { return checks.Needs{} }
 func (unfocused) Observe(context.Context, checks.Env) checks.Result {
-	return checks.Result{Findings: []checks.Finding{{Object: rotation[0].Source, Status: checks.OK, Reason: checks.ReasonHealthy}}}
+	finding := checks.Finding{Object: rotation[0].Source, Status: checks.OK, Reason: checks.ReasonHealthy}
+	return checks.Result{Findings: []checks.Finding{finding}}
 }
 
 func TestWaitReportsOnceOnACheckThatIgnoresTheFocus(t *testing.T) {

@@ -93,7 +93,9 @@ func (w *Watcher) publish(ctx context.Context, update engine.Update) {
 	report := w.runner.report(update.Result)
 	w.expectPass(w.options.NextPass(time.Now()))
 	if w.options.Updated != nil {
-		w.options.Updated(Update{Report: report, Reactions: update.Reactions, PassTook: update.PassTook, AfterPass: update.AfterPass})
+		w.options.Updated(Update{
+			Report: report, Reactions: update.Reactions, PassTook: update.PassTook, AfterPass: update.AfterPass,
+		})
 	}
 	if w.runner.options.Events {
 		w.runner.recordEvents(ctx, Report{Findings: w.news(report, update.AfterPass)})

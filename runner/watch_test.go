@@ -29,7 +29,9 @@ func watchedBundles(apis ...checks.Object) fakeCheck {
 }
 
 func (c *fakeCluster) setSecret(name, value string) checks.Object {
-	return c.Put(&corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "apps", Name: name}, StringData: map[string]string{"value": value}})
+	return c.Put(&corev1.Secret{
+		ObjectMeta: metav1.ObjectMeta{Namespace: "apps", Name: name}, StringData: map[string]string{"value": value},
+	})
 }
 
 // secretCheck wants each workload to carry the value of the Secret db as a label, unless that is "first".
@@ -49,12 +51,14 @@ func secretCheck(workloads ...checks.Object) fakeCheck {
 		}
 		value := secret.StringData["value"]
 		wanted := map[string]string{checks.LabelPrefix + "db": value}
-		finding.UID, finding.Inputs = workload.UID, []checks.Input{{Source: source, Version: value, Changed: secret.CreationTimestamp.Time}}
+		finding.UID = workload.UID
+		finding.Inputs = []checks.Input{{Source: source, Version: value, Changed: secret.CreationTimestamp.Time}}
 		if value == "first" || apps.HasLabels(workload.Template.Labels, wanted) {
 			return finding.With(checks.OK, checks.ReasonHealthy, "it is current")
 		}
 		finding = finding.With(checks.Drifted, "Stale", "it is stale")
-		finding.Repairs = []checks.Repair{{Name: "roll", Action: checks.Restart{Workload: workload.Object, Labels: wanted, Inputs: finding.Inputs}}}
+		restart := checks.Restart{Workload: workload.Object, Labels: wanted, Inputs: finding.Inputs}
+		finding.Repairs = []checks.Repair{{Name: "roll", Action: restart}}
 		return finding
 	}
 	return check
@@ -63,7 +67,8 @@ func secretCheck(workloads ...checks.Object) fakeCheck {
 // rotate changes the Secret db, and dates the change.
 func (c *fakeCluster) rotate(value string) {
 	c.Put(&corev1.Secret{
-		ObjectMeta: metav1.ObjectMeta{Namespace: "apps", Name: "db", CreationTimestamp: metav1.Now()}, StringData: map[string]string{"value": value},
+		ObjectMeta: metav1.ObjectMeta{Namespace: "apps", Name: "db", CreationTimestamp: metav1.Now()},
+		StringData: map[string]string{"value": value},
 	})
 }
 
@@ -81,7 +86,8 @@ func policyWith(change func(*RestartPolicy)) Options {
 
 func TestAnEventIsRepairedAtOnceAndReportedFixedOnce(t *testing.T) {
 	inFakeTime(t, func(t *testing.T, c *fakeCluster) {
-		w := startWatching(t, c.runner(Options{Events: true}, watchedBundles(c.setBundle("api", "right"), c.setBundle("other", "right"))))
+		bundles := watchedBundles(c.setBundle("api", "right"), c.setBundle("other", "right"))
+		w := startWatching(t, c.runner(Options{Events: true}, bundles))
 		reads := len(c.Served("get", checks.APIService))
 
 		broken := time.Now()
@@ -104,8 +110,9 @@ func TestAnEventIsRepairedAtOnceAndReportedFixedOnce(t *testing.T) {
 
 func TestTheTimeFromEventToRepairIsMeasured(t *testing.T) {
 	inFakeTime(t, func(t *testing.T, c *fakeCluster) {
-		const look = 300 * time.Millisecond
-		w := startWatching(t, c.runner(Options{}, watchedBundles(c.setBundle("api", "wrong")).slowed(func(checks.Object) time.Duration { return look })))
+		const delay = 300 * time.Millisecond
+		bundles := watchedBundles(c.setBundle("api", "wrong")).slowed(func(checks.Object) time.Duration { return delay })
+		w := startWatching(t, c.runner(Options{}, bundles))
 		elapse(time.Minute)
 
 		c.setBundle("api", "wrong")
@@ -115,14 +122,15 @@ func TestTheTimeFromEventToRepairIsMeasured(t *testing.T) {
 		for _, update := range w.all() {
 			reactions = append(reactions, update.Reactions...)
 		}
-		assert.Equal(t, []Reaction{{Check: "bundle", Took: look}}, reactions, "the first repair answered no event")
+		assert.Equal(t, []Reaction{{Check: "bundle", Took: delay}}, reactions, "the first repair answered no event")
 	})
 }
 
 func TestAnIdleWatcherOnlyRenewsItsWatchesAndMakesItsPasses(t *testing.T) {
 	inFakeTime(t, func(t *testing.T, c *fakeCluster) {
 		c.rotate("first")
-		w := startWatching(t, c.runner(Options{}, watchedBundles(c.setBundle("api", "right")), secretCheck(c.deploy("apps", "web"))))
+		bundles := watchedBundles(c.setBundle("api", "right"))
+		w := startWatching(t, c.runner(Options{}, bundles, secretCheck(c.deploy("apps", "web"))))
 		others := func() int { return len(c.Served("", "")) - len(c.Served("watch", "")) }
 		before := others()
 
@@ -190,7 +198,8 @@ func TestAWriterThatUndoesAnIssuedCertificateGetsGrowingPauses(t *testing.T) {
 			}
 			finding = finding.With(checks.Drifted, checks.ReasonSourceInvalid, "it has no certificate")
 			finding.Repairs = []checks.Repair{{Name: "issue", Action: checks.Issue{
-				Secret: finding.Object, ResourceVersion: secret.ResourceVersion, Keys: checks.CertificateKeys{CA: "ca", Cert: "cert", Key: "key"},
+				Secret: finding.Object, ResourceVersion: secret.ResourceVersion,
+				Keys:     checks.CertificateKeys{CA: "ca", Cert: "cert", Key: "key"},
 				DNSNames: []string{"policy.apps.svc"}, Validity: time.Hour,
 			}}}
 			return finding
@@ -264,14 +273,15 @@ func TestARepairThatIsStillBeingTriedIsNotCalledFailed(t *testing.T) {
 	})
 }
 
-func TestAStormHasAFleetObservedALittleAtATime(t *testing.T) {
+func TestAStormHasManyWorkloadsObservedAFewAtATime(t *testing.T) {
 	inFakeTime(t, func(t *testing.T, c *fakeCluster) {
 		c.rotate("first")
-		var fleet []checks.Object
+		var workloads []checks.Object
 		for i := range 500 {
-			fleet = append(fleet, c.deploy(fmt.Sprint("team-", i/10), fmt.Sprint("app-", i)))
+			workloads = append(workloads, c.deploy(fmt.Sprint("team-", i/10), fmt.Sprint("app-", i)))
 		}
-		check := focusCounter{fakeCheck: secretCheck(fleet...).slowed(func(checks.Object) time.Duration { return 10 * time.Millisecond })}
+		slow := secretCheck(workloads...).slowed(func(checks.Object) time.Duration { return 10 * time.Millisecond })
+		check := focusCounter{fakeCheck: slow}
 		startWatching(t, c.runner(Options{}, &check))
 
 		c.rotate("first")
@@ -316,7 +326,7 @@ func TestBackendsThatHangDoNotKeepAnotherBundleFromItsRepair(t *testing.T) {
 	})
 }
 
-// focusCounter counts the objects of the looks that are not passes.
+// focusCounter counts the objects that are observed outside of full passes.
 type focusCounter struct {
 	fakeCheck
 	total, largest atomic.Int64
@@ -346,7 +356,7 @@ func TestASourceThatChangesWhileItIsFirstReadIsNotMissed(t *testing.T) {
 	})
 }
 
-func TestAWorkloadThatOptsInAgainDuringALookIsNotForgotten(t *testing.T) {
+func TestAWorkloadThatOptsInAgainDuringAnObservationIsNotForgotten(t *testing.T) {
 	inFakeTime(t, func(t *testing.T, c *fakeCluster) {
 		c.rotate("first")
 		check := &optOut{fakeCheck: secretCheck(c.deploy("apps", "web"))}
@@ -365,7 +375,7 @@ func TestAWorkloadThatOptsInAgainDuringALookIsNotForgotten(t *testing.T) {
 	})
 }
 
-// optOut can take a second over one look, and find nothing in it.
+// optOut can take a second over one observation, and find nothing in it.
 type optOut struct {
 	fakeCheck
 	once atomic.Bool
@@ -398,11 +408,11 @@ func TestHealthFailsOnceAWatchHasSilentlyStopped(t *testing.T) {
 	})
 }
 
-func TestAWatcherRollsAFleetAndLetsGoOfTheLeaseMeanwhile(t *testing.T) {
+func TestAWatcherRollsManyWorkloadsAndLetsGoOfTheLeaseMeanwhile(t *testing.T) {
 	inFakeTime(t, func(t *testing.T, c *fakeCluster) {
 		c.rolloutTakes = time.Minute
 		c.rotate("first")
-		w := startWatching(t, c.runner(policyWith(func(*RestartPolicy) {}), secretCheck(c.deployFleet(8)...)))
+		w := startWatching(t, c.runner(policyWith(func(*RestartPolicy) {}), secretCheck(c.deployMany(8)...)))
 
 		c.rotate("second")
 		elapse(1500 * time.Millisecond)
@@ -439,7 +449,8 @@ func TestAWindowAndTheHourlyCapEndByTheClock(t *testing.T) {
 		midnight, window := time.Now(), Window{Duration: 2 * time.Hour}
 		require.NoError(t, window.Start.UnmarshalText([]byte("7 0 * * *")))
 		c.rotate("first")
-		startWatching(t, c.runner(policyWith(func(p *RestartPolicy) { p.Windows, p.MaxPerWorkloadPerHour = []Window{window}, 1 }), secretCheck(c.deploy("apps", "web"))))
+		options := policyWith(func(p *RestartPolicy) { p.Windows, p.MaxPerWorkloadPerHour = []Window{window}, 1 })
+		startWatching(t, c.runner(options, secretCheck(c.deploy("apps", "web"))))
 
 		c.rotate("second")
 		elapse(30 * time.Minute)
@@ -456,7 +467,7 @@ func TestAWindowAndTheHourlyCapEndByTheClock(t *testing.T) {
 func TestMaxPerRunCountsFromOnePassToTheNext(t *testing.T) {
 	inFakeTime(t, func(t *testing.T, c *fakeCluster) {
 		c.rotate("first")
-		startWatching(t, c.runner(policyWith(func(p *RestartPolicy) { p.MaxPerRun = 2 }), secretCheck(c.deployFleet(3)...)))
+		startWatching(t, c.runner(policyWith(func(p *RestartPolicy) { p.MaxPerRun = 2 }), secretCheck(c.deployMany(3)...)))
 
 		c.rotate("second")
 		elapse(9 * time.Minute)
@@ -531,8 +542,10 @@ func TestPassesEndAlthoughSomeCheckIsAlwaysInOne(t *testing.T) {
 			return serve()
 		}
 		// What cannot be watched is polled more often than either can make a pass.
-		slow := watchedBundles(c.setBundle("api", "right")).slowed(func(checks.Object) time.Duration { return 41 * time.Second })
-		slower := watchedBundles(c.setBundle("other", "right")).slowed(func(checks.Object) time.Duration { return 53 * time.Second })
+		slow := watchedBundles(c.setBundle("api", "right")).
+			slowed(func(checks.Object) time.Duration { return 41 * time.Second })
+		slower := watchedBundles(c.setBundle("other", "right")).
+			slowed(func(checks.Object) time.Duration { return 53 * time.Second })
 		slower.name = "slower"
 		w := startWatching(t, c.runner(Options{}, slow, slower))
 

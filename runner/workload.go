@@ -21,7 +21,8 @@ const ReasonNotTracked checks.Reason = "NotTracked"
 // a neighbour may have halted its source, or have to go first.
 func (r *Runner) runNarrowed(ctx context.Context, run engine.Options, target gate.Target) (result engine.Result) {
 	workload := target.Workload
-	if run.Only = target; workload.Name == "" {
+	run.Only = target
+	if workload.Name == "" {
 		result = engine.Run(ctx, run)
 	} else if run.Scope.Allows(workload.Namespace) {
 		run.Scope.Only = []string{workload.Namespace}
@@ -31,18 +32,26 @@ func (r *Runner) runNarrowed(ctx context.Context, run engine.Options, target gat
 	switch {
 	case target == gate.Target{}:
 	case target.Source.Name != "":
-		if !slices.ContainsFunc(result.Findings, func(f checks.Finding) bool { return f.Status == checks.Unknown || findings.RestsOn(f, target) }) {
+		mayUseSource := func(f checks.Finding) bool { return f.Status == checks.Unknown || findings.RestsOn(f, target) }
+		if !slices.ContainsFunc(result.Findings, mayUseSource) {
 			finding := checks.Finding{Check: engine.Name, Object: target.Source.In(workload.Namespace)}
-			result.Findings = append(result.Findings, finding.With(checks.Failed, ReasonNotTracked, "nothing that this run looks at uses "+target.Source.String()).
+			message := "nothing that this run looks at uses " + target.Source.String()
+			result.Findings = append(result.Findings, finding.With(checks.Failed, ReasonNotTracked, message).
 				WithHint("correct the name after --source, or opt its users in"))
 		}
-	case !slices.ContainsFunc(result.Findings, func(f checks.Finding) bool { return f.Status == checks.Unknown || isVerdict(f) }):
+	case !slices.ContainsFunc(result.Findings, mayBeVerdict):
 		result.Findings = append(result.Findings, r.notTracked(ctx, workload))
 	}
 	return result
 }
 
-// isVerdict reports whether a finding of a narrowed run is a check's verdict on the workload, and not a remark beside it.
+// mayBeVerdict reports whether a finding is a verdict, or an unknown that could hide one.
+func mayBeVerdict(finding checks.Finding) bool {
+	return finding.Status == checks.Unknown || isVerdict(finding)
+}
+
+// isVerdict reports whether a finding of a narrowed run is a check's verdict on the workload, and not a
+// remark beside it.
 func isVerdict(finding checks.Finding) bool {
 	return finding.Check != engine.Name && finding.Object.Name != "" && finding.Object.Kind != checks.Namespace &&
 		(finding.Part == "" || finding.Status != checks.Warning || len(finding.Inputs) > 0)
@@ -52,7 +61,8 @@ func (r *Runner) notTracked(ctx context.Context, workload checks.Object) checks.
 	finding := checks.Finding{Check: engine.Name, Object: workload}
 	switch _, err := apps.NewSnapshot(r.client).Get(ctx, workload); {
 	case apierrors.IsNotFound(err):
-		return finding.With(checks.Failed, checks.ReasonNotFound, workload.String()+" does not exist").WithHint("correct the name after --workload")
+		return finding.With(checks.Failed, checks.ReasonNotFound, workload.String()+" does not exist").
+			WithHint("correct the name after --workload")
 	case err != nil:
 		return finding.Unobserved(err)
 	}
