@@ -49,7 +49,7 @@ func (o *Observation) Post(findings []checks.Finding, late bool) {
 		key := subjectKey{o.check, object}
 		s, known := st.subjects[key]
 		if !known {
-			s = &subject{subjectKey: key, key: Key{o.check, unitOf(findings[0])}}
+			s = &subject{subjectKey: key, key: keyOf(o.check, findings[0])}
 			st.subjects[key] = s
 		}
 		if s.accepts(o.round) && !(known && late) {
@@ -125,7 +125,7 @@ func (o *Observation) asked() (subjects []*subject) {
 		}
 	}
 	for object := range o.focus {
-		if s := o.store.subjects[subjectKey{o.check, object}]; s != nil {
+		if s := o.store.subjects[subjectKey{o.check, object}]; s != nil && object.Name != "" {
 			subjects = append(subjects, s)
 		}
 	}

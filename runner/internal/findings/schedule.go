@@ -25,11 +25,15 @@ func (st *Store) schedule(s *subject) {
 }
 
 func (st *Store) enqueue(key Key, object checks.Object, delay time.Duration) {
+	st.Enqueue(key, delay)
+	if key.Unit == (checks.Object{}) {
+		// A pass attends to everything.
+		return
+	}
 	if st.todo[key] == nil {
 		st.todo[key] = sets.New[checks.Object]()
 	}
 	st.todo[key].Insert(object)
-	st.Enqueue(key, delay)
 }
 
 func (st *Store) enqueueWhenDue(s *subject) {

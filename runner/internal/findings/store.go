@@ -127,7 +127,9 @@ func (st *Store) RecheckUnhealthy(age time.Duration) (found bool) {
 	for s := range st.active {
 		old, took := s.began.Before(st.wrote) || time.Since(s.posted) >= age, s.posted.Sub(s.began)
 		unhealthy := slices.ContainsFunc(s.findings, func(p *repair.Progress) bool {
-			return attends(st.Only, st.index, p) && (!p.Finding.Status.Healthy() || p.Finding.Outage)
+			// A pass is a high price for a list that will be forbidden again.
+			futile := s.object.Name == "" && p.Finding.Reason == checks.ReasonForbidden
+			return attends(st.Only, st.index, p) && !futile && (!p.Finding.Status.Healthy() || p.Finding.Outage)
 		})
 		if s.state == current && old && unhealthy && st.Limits.LastsUntil(time.Now().Add(2*took)) {
 			st.recheck(s)

@@ -58,7 +58,15 @@ const (
 	abandoned
 )
 
-// unitOf returns the Unit of the key that works on a finding.
+// keyOf returns the key that works on a finding. One about a whole kind says that a search has failed, or has found
+// nothing, so only a pass can replace it.
+func keyOf(check string, finding checks.Finding) Key {
+	if finding.Object.Name == "" {
+		return Key{Check: check}
+	}
+	return Key{check, unitOf(finding)}
+}
+
 func unitOf(finding checks.Finding) checks.Object {
 	if finding.Object.Namespace != "" {
 		return checks.NamespaceObject(finding.Object.Namespace)
