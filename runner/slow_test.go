@@ -8,6 +8,9 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/driftmend/driftmend/checks"
 )
@@ -125,5 +128,69 @@ func TestASecondFaultInALongRunStartsAtTheFirstStep(t *testing.T) {
 
 		assert.Equal(t, map[string]int{"fixed/OldConfig": 1, "pending/RollingOut": 1}, verdicts(report))
 		assert.Len(t, c.Served("patch", checks.Deployment), 1)
+	})
+}
+
+func TestARunThatEndsBeforeTheGateIsHeardIsNotHealthy(t *testing.T) {
+	inFakeTime(t, func(t *testing.T, c *fakeCluster) {
+		c.rolloutTakes = 24 * time.Hour
+		check := restartCheck(rotation, c.deployMany(1)...)
+		c.runner(Options{}, check).Fix(t.Context(), FixOptions{})
+		c.intercept = func(r request, serve func() error) error {
+			if r.Object.Kind == checks.Pod {
+				<-time.After(11 * time.Second)
+			}
+			return serve()
+		}
+
+		report := c.runner(Options{Timeout: 10 * time.Second}, check).Check(t.Context())
+
+		assert.Equal(t, map[string]int{"ok/Healthy": 1, "unknown/Timeout": 1}, verdicts(report))
+	})
+}
+
+func TestAWatcherDoesNotDoubtAHealthyBundleWhileItObservesIt(t *testing.T) {
+	inFakeTime(t, func(t *testing.T, c *fakeCluster) {
+		api := c.setBundle("api", "right")
+		slow := watchedBundles(api).slowed(takes(api, 3*time.Second))
+		w := startWatching(t, c.runner(Options{}, slow))
+		for range 10 {
+			c.setBundle("api", "right")
+			elapse(2 * time.Second)
+		}
+		elapse(time.Minute)
+
+		assert.Equal(t, len(w.all()), w.ever("ok/Healthy"))
+	})
+}
+
+func TestAWebhookThatIsFoundLateIsStillRepairedFirst(t *testing.T) {
+	inFakeTime(t, func(t *testing.T, c *fakeCluster) {
+		api := c.setBundle("api", "wrong")
+		webhook := c.Put(&admissionv1.ValidatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Name: "policy"}})
+		check := bundleCheck(servesRight, api, webhook)
+		judgeAPI := check.judge
+		check.judge = func(ctx context.Context, env checks.Env, finding checks.Finding) checks.Finding {
+			if finding.Object == api {
+				return judgeAPI(ctx, env, finding)
+			}
+			finding.DependsOn = []checks.Object{{Kind: checks.Service, Namespace: "backend", Name: "api"}}
+			read := must(checks.Get[admissionv1.ValidatingWebhookConfiguration](ctx, env.Cluster, webhook))
+			if read.GenerateName != "" {
+				return finding.With(checks.OK, checks.ReasonHealthy, "it is right")
+			}
+			finding = finding.With(checks.Drifted, "WrongBundle", "it is wrong")
+			finding.Repairs = []checks.Repair{{Name: "patch", Action: checks.Patch{
+				Object: webhook, ResourceVersion: read.ResourceVersion, Path: "/metadata/generateName", Value: "right",
+			}}}
+			return finding
+		}
+
+		c.runner(Options{}, check.slowed(takes(webhook, 200*time.Millisecond))).Fix(t.Context(), FixOptions{})
+
+		patches := c.Served("patch", "")
+		require.Len(t, patches, 2)
+		assert.Equal(t, webhook, patches[0].Object)
+		assert.Less(t, patches[1].At.Sub(patches[0].At), 50*time.Millisecond)
 	})
 }

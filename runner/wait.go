@@ -50,7 +50,7 @@ func (r *Runner) Wait(ctx context.Context) (report Report, passed bool) {
 				focus = append(focus, finding.Object)
 			}
 		}
-		if streak == healthyInARow-1 || slices.ContainsFunc(waiting, takesAPass) {
+		if streak == healthyInARow-1 {
 			run.Recheck(nil)
 			run.Pass()
 		} else {
@@ -69,11 +69,6 @@ func (r *Runner) Wait(ctx context.Context) (report Report, passed bool) {
 		healthy = false
 	}
 	return r.report(result), healthy
-}
-
-// takesAPass reports whether a finding is about a whole kind, or about the run.
-func takesAPass(finding checks.Finding) bool {
-	return finding.Object.Name == "" || finding.Check == engine.Name
 }
 
 // outlasts reports whether a finding is a halt that will not lift by itself before a deadline.

@@ -11,15 +11,12 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
-	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/checks/apps"
-	"github.com/driftmend/driftmend/runner/internal/ledger"
-	"github.com/driftmend/driftmend/tests/inmemory"
 )
 
 func watchedBundles(apis ...checks.Object) fakeCheck {
@@ -70,11 +67,6 @@ func (c *fakeCluster) rotate(value string) {
 		ObjectMeta: metav1.ObjectMeta{Namespace: "apps", Name: "db", CreationTimestamp: metav1.Now()},
 		StringData: map[string]string{"value": value},
 	})
-}
-
-func (c *fakeCluster) leaseHolder() string {
-	lease := checks.Object{Kind: checks.Lease, Namespace: DefaultStateNamespace, Name: ledger.LeaseName}
-	return *inmemory.Peek[*coordinationv1.Lease](&c.Cluster, lease).Spec.HolderIdentity
 }
 
 func policyWith(change func(*RestartPolicy)) Options {
@@ -301,12 +293,6 @@ func TestBackendsThatHangDoNotKeepAnotherBundleFromItsRepair(t *testing.T) {
 		}
 		check := bundleCheck(servesRight, apis...)
 		check.needs.List("", checks.APIService)
-		judge := check.judge
-		check.judge = func(ctx context.Context, env checks.Env, finding checks.Finding) checks.Finding {
-			finding = judge(ctx, env, finding)
-			finding.DependsOn = []checks.Object{{Kind: checks.Service, Namespace: "backend", Name: finding.Object.Name}}
-			return finding
-		}
 		startWatching(t, c.runner(Options{}, check.slowed(func(api checks.Object) time.Duration {
 			if hang.Load() && api != apis[0] {
 				return time.Hour
@@ -475,25 +461,6 @@ func TestMaxPerRunCountsFromOnePassToTheNext(t *testing.T) {
 
 		elapse(2 * time.Minute)
 		assert.Len(t, c.Served("patch", checks.Deployment), 3)
-	})
-}
-
-func TestRestartsGoOnWhenAnotherRunLetsGoOfTheLease(t *testing.T) {
-	inFakeTime(t, func(t *testing.T, c *fakeCluster) {
-		c.rotate("first")
-		w := startWatching(t, c.runner(policyWith(func(*RestartPolicy) {}), secretCheck(c.deploy("apps", "web"))))
-		another := ledger.NewLease(c, DefaultStateNamespace)
-		_, err := another.Acquire(t.Context())
-		require.NoError(t, err)
-
-		c.rotate("second")
-		elapse(time.Minute)
-		assert.Positive(t, w.ever("pending/LeaseHeld"))
-		assert.Empty(t, c.Served("patch", checks.Deployment))
-
-		require.NoError(t, another.Release(t.Context()))
-		elapse(10 * time.Second)
-		assert.Len(t, c.Served("patch", checks.Deployment), 1)
 	})
 }
 

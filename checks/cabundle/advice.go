@@ -12,12 +12,20 @@ import (
 	"github.com/driftmend/driftmend/checks/conf"
 	"github.com/driftmend/driftmend/checks/internal/backend"
 	"github.com/driftmend/driftmend/checks/internal/holder"
+	"github.com/driftmend/driftmend/checks/internal/memo"
 	"github.com/driftmend/driftmend/checks/prose"
 )
 
+// adviser works out hints, and the config entries that they suggest.
+type adviser struct {
+	*reader
+	authorities *authorities
+	guesses     memo.Cache[guessKey, guess]
+}
+
 // advise returns the hint for an audited entry. The cure follows from what is at
 // fault, the bundle or the certificate, and from who keeps that.
-func (o *observer) advise(
+func (ad *adviser) advise(
 	ctx context.Context, finding checks.Finding, h holder.Holder, e holder.Entry, v evaluation,
 ) string {
 	bundleAtFault := finding.Status == checks.Drifted && finding.Hint == ""
@@ -27,7 +35,7 @@ func (o *observer) advise(
 		return finding.Hint
 	case h.Writer != nil && finding.Reason == ReasonCAExpired:
 		// The CA may have been renewed with the same key, and only the bundle been left behind.
-		if suggestion := o.suggest(ctx, h, e); suggestion.CertManager {
+		if suggestion := ad.suggest(ctx, h, e); suggestion.CertManager {
 			return suggestion.hint()
 		}
 		return h.Writer.Renewal
@@ -37,10 +45,10 @@ func (o *observer) advise(
 	case h.Writer != nil && !bundleAtFault:
 		return finding.Hint
 	}
-	suggestion := o.suggest(ctx, h, e)
+	suggestion := ad.suggest(ctx, h, e)
 	switch b := suggestion.Bundle; {
 	case b.Issue != nil:
-		entries := o.issueEntries(ctx, b, e.Service)
+		entries := ad.issueEntries(ctx, b, e.Service)
 		return fmt.Sprintf("to let fix renew it, add to caBundles: %s (%s)", entries, suggestion.Basis)
 	case !bundleAtFault && !b.RestartStale && (finding.Reason != ReasonCAExpired || b.Secret == nil):
 		return finding.Hint
@@ -62,27 +70,27 @@ func (e evaluation) replicasDiffer() bool {
 }
 
 // adviseOnExpiredSource returns the hint for a listed entry whose Secret or CA has expired.
-func (o *observer) adviseOnExpiredSource(ctx context.Context, h holder.Holder, e holder.Entry, a authority) string {
+func (ad *adviser) adviseOnExpiredSource(ctx context.Context, h holder.Holder, e holder.Entry, a authority) string {
 	if h.Writer != nil {
 		return h.Writer.Renewal
 	}
 	if a.Secret == nil {
 		return hintReissue
 	}
-	renewed, possible := o.issueEntry(ctx, a.source(), e.Service)
+	renewed, possible := ad.issueEntry(ctx, a.source(), e.Service)
 	if !possible {
 		return hintReissue
 	}
 	renewed.Target = conf.HolderRef(h.Object)
 	return hintReissue + ". If nothing renews it, driftmend can: replace the entries of that Secret with " +
-		o.issueEntries(ctx, renewed, e.Service)
+		ad.issueEntries(ctx, renewed, e.Service)
 }
 
 // issueEntries spells out an entry with issue, and one for each other holder that depends on its Secret.
-func (o *observer) issueEntries(ctx context.Context, b Bundle, s backend.Service) string {
-	secret, err := o.source(ctx, b.source())
+func (ad *adviser) issueEntries(ctx context.Context, b Bundle, s backend.Service) string {
+	secret, err := ad.source(ctx, b.source())
 	stored, _ := parseKeys(secret.Data).leafFor(s.Host())
-	dependents, listErr := o.dependents(ctx, b.source(), stored, []string{s.Host()}, []backend.Service{s})
+	dependents, listErr := ad.dependents(ctx, b.source(), stored, []string{s.Host()}, []backend.Service{s})
 	b.Issue = new(*b.Issue)
 	var others []string
 	for _, d := range dependents {

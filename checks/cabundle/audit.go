@@ -21,7 +21,7 @@ func (o *observer) audit(ctx context.Context, finding checks.Finding, t target, 
 	if t.Writer != nil && finding.Status != checks.OK {
 		finding.Evidence = prose.Clauses(finding.Evidence, t.Writer.Name+" keeps this bundle")
 	}
-	finding.Hint = o.advise(ctx, finding, t.Holder, e, j.evaluation)
+	finding.Hint = o.adviser.advise(ctx, finding, t.Holder, e, j.evaluation)
 	return o.asAudit(finding, t)
 }
 

@@ -8,10 +8,10 @@ import (
 
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/checks/apps"
-	"github.com/driftmend/driftmend/checks/conf"
 	"github.com/driftmend/driftmend/checks/internal/backend"
 	"github.com/driftmend/driftmend/checks/internal/diagnosis"
 	"github.com/driftmend/driftmend/checks/internal/holder"
+	"github.com/driftmend/driftmend/checks/internal/memo"
 	"github.com/driftmend/driftmend/checks/internal/source"
 	"github.com/driftmend/driftmend/checks/prose"
 )
@@ -51,8 +51,15 @@ func (b Bundle) keyFor(s backend.Service) authorityKey {
 	return authorityKey{b.source(), b.caSource(), b.Key, s.Host(), b.RestartStale, b.Optional, b.Issue != nil}
 }
 
+// authorities reads the sources of trust of one observation.
+type authorities struct {
+	*reader
+	byKey     memo.Cache[authorityKey, authority]
+	issuances memo.Cache[checks.Object, issued]
+}
+
 // mismatch returns a finding if one of a holder's sources has nothing to do with it.
-func (o *observer) mismatch(
+func (as *authorities) mismatch(
 	ctx context.Context, whole checks.Finding, h holder.Holder, bundles []Bundle,
 ) (checks.Finding, bool) {
 	dialled := slices.DeleteFunc(slices.Clone(h.Entries), func(e holder.Entry) bool { return e.Inapplicable != "" })
@@ -61,13 +68,13 @@ func (o *observer) mismatch(
 		hosts = append(hosts, e.Service.Host())
 	}
 	for _, bundle := range bundles {
-		speaksFor := func(e holder.Entry) bool { return o.authority(ctx, bundle, e.Service).speaksFor(e.Service) }
+		speaksFor := func(e holder.Entry) bool { return as.authority(ctx, bundle, e.Service).speaksFor(e.Service) }
 		if len(dialled) == 0 || slices.ContainsFunc(dialled, speaksFor) {
 			continue
 		}
 		names, hint := prose.List(slices.Compact(hosts)), "name the source that belongs to this backend"
 		message := fmt.Sprintf("%s is in another namespace than %s", bundle.source(), names)
-		if a := o.authority(ctx, bundle, dialled[0].Service); a.issuance != nil {
+		if a := as.authority(ctx, bundle, dialled[0].Service); a.issuance != nil {
 			message = fmt.Sprintf("%s is issued for %s, and this calls %s", bundle.source(), prose.List(a.issuance.hosts), names)
 			hint = "correct issue.services"
 		} else if leaf := a.leaf; leaf != nil {
@@ -83,17 +90,17 @@ func (o *observer) mismatch(
 
 // authorityFor chooses an entry's source of trust. A source with no leaf names no
 // Service, so among several it is the one that the backend turns out to use.
-func (o *observer) authorityFor(ctx context.Context, e holder.Entry, bundles []Bundle) (authority, bool) {
+func (as *authorities) authorityFor(ctx context.Context, e holder.Entry, bundles []Bundle) (authority, bool) {
 	// An issued Secret comes first, even if another's leaf names the Service too: its
 	// renewal waits until this bundle has the new CA.
 	for _, bundle := range bundles {
-		if a := o.authority(ctx, bundle, e.Service); a.issuance != nil && a.speaksFor(e.Service) {
+		if a := as.authority(ctx, bundle, e.Service); a.issuance != nil && a.speaksFor(e.Service) {
 			return a, true
 		}
 	}
 	var covering []authority
 	for _, bundle := range bundles {
-		switch a := o.authority(ctx, bundle, e.Service); {
+		switch a := as.authority(ctx, bundle, e.Service); {
 		case !a.speaksFor(e.Service):
 		case a.leaf != nil:
 			return a, true
@@ -108,7 +115,7 @@ func (o *observer) authorityFor(ctx context.Context, e holder.Entry, bundles []B
 		return covering[0], true
 	}
 	i := slices.IndexFunc(covering, func(a authority) bool {
-		b := o.backendOf(ctx, e.Service, a.ServedBy)
+		b := as.backendOf(ctx, e.Service, a.ServedBy)
 		if len(a.cas) == 0 {
 			return slices.ContainsFunc(b.Seen, func(h backend.Handshake) bool { return h.Owned })
 		}
@@ -122,19 +129,19 @@ func (o *observer) authorityFor(ctx context.Context, e holder.Entry, bundles []B
 	return covering[max(i, 0)], true
 }
 
-func (o *observer) authority(ctx context.Context, bundle Bundle, s backend.Service) authority {
-	return o.authorities.Value(bundle.keyFor(s), func() authority { return o.readAuthority(ctx, bundle, s.Host()) })
+func (as *authorities) authority(ctx context.Context, bundle Bundle, s backend.Service) authority {
+	return as.byKey.Value(bundle.keyFor(s), func() authority { return as.readAuthority(ctx, bundle, s.Host()) })
 }
 
-func (o *observer) readAuthority(ctx context.Context, bundle Bundle, host string) authority {
+func (as *authorities) readAuthority(ctx context.Context, bundle Bundle, host string) authority {
 	a := authority{Bundle: bundle}
 	if bundle.ServedBy != nil {
-		if _, err := apps.In(o.env).Get(ctx, bundle.source()); err != nil {
+		if _, err := apps.In(as.env).Get(ctx, bundle.source()); err != nil {
 			a.unread = new(checks.Finding{}.Unread(bundle.source(), err, bundle.Optional))
 		}
 		return a
 	}
-	if a.issuance = o.issuanceOf(ctx, bundle); a.issuance != nil {
+	if a.issuance = as.issuanceOf(ctx, bundle); a.issuance != nil {
 		if a.material = a.issuance.live.material; a.leaf != nil {
 			a.changed = a.issuance.changed()
 		}
@@ -143,7 +150,7 @@ func (o *observer) readAuthority(ctx context.Context, bundle Bundle, host string
 	var read [2]source.Source
 	for i, object := range []checks.Object{bundle.source(), bundle.caSource()} {
 		var err error
-		switch read[i], err = o.source(ctx, object); {
+		switch read[i], err = as.source(ctx, object); {
 		case err != nil:
 			a.unread = new(checks.Finding{}.Unobserved(err))
 		case read[i].Exists:
@@ -173,15 +180,4 @@ func (o *observer) readAuthority(ctx context.Context, bundle Bundle, host string
 		a.fault.message = where.String() + ": " + a.fault.message
 	}
 	return a
-}
-
-func (o *observer) source(ctx context.Context, object checks.Object) (source.Source, error) {
-	return o.sources.Get(object, func() (source.Source, error) { return source.Read(ctx, o.env.Cluster, object) })
-}
-
-func (o *observer) backendOf(ctx context.Context, s backend.Service, servedBy *conf.WorkloadRef) backend.Backend {
-	if servedBy == nil {
-		return o.backends.Backend(ctx, s)
-	}
-	return o.backends.OwnedBackend(ctx, s, checks.Object(*servedBy))
 }

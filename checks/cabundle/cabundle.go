@@ -7,13 +7,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"k8s.io/apimachinery/pkg/labels"
-
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/checks/internal/backend"
-	"github.com/driftmend/driftmend/checks/internal/holder"
 	"github.com/driftmend/driftmend/checks/internal/memo"
-	"github.com/driftmend/driftmend/checks/internal/source"
 	"github.com/driftmend/driftmend/checks/parallel"
 )
 
@@ -92,12 +88,12 @@ func (c check) Stream(ctx context.Context, env checks.Env, deliver func(checks.R
 			switch {
 			case t.audited():
 				deliver(checks.Result{Findings: o.judgeHolder(auditing, t)})
-			case o.inScope(t):
+			case o.finder.inScope(t):
 				deliver(checks.Result{Findings: withRecheck(o.judgeHolder(ctx, t))})
 			}
 		})
 	}
-	parallel.Do(func() { o.findTargets(ctx, judge) }, func() { o.judgeIssuedSecrets(ctx, deliver) })
+	parallel.Do(func() { o.finder.findTargets(ctx, judge) }, func() { o.authorities.judgeIssuedSecrets(ctx, deliver) })
 	if finding, found := o.sawNothing(); found {
 		deliver(checks.Result{Findings: []checks.Finding{finding}})
 	}
@@ -121,27 +117,24 @@ func eachBackend(targets []target, judge func(target)) {
 	parallel.Do(tasks...)
 }
 
-// observer gathers the facts of one observation, each of them once.
+// observer makes the verdicts of one observation.
 type observer struct {
-	Options
-	env         checks.Env
-	backends    *backend.Observer
-	holders     memo.Cache[checks.Object, holder.Holder]
-	issuances   memo.Cache[checks.Object, issued]
-	sources     memo.Cache[checks.Object, source.Source]
-	authorities memo.Cache[authorityKey, authority]
+	*reader
+	finder      *finder
+	authorities *authorities
+	adviser     *adviser
+	deadlocks   *deadlocks
 	verdicts    memo.Cache[evaluationKey, judged]
-	guesses     memo.Cache[guessKey, guess]
-	lists       memo.Cache[checks.Kind, []holder.Holder]
-	namespaces  memo.Cache[string, labels.Set]
-	// These hold the fail-closed webhooks that a new pod must pass.
-	podGuardsByNamespace memo.Cache[string, []holder.Entry]
-	podGuardsByService   memo.Cache[backend.Service, []holder.Entry]
 	// sawBackend is set once an audited endpoint has answered a handshake, and
 	// missedBackend once one was out of reach.
 	sawBackend, missedBackend atomic.Bool
 }
 
 func newObserver(options Options, env checks.Env) *observer {
-	return &observer{Options: options, env: env, backends: backend.ObserverOf(env)}
+	r := &reader{Options: options, env: env, backends: backend.ObserverOf(env)}
+	trust := &authorities{reader: r}
+	return &observer{
+		reader: r, finder: &finder{r}, authorities: trust, adviser: &adviser{reader: r, authorities: trust},
+		deadlocks: &deadlocks{reader: r},
+	}
 }

@@ -29,7 +29,7 @@ func asksForInjection(annotations map[string]string) bool {
 // injection turns cert-manager's annotations into a config entry. As with
 // cainjector, the Secret must consent: whoever can annotate a holder must not be
 // able to point it at any Secret.
-func (o *observer) injection(
+func (as *authorities) injection(
 	ctx context.Context, whole checks.Finding, annotations map[string]string,
 ) (Bundle, *checks.Finding) {
 	refuse := func(refusal checks.Finding) (Bundle, *checks.Finding) { return Bundle{}, &refusal }
@@ -41,14 +41,14 @@ func (o *observer) injection(
 		return refuse(whole.With(checks.Failed, checks.ReasonSourceInvalid,
 			"its cert-manager annotation cannot be read: "+err.Error()))
 	}
-	if !o.env.Scope.Searches(ref.Namespace) {
+	if !as.env.Scope.Searches(ref.Namespace) {
 		return refuse(whole.With(checks.Skipped, checks.ReasonNotApplicable,
 			"its source "+ref.String()+" is outside the namespaces in scope"))
 	}
 	consentKey, consent := allowInjection, "true"
 	if annotations[holder.InjectFromSecret] == "" {
 		object := checks.Object(ref).Sibling(checks.Certificate, ref.Name)
-		certificate, err := checks.Get[unstructured.Unstructured](ctx, o.env.Cluster, object)
+		certificate, err := checks.Get[unstructured.Unstructured](ctx, as.env.Cluster, object)
 		if apierrors.IsNotFound(err) {
 			return refuse(whole.Unread(object, err, false).WithHint(hintAnnotation))
 		}
@@ -64,7 +64,7 @@ func (o *observer) injection(
 	// The verdict is a refusal until the Secret's annotation allows injection, so a change of the Secret
 	// must have the holder observed again.
 	whole.DependsOn = []checks.Object{checks.Object(ref)}
-	secret, err := o.source(ctx, checks.Object(ref))
+	secret, err := as.source(ctx, checks.Object(ref))
 	if err != nil {
 		return refuse(whole.Unobserved(err))
 	}
@@ -76,12 +76,12 @@ func (o *observer) injection(
 }
 
 // adviseOnInjection follows a holder's annotation, and reports whether it leads to a CA that would repair the bundle.
-func (o *observer) adviseOnInjection(
+func (ad *adviser) adviseOnInjection(
 	ctx context.Context, h holder.Holder, e holder.Entry,
 ) (advice string, repairable bool) {
-	bundle, refusal := o.injection(ctx, checks.Finding{}, h.Annotations)
+	bundle, refusal := ad.authorities.injection(ctx, checks.Finding{}, h.Annotations)
 	if refusal == nil {
-		switch a := o.authority(ctx, bundle, e.Service); {
+		switch a := ad.authorities.authority(ctx, bundle, e.Service); {
 		case a.unread != nil:
 			refusal = a.unread
 		case a.fault != nil:
@@ -90,7 +90,7 @@ func (o *observer) adviseOnInjection(
 			refusal = &checks.Finding{
 				Status: checks.Failed, Message: a.source().String() + " is not for " + e.Service.Host(), Hint: hintAnnotation,
 			}
-		case len(a.staleAmong(o.backends.Backend(ctx, e.Service).Rejected(certs.Parse(e.Bundle), time.Now()))) > 0 &&
+		case len(a.staleAmong(ad.backends.Backend(ctx, e.Service).Rejected(certs.Parse(e.Bundle), time.Now()))) > 0 &&
 			evaluate(e.Bundle, backend.Backend{Service: e.Service}, time.Now()).trusts(a.material):
 			return "cainjector has done its part: restart the pods, " +
 				"which serve an older certificate than the one in " + a.source().String(), true

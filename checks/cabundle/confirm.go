@@ -21,7 +21,7 @@ func (o *observer) confirm(
 ) checks.Finding {
 	switch {
 	case finding.Reason == ReasonNoEndpoints:
-		return o.explainDeadlock(ctx, finding, e, b)
+		return o.deadlocks.explainDeadlock(ctx, finding, e, b)
 	case !finding.Status.Healthy(), b.Unrouted != nil:
 		return finding
 	case e.API != nil:
@@ -53,7 +53,7 @@ func (o *observer) confirm(
 			finding.Advisory = true
 		}
 	}
-	return o.warnOfDeadlock(ctx, finding, e)
+	return o.deadlocks.warnOfDeadlock(ctx, finding, e)
 }
 
 // withFault returns the finding as one about a backend that cannot be called.

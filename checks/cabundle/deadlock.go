@@ -17,6 +17,7 @@ import (
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/checks/internal/backend"
 	"github.com/driftmend/driftmend/checks/internal/holder"
+	"github.com/driftmend/driftmend/checks/internal/memo"
 	"github.com/driftmend/driftmend/checks/kubectl"
 	"github.com/driftmend/driftmend/checks/prose"
 )
@@ -36,18 +37,27 @@ type lockout struct {
 	harm string
 }
 
+// deadlocks holds what the searches of one observation share.
+type deadlocks struct {
+	*reader
+	namespaces memo.Cache[string, labels.Set]
+	// These hold the fail-closed webhooks that a new pod must pass.
+	podGuardsByNamespace memo.Cache[string, []holder.Entry]
+	podGuardsByService   memo.Cache[backend.Service, []holder.Entry]
+}
+
 // deadlockSearch finds the lockouts of one webhook. What cannot be read raises no alarm, and is noted in doubts.
 type deadlockSearch struct {
-	*observer
+	*deadlocks
 	doubts []string
 }
 
 // warnOfDeadlock warns of a webhook that works now and, once it is down, would keep the cluster from bringing it back.
-func (o *observer) warnOfDeadlock(ctx context.Context, finding checks.Finding, e holder.Entry) checks.Finding {
-	if !o.Audit || !mayLockOut(e) {
+func (d *deadlocks) warnOfDeadlock(ctx context.Context, finding checks.Finding, e holder.Entry) checks.Finding {
+	if !d.Audit || !mayLockOut(e) {
 		return finding
 	}
-	search, reason := deadlockSearch{observer: o}, ReasonCouldDeadlock
+	search, reason := deadlockSearch{deadlocks: d}, ReasonCouldDeadlock
 	found := slices.Concat(search.ownPods(ctx, e), search.systemRequests(ctx, e))
 	if len(found) == 0 {
 		reason = ReasonBlocksDriftmend
@@ -73,13 +83,13 @@ func (o *observer) warnOfDeadlock(ctx context.Context, finding checks.Finding, e
 }
 
 // explainDeadlock tells of a webhook that has no pod at all whether it is what keeps new ones from being created.
-func (o *observer) explainDeadlock(
+func (d *deadlocks) explainDeadlock(
 	ctx context.Context, finding checks.Finding, e holder.Entry, b backend.Backend,
 ) checks.Finding {
-	if !o.Audit || !mayLockOut(e) || len(b.Unready) > 0 {
+	if !d.Audit || !mayLockOut(e) || len(b.Unready) > 0 {
 		return finding
 	}
-	search := deadlockSearch{observer: o}
+	search := deadlockSearch{deadlocks: d}
 	switch found, selector := search.ownPods(ctx, e), e.Webhook.ObjectSelector; {
 	case len(found) == 0:
 	case len(e.Webhook.MatchConditions) > 0 || selector != nil && selector.Size() > 0:

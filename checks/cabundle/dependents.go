@@ -23,23 +23,23 @@ const (
 )
 
 // useOfSecret finds out whether the pods behind a Service serve a Secret. stored is the chain in it, if any.
-func (o *observer) useOfSecret(
+func (r *reader) useOfSecret(
 	ctx context.Context, s backend.Service, secret checks.Object, stored certs.List,
 ) secretUse {
-	seen := o.backends.Backend(ctx, s).Seen
+	seen := r.backends.Backend(ctx, s).Seen
 	if serves(seen, stored) {
 		return servesIt
 	}
 	var mounts []checks.Object
 	// A pod that cannot be read leaves the question open, which is the cautious answer.
-	if pod, err := o.backends.AnyPod(ctx, s); err == nil && pod != nil {
+	if pod, err := r.backends.AnyPod(ctx, s); err == nil && pod != nil {
 		mounts = mounted(pod, checks.Secret)
 	}
 	fromAnother := slices.ContainsFunc(mounts, func(other checks.Object) bool {
 		if other == secret || len(seen) == 0 || !slices.Contains(mounts, secret) {
 			return false
 		}
-		read, err := o.source(ctx, other)
+		read, err := r.source(ctx, other)
 		return err == nil && parseKeys(read.Data).all().Has(seen[0].Chain[0])
 	})
 	namesAnother := func(h backend.Handshake) bool { return !names(h.Chain, s.Host()) }
@@ -68,10 +68,10 @@ func names(chain certs.List, host string) bool {
 // dependents returns each bundle in the cluster that a new certificate in a Secret would concern: those
 // of hosts, which it will name, and those of any other address at which the stored one is served.
 // ours holds the ports that are known to serve it. Another port of such a Service may have a Secret of its own.
-func (o *observer) dependents(
+func (r *reader) dependents(
 	ctx context.Context, secret checks.Object, stored certs.List, hosts []string, ours []backend.Service,
 ) ([]issuedEntry, error) {
-	holders, err := o.listAll(ctx, checks.HolderKinds()...)
+	holders, err := r.listAll(ctx, checks.HolderKinds()...)
 	var all []issuedEntry
 	for _, h := range holders {
 		for _, e := range h.Entries {
@@ -86,13 +86,13 @@ func (o *observer) dependents(
 		if e.URL != "" {
 			return []issuedEntry{e}
 		}
-		e.backend = o.backends.Backend(ctx, e.Service)
+		e.backend = r.backends.Backend(ctx, e.Service)
 		sameService := func(s backend.Service) bool { return s.Object == e.Service.Object }
 		otherPort := !slices.Contains(ours, e.Service) && slices.ContainsFunc(ours, sameService)
 		if slices.Contains(hosts, e.Service.Host()) && !otherPort {
 			return []issuedEntry{e}
 		}
-		use := o.useOfSecret(ctx, e.Service, secret, stored)
+		use := r.useOfSecret(ctx, e.Service, secret, stored)
 		likely := use == mayServeIt && (otherPort || names(stored, e.Service.Host()))
 		if use == servesIt || likely && !e.backend.Missing() {
 			return []issuedEntry{e}

@@ -37,10 +37,10 @@ type guessKey struct {
 }
 
 // guess follows the Service to a pod, and the pod to the Secrets that it mounts.
-func (o *observer) guess(ctx context.Context, e holder.Entry) guess {
-	return o.guesses.Value(guessKey{e.Service, string(e.Bundle)}, func() guess {
-		pod, err := o.backends.AnyPod(ctx, e.Service)
-		if b := o.backends.Backend(ctx, e.Service); len(b.Ready) == 0 {
+func (ad *adviser) guess(ctx context.Context, e holder.Entry) guess {
+	return ad.guesses.Value(guessKey{e.Service, string(e.Bundle)}, func() guess {
+		pod, err := ad.backends.AnyPod(ctx, e.Service)
+		if b := ad.backends.Backend(ctx, e.Service); len(b.Ready) == 0 {
 			err = errors.Join(b.Unreachable...)
 		}
 		switch {
@@ -49,12 +49,12 @@ func (o *observer) guess(ctx context.Context, e holder.Entry) guess {
 		case pod == nil:
 			return guess{basis: "no pod was found to take the Secret's name from"}
 		}
-		if g, unrenewed := o.guessUnrenewed(ctx, pod, e); unrenewed {
+		if g, unrenewed := ad.guessUnrenewed(ctx, pod, e); unrenewed {
 			return g
 		}
-		g := o.guessFromPod(ctx, pod, e.Service)
+		g := ad.guessFromPod(ctx, pod, e.Service)
 		if g.Secret != nil {
-			stale := o.authority(ctx, g.Bundle, e.Service).staleAmong(o.backends.Backend(ctx, e.Service).Seen)
+			stale := ad.authorities.authority(ctx, g.Bundle, e.Service).staleAmong(ad.backends.Backend(ctx, e.Service).Seen)
 			if len(stale) > 0 {
 				g.RestartStale, g.basis = true, fmt.Sprintf("%s; an older one is served by %s", g.basis, stale)
 			}
@@ -65,16 +65,16 @@ func (o *observer) guess(ctx context.Context, e holder.Entry) guess {
 
 // guessUnrenewed looks for a serving Secret that nothing renews: its certificate is
 // of no use or near its end, or it is from a tool that only ever makes one.
-func (o *observer) guessUnrenewed(ctx context.Context, pod *corev1.Pod, e holder.Entry) (guess, bool) {
-	now, served := time.Now(), o.backends.Backend(ctx, e.Service).Seen
+func (ad *adviser) guessUnrenewed(ctx context.Context, pod *corev1.Pod, e holder.Entry) (guess, bool) {
+	now, served := time.Now(), ad.backends.Backend(ctx, e.Service).Seen
 	for _, object := range mounted(pod, checks.Secret) {
-		secret, err := o.source(ctx, object)
+		secret, err := ad.source(ctx, object)
 		keys := parseKeys(secret.Data)
 		chain, key := keys.leafFor(e.Service.Host())
 		if err != nil || chain == nil || !names(chain, e.Service.Host()) && !serves(served, chain) {
 			continue
 		}
-		bundle, possible := o.issueEntry(ctx, object, e.Service)
+		bundle, possible := ad.issueEntry(ctx, object, e.Service)
 		mounts := "pod " + pod.Name + " mounts " + object.String()
 		signers := chain.Signers(slices.Concat(keys.all(), certs.Parse(e.Bundle)))
 		ending := signers.Where(func(cert *x509.Certificate) bool { return certs.NearItsEnd(cert, now) })
@@ -95,8 +95,8 @@ func (o *observer) guessUnrenewed(ctx context.Context, pod *corev1.Pod, e holder
 
 // issueEntry returns the entry, less its target, under which driftmend would renew
 // a Secret. That is not possible if something else keeps it, or it has other keys.
-func (o *observer) issueEntry(ctx context.Context, object checks.Object, s backend.Service) (b Bundle, possible bool) {
-	secret, err := o.source(ctx, object)
+func (ad *adviser) issueEntry(ctx context.Context, object checks.Object, s backend.Service) (b Bundle, possible bool) {
+	secret, err := ad.source(ctx, object)
 	if err != nil || secret.Immutable || keeperOf(secret.Annotations, secret.Owners) != "" ||
 		object.Namespace != s.Namespace {
 		return b, false
@@ -111,13 +111,13 @@ func (o *observer) issueEntry(ctx context.Context, object checks.Object, s backe
 	return b, false
 }
 
-func (o *observer) guessFromPod(ctx context.Context, pod *corev1.Pod, s backend.Service) guess {
-	b := o.backends.Backend(ctx, s)
+func (ad *adviser) guessFromPod(ctx context.Context, pod *corev1.Pod, s backend.Service) guess {
+	b := ad.backends.Backend(ctx, s)
 	mounts := "pod " + pod.Name + " mounts "
 	var onlyCA, doubt guess
 	for _, secret := range mounted(pod, checks.Secret) {
 		bundle := Bundle{Secret: new(conf.SecretRef(secret))}
-		switch a := o.authority(ctx, bundle, s); {
+		switch a := ad.authorities.authority(ctx, bundle, s); {
 		case a.unread != nil:
 			doubt = cmp.Or(doubt, guess{basis: mounts + secret.String() + ", which could not be read: " + a.unread.Message})
 		case a.fault != nil && a.fault.reason == ReasonSourceExpired:
@@ -137,7 +137,7 @@ func (o *observer) guessFromPod(ctx context.Context, pod *corev1.Pod, s backend.
 		default:
 			for _, ca := range likelyCAs(pod, secret, s) {
 				bundle.CA = new(conf.CARef(ca))
-				if with := o.authority(ctx, bundle, s); with.unread == nil && with.fault == nil {
+				if with := ad.authorities.authority(ctx, bundle, s); with.unread == nil && with.fault == nil {
 					return guess{bundle, mounts + "the Secret, whose certificate names the Service and was signed by that CA"}
 				}
 			}

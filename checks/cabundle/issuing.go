@@ -26,31 +26,31 @@ type issued struct {
 
 // judgeIssuedSecrets delivers a finding for each Secret under issue. It does not go
 // by the targets that were found, since on a first install there is none.
-func (o *observer) judgeIssuedSecrets(ctx context.Context, deliver func(checks.Result)) {
+func (as *authorities) judgeIssuedSecrets(ctx context.Context, deliver func(checks.Result)) {
 	var tasks []func()
-	for secret := range issuesBySecret(o.Bundles) {
-		if o.env.Scope.Allows(secret.Namespace) && o.env.Scope.Wants(secret) {
-			tasks = append(tasks, func() { deliver(checks.Result{Findings: []checks.Finding{o.issued(ctx, secret).finding}}) })
+	for secret := range issuesBySecret(as.Bundles) {
+		if as.env.Scope.Allows(secret.Namespace) && as.env.Scope.Wants(secret) {
+			tasks = append(tasks, func() { deliver(checks.Result{Findings: []checks.Finding{as.issued(ctx, secret).finding}}) })
 		}
 	}
 	parallel.Do(tasks...)
 }
 
-func (o *observer) issued(ctx context.Context, secret checks.Object) issued {
-	return o.issuances.Value(secret, func() issued { return o.readIssued(ctx, secret) })
+func (as *authorities) issued(ctx context.Context, secret checks.Object) issued {
+	return as.issuances.Value(secret, func() issued { return as.readIssued(ctx, secret) })
 }
 
 // issuanceOf returns nil unless driftmend keeps the entry's Secret.
-func (o *observer) issuanceOf(ctx context.Context, b Bundle) *issuance {
+func (as *authorities) issuanceOf(ctx context.Context, b Bundle) *issuance {
 	if b.Issue == nil {
 		return nil
 	}
-	return o.issued(ctx, b.source()).issuance
+	return as.issued(ctx, b.source()).issuance
 }
 
 // readIssued reads the holders, then the Secret, and then what is served.
-func (o *observer) readIssued(ctx context.Context, object checks.Object) issued {
-	bundles := slices.DeleteFunc(slices.Clone(o.Bundles), func(b Bundle) bool {
+func (as *authorities) readIssued(ctx context.Context, object checks.Object) issued {
+	bundles := slices.DeleteFunc(slices.Clone(as.Bundles), func(b Bundle) bool {
 		return b.Issue == nil || b.source() != object
 	})
 	// Runs that create the Secret at the same time must all patch the same holder first, so that every run
@@ -61,9 +61,9 @@ func (o *observer) readIssued(ctx context.Context, object checks.Object) issued 
 		finding.DependsOn = append(finding.DependsOn, checks.Object(b.Target))
 	}
 	i := issuance{Issue: *bundles[0].Issue, object: object}
-	holders, called, unread := o.readTargets(ctx, &i, bundles)
+	holders, called, unread := as.readTargets(ctx, &i, bundles)
 
-	secret, err := checks.Get[corev1.Secret](ctx, o.env.Cluster, object)
+	secret, err := checks.Get[corev1.Secret](ctx, as.env.Cluster, object)
 	switch {
 	case apierrors.IsNotFound(err):
 	case err != nil:
@@ -76,12 +76,12 @@ func (o *observer) readIssued(ctx context.Context, object checks.Object) issued 
 		}
 		i.secret = secret
 	}
-	i.hosts = o.hostsOf(ctx, i, called)
+	i.hosts = as.hostsOf(ctx, i, called)
 	for _, h := range holders {
 		i.addEntries(h)
 	}
 	i.entries = parallel.Map(i.entries, func(e issuedEntry) issuedEntry {
-		e.backend = o.backends.Backend(ctx, e.Service)
+		e.backend = as.backends.Backend(ctx, e.Service)
 		return e
 	})
 	i.now = time.Now()
@@ -90,7 +90,7 @@ func (o *observer) readIssued(ctx context.Context, object checks.Object) issued 
 	}
 	complete := i.withCertificates()
 	if unread == nil && complete.due() != nil && len(i.hosts) > 0 {
-		unread = o.findUnlisted(ctx, complete, holders)
+		unread = as.findUnlisted(ctx, complete, holders)
 	}
 
 	// When another run changes the certificate, this has the targets looked at again.
@@ -106,7 +106,7 @@ func (o *observer) readIssued(ctx context.Context, object checks.Object) issued 
 
 // readTargets returns the holders that exist, and the Services that are called by those
 // with no other source. Its error is that of a target which could not be read.
-func (o *observer) readTargets(
+func (as *authorities) readTargets(
 	ctx context.Context, i *issuance, bundles []Bundle,
 ) (holders []holder.Holder, called []backend.Service, unread error) {
 	type reading struct {
@@ -114,7 +114,7 @@ func (o *observer) readTargets(
 		err    error
 	}
 	readings := parallel.Map(bundles, func(b Bundle) (r reading) {
-		r.holder, r.err = o.holder(ctx, checks.Object(b.Target))
+		r.holder, r.err = as.holder(ctx, checks.Object(b.Target))
 		return r
 	})
 	for n, b := range bundles {
@@ -128,7 +128,7 @@ func (o *observer) readTargets(
 			holders = append(holders, h)
 			for _, e := range h.Entries {
 				// An API under insecureSkipTLSVerify has no bundle, and needs a certificate all the same.
-				if (e.Inapplicable == "" || e.API != nil) && !sharesTarget(b, o.Bundles) && !slices.Contains(called, e.Service) {
+				if (e.Inapplicable == "" || e.API != nil) && !sharesTarget(b, as.Bundles) && !slices.Contains(called, e.Service) {
 					called = append(called, e.Service)
 				}
 			}
@@ -139,13 +139,13 @@ func (o *observer) readTargets(
 
 // hostsOf returns the names that the certificate must have. Of the Services that are called, it leaves out
 // those whose pods serve another Secret, unless all do: the pods are then yet to be moved to this one.
-func (o *observer) hostsOf(ctx context.Context, i issuance, called []backend.Service) (hosts []string) {
+func (as *authorities) hostsOf(ctx context.Context, i issuance, called []backend.Service) (hosts []string) {
 	for _, name := range i.Services {
 		hosts = append(hosts, backend.NewService(i.object.Namespace, name, nil).Host())
 	}
 	ours := slices.DeleteFunc(slices.Clone(called), func(s backend.Service) bool {
 		return len(called)+len(hosts) > 1 && !slices.Contains(hosts, s.Host()) &&
-			o.useOfSecret(ctx, s, i.object, i.storedChain()) == servesAnother
+			as.useOfSecret(ctx, s, i.object, i.storedChain()) == servesAnother
 	})
 	if len(ours)+len(hosts) == 0 {
 		ours = called
@@ -158,7 +158,7 @@ func (o *observer) hostsOf(ctx context.Context, i issuance, called []backend.Ser
 }
 
 // findUnlisted notes the bundles that depend on the Secret, and that the config does not give to it.
-func (o *observer) findUnlisted(ctx context.Context, i *issuance, listed []holder.Holder) error {
+func (as *authorities) findUnlisted(ctx context.Context, i *issuance, listed []holder.Holder) error {
 	chain := i.storedChain()
 	var ours []backend.Service
 	for _, e := range i.entries {
@@ -167,7 +167,7 @@ func (o *observer) findUnlisted(ctx context.Context, i *issuance, listed []holde
 			chain = e.backend.Seen[0].Chain
 		}
 	}
-	dependents, err := o.dependents(ctx, i.object, chain, i.hosts, ours)
+	dependents, err := as.dependents(ctx, i.object, chain, i.hosts, ours)
 	if apierrors.IsForbidden(err) {
 		i.unsearched, err = err, nil
 	}
@@ -180,7 +180,7 @@ func (o *observer) findUnlisted(ctx context.Context, i *issuance, listed []holde
 		default:
 			entry := Bundle{Target: conf.HolderRef(d.holder), Secret: new(conf.SecretRef(i.object))}
 			i.unlisted = append(i.unlisted, unlistedEntry{
-				issuedEntry: d, holderListed: isListed, hasOtherSource: sharesTarget(entry, o.Bundles),
+				issuedEntry: d, holderListed: isListed, hasOtherSource: sharesTarget(entry, as.Bundles),
 			})
 		}
 	}
@@ -235,9 +235,4 @@ func (o *observer) mendIssued(
 		Entry: e, holder: h.Object, resourceVersion: h.ResourceVersion, backend: o.backends.Backend(ctx, e.Service),
 	}
 	return a.issuance.judgeEntry(finding, entry, func() checks.Finding { return o.mend(ctx, finding, h, e, a) })
-}
-
-// holder reads each holder once, so that all verdicts of an observation rest on one version of it.
-func (o *observer) holder(ctx context.Context, object checks.Object) (holder.Holder, error) {
-	return o.holders.Get(object, func() (holder.Holder, error) { return holder.Read(ctx, o.env.Cluster, object) })
 }

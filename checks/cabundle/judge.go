@@ -63,7 +63,7 @@ func (o *observer) judgeEntries(ctx context.Context, whole checks.Finding, t tar
 	}
 	bundles := t.bundles
 	if t.injected {
-		bundle, refusal := o.injection(ctx, whole, t.Annotations)
+		bundle, refusal := o.authorities.injection(ctx, whole, t.Annotations)
 		if refusal != nil {
 			return []checks.Finding{*refusal}
 		}
@@ -72,7 +72,7 @@ func (o *observer) judgeEntries(ctx context.Context, whole checks.Finding, t tar
 	for _, bundle := range bundles {
 		whole.DependsOn = append(whole.DependsOn, bundle.source(), bundle.caSource())
 	}
-	if finding, found := o.mismatch(ctx, whole, t.Holder, bundles); found {
+	if finding, found := o.authorities.mismatch(ctx, whole, t.Holder, bundles); found {
 		return []checks.Finding{finding}
 	}
 	return parallel.Map(t.Entries, func(e holder.Entry) checks.Finding {
@@ -88,7 +88,7 @@ func (o *observer) judgeEntries(ctx context.Context, whole checks.Finding, t tar
 		case e.Inapplicable != "":
 			return o.unverifiedAPI(ctx, finding, e)
 		}
-		switch a, covered := o.authorityFor(ctx, e, bundles); {
+		switch a, covered := o.authorities.authorityFor(ctx, e, bundles); {
 		case a.issuance != nil:
 			return o.mendIssued(ctx, finding, t.Holder, e, a)
 		case covered:
@@ -169,7 +169,7 @@ func (o *observer) mend(
 		finding.Await = propagation
 	}
 	if j.Reason == ReasonSourceExpired {
-		finding.Hint = o.adviseOnExpiredSource(ctx, h, e, a)
+		finding.Hint = o.adviser.adviseOnExpiredSource(ctx, h, e, a)
 	}
 	finding = o.confirm(ctx, finding, e, j.backend, true)
 	if !finding.Status.Healthy() && j.backend.Starting {

@@ -70,15 +70,15 @@ func (s Suggestion) hint() string {
 	return fmt.Sprintf("to let fix repair it, add to caBundles: %s (%s)", s.Bundle.entry(), s.Basis)
 }
 
-func (o *observer) suggest(ctx context.Context, h holder.Holder, e holder.Entry) Suggestion {
+func (ad *adviser) suggest(ctx context.Context, h holder.Holder, e holder.Entry) Suggestion {
 	suggestion := Suggestion{Service: e.Service.Object}
 	switch {
 	case h.Writer == nil:
-		g := o.guess(ctx, e)
+		g := ad.guess(ctx, e)
 		suggestion.Bundle, suggestion.Basis = g.Bundle, g.basis
 	case asksForInjection(h.Annotations):
 		suggestion.Owner = h.Writer.Name
-		suggestion.Basis, suggestion.CertManager = o.adviseOnInjection(ctx, h, e)
+		suggestion.Basis, suggestion.CertManager = ad.adviseOnInjection(ctx, h, e)
 	default:
 		suggestion.Owner, suggestion.Basis = h.Writer.Name, h.Writer.Advice
 	}
@@ -95,7 +95,7 @@ func Suggest(ctx context.Context, env checks.Env) ([]Suggestion, []checks.Findin
 		unlisted []checks.Finding
 	)
 	for _, kind := range checks.HolderKinds() {
-		found, failure := o.search(ctx, checks.Query{Kind: kind}, nil)
+		found, failure := o.finder.search(ctx, checks.Query{Kind: kind}, nil)
 		targets, unlisted = append(targets, found...), append(unlisted, failure...)
 	}
 	slices.SortFunc(targets, func(a, b target) int { return a.Compare(b.Object) })
@@ -104,7 +104,7 @@ func Suggest(ctx context.Context, env checks.Env) ([]Suggestion, []checks.Findin
 		for _, e := range t.Entries {
 			if e.Inapplicable == "" && !seen[e.Service.Object] && !checks.Ignored(t.Annotations) {
 				seen[e.Service.Object] = true
-				suggestions = append(suggestions, o.suggest(ctx, t.Holder, e))
+				suggestions = append(suggestions, o.adviser.suggest(ctx, t.Holder, e))
 			}
 		}
 		return suggestions

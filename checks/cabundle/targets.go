@@ -1,13 +1,10 @@
 package cabundle
 
 import (
-	"cmp"
 	"context"
 	"maps"
 	"slices"
 	"sync"
-
-	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/checks/internal/holder"
@@ -25,12 +22,15 @@ type target struct {
 
 func (t target) audited() bool { return len(t.bundles) == 0 && !t.injected }
 
+// finder finds the holders that an observation is about.
+type finder struct{ *reader }
+
 // listed returns the configured bundles in scope, by holder.
-func (o *observer) listed() map[checks.Object][]Bundle {
+func (f *finder) listed() map[checks.Object][]Bundle {
 	listed := map[checks.Object][]Bundle{}
-	for _, bundle := range o.Bundles {
+	for _, bundle := range f.Bundles {
 		target := checks.Object(bundle.Target)
-		if bundle.mayBeIn(o.env.Scope) && o.env.Scope.Wants(target) {
+		if bundle.mayBeIn(f.env.Scope) && f.env.Scope.Wants(target) {
 			listed[target] = append(listed[target], bundle)
 		}
 	}
@@ -38,9 +38,9 @@ func (o *observer) listed() map[checks.Object][]Bundle {
 }
 
 // inScope reports whether a configured holder's source or backend lies in an allowed namespace.
-func (o *observer) inScope(t target) bool {
-	return slices.ContainsFunc(t.bundles, func(b Bundle) bool { return o.env.Scope.Allows(b.namespace()) }) ||
-		slices.ContainsFunc(t.Entries, func(e holder.Entry) bool { return o.env.Scope.Allows(e.Service.Namespace) })
+func (f *finder) inScope(t target) bool {
+	return slices.ContainsFunc(t.bundles, func(b Bundle) bool { return f.env.Scope.Allows(b.namespace()) }) ||
+		slices.ContainsFunc(t.Entries, func(e holder.Entry) bool { return f.env.Scope.Allows(e.Service.Namespace) })
 }
 
 // Up to these numbers, holders are read one by one, and beyond them from a list
@@ -49,28 +49,28 @@ const fewListed, fewInFocus = 64, 8
 
 // findTargets reads the objects to judge, and hands them to found in batches, from
 // several goroutines, with findings for those that it cannot read.
-func (o *observer) findTargets(ctx context.Context, found func([]target, []checks.Finding)) {
-	listed, searches := o.listed(), o.Audit || o.CertManager
+func (f *finder) findTargets(ctx context.Context, found func([]target, []checks.Finding)) {
+	listed, searches := f.listed(), f.Audit || f.CertManager
 	var tasks []func()
 	for _, kind := range checks.HolderKinds() {
 		configured := maps.Clone(listed)
 		maps.DeleteFunc(configured, func(object checks.Object, _ []Bundle) bool { return object.Kind != kind })
 		if searches && len(configured) > fewListed {
 			tasks = append(tasks, func() {
-				targets, unlisted := o.search(ctx, checks.Query{Kind: kind}, configured)
+				targets, unlisted := f.search(ctx, checks.Query{Kind: kind}, configured)
 				for _, t := range targets {
 					delete(configured, t.Object)
 				}
-				rest, unread := o.readEach(ctx, configured)
+				rest, unread := f.readEach(ctx, configured)
 				found(append(targets, rest...), append(unlisted, unread...))
 			})
 			continue
 		}
-		tasks = append(tasks, func() { found(o.readEach(ctx, configured)) })
+		tasks = append(tasks, func() { found(f.readEach(ctx, configured)) })
 		if searches {
 			tasks = append(tasks, func() {
-				parallel.Each(o.queriesFor(kind, configured), func(query checks.Query) {
-					targets, unlisted := o.search(ctx, query, configured)
+				parallel.Each(f.queriesFor(kind, configured), func(query checks.Query) {
+					targets, unlisted := f.search(ctx, query, configured)
 					found(slices.DeleteFunc(targets, func(t target) bool { return len(t.bundles) > 0 }), unlisted)
 				})
 			})
@@ -80,64 +80,39 @@ func (o *observer) findTargets(ctx context.Context, found func([]target, []check
 }
 
 // queriesFor returns the lists that find the holders of a kind which are wanted and not configured.
-func (o *observer) queriesFor(kind checks.Kind, configured map[checks.Object][]Bundle) (queries []checks.Query) {
-	for object := range o.env.Scope.Focus {
+func (f *finder) queriesFor(kind checks.Kind, configured map[checks.Object][]Bundle) (queries []checks.Query) {
+	for object := range f.env.Scope.Focus {
 		if object.Kind == kind && configured[object] == nil {
 			queries = append(queries, checks.Query{Kind: kind, Name: object.Name})
 		}
 	}
-	if o.env.Scope.Focus == nil || len(queries) > fewInFocus || slices.Contains(queries, checks.Query{Kind: kind}) {
+	if f.env.Scope.Focus == nil || len(queries) > fewInFocus || slices.Contains(queries, checks.Query{Kind: kind}) {
 		return []checks.Query{{Kind: kind}}
 	}
 	return queries
 }
 
-func (o *observer) search(
+func (f *finder) search(
 	ctx context.Context, query checks.Query, configured map[checks.Object][]Bundle,
 ) (targets []target, unlisted []checks.Finding) {
-	holders, err := o.list(ctx, query)
+	holders, err := f.list(ctx, query)
 	for _, h := range holders {
-		if t := (target{Holder: h, bundles: configured[h.Object]}); len(t.bundles) > 0 || o.adopts(&t) {
+		if t := (target{Holder: h, bundles: configured[h.Object]}); len(t.bundles) > 0 || f.adopts(&t) {
 			targets = append(targets, t)
 		}
 	}
 	if err != nil {
-		unlisted = append(unlisted, o.unlistable(query.Kind, err))
+		unlisted = append(unlisted, f.unlistable(query.Kind, err))
 	}
 	return targets, unlisted
 }
 
-// list returns the holders that call a backend, also those that were read before an error. A whole kind is read once.
-func (o *observer) list(ctx context.Context, query checks.Query) ([]holder.Holder, error) {
-	read := func() (holders []holder.Holder, err error) {
-		err = o.env.Cluster.List(ctx, query, func(object runtime.Object) {
-			if h := holder.New(object); len(h.Entries) > 0 {
-				holders = append(holders, h)
-			}
-		})
-		return holders, err
-	}
-	if query.Name != "" {
-		return read()
-	}
-	return o.lists.Get(query.Kind, read)
-}
-
-// listAll is list for several kinds.
-func (o *observer) listAll(ctx context.Context, kinds ...checks.Kind) (all []holder.Holder, err error) {
-	for _, kind := range kinds {
-		holders, listErr := o.list(ctx, checks.Query{Kind: kind})
-		all, err = append(all, holders...), cmp.Or(err, listErr)
-	}
-	return all, err
-}
-
-func (o *observer) readEach(
+func (f *finder) readEach(
 	ctx context.Context, configured map[checks.Object][]Bundle,
 ) (targets []target, unread []checks.Finding) {
 	var mu sync.Mutex
 	parallel.Each(slices.Collect(maps.Keys(configured)), func(object checks.Object) {
-		h, err := o.holder(ctx, object)
+		h, err := f.holder(ctx, object)
 		mu.Lock()
 		defer mu.Unlock()
 		if err != nil {
@@ -152,17 +127,17 @@ func (o *observer) readEach(
 
 // adopts narrows a holder that the config does not list to its entries in
 // scope, and reports whether there is anything to judge.
-func (o *observer) adopts(h *target) bool {
+func (f *finder) adopts(h *target) bool {
 	h.Entries = slices.DeleteFunc(slices.Clone(h.Entries), func(e holder.Entry) bool {
-		return !o.env.Scope.Searches(e.Service.Namespace)
+		return !f.env.Scope.Searches(e.Service.Namespace)
 	})
-	h.injected = o.CertManager && asksForInjection(h.Annotations)
-	return (o.Audit || h.injected) && o.env.Scope.Wants(h.Object) && len(h.Entries) > 0
+	h.injected = f.CertManager && asksForInjection(h.Annotations)
+	return (f.Audit || h.injected) && f.env.Scope.Wants(h.Object) && len(h.Entries) > 0
 }
 
-func (o *observer) unlistable(kind checks.Kind, err error) checks.Finding {
+func (f *finder) unlistable(kind checks.Kind, err error) checks.Finding {
 	finding := checks.Finding{Object: checks.Object{Kind: kind}}.Unobserved(err)
-	if !o.CertManager && !o.StrictAudit {
+	if !f.CertManager && !f.StrictAudit {
 		finding.Status = checks.Skipped
 	}
 	return finding

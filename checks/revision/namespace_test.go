@@ -80,7 +80,7 @@ func TestRecordsOfAnExcludedNamespaceStayWhileItHasWorkloads(t *testing.T) {
 	c.baseline(t.Context())
 	scope := checks.Scope{Exclude: []string{"shop*"}}
 
-	assert.Zero(t, New(Options{}).Observe(t.Context(), c.env(scope)))
+	assert.Equal(t, checks.Result{Remember: checks.Records{}}, New(Options{}).Observe(t.Context(), c.env(scope)))
 
 	c.Delete(deleted.Deployment)
 	assert.Equal(t, []checks.Object{secretOf(deleted)}, forgotten(New(Options{}).Observe(t.Context(), c.env(scope))))

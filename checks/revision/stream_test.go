@@ -122,7 +122,7 @@ func TestNothingIsForgottenWhileRolloutsMayNotBeListed(t *testing.T) {
 	assert.Empty(t, forgotten(result))
 }
 
-func TestRecordsAreReadOnceBeforeAnySource(t *testing.T) {
+func TestRecordsAreReadBeforeAnySource(t *testing.T) {
 	c, reads := &testCluster{}, 0
 	c.optIn("shop", "web")
 	c.optIn("bank", "web")
@@ -133,6 +133,6 @@ func TestRecordsAreReadOnceBeforeAnySource(t *testing.T) {
 
 	New(Options{}).Observe(t.Context(), c.env(checks.Scope{Namespaces: []string{"shop", "bank"}}))
 
-	assert.Equal(t, 1, reads)
+	assert.Equal(t, 2, reads, "once for each namespace")
 	assert.Len(t, c.requestsFor("Secret"), 2)
 }

@@ -1,9 +1,7 @@
 package engine
 
 import (
-	"context"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -29,24 +27,6 @@ func newCheck(c checks.Check, scope checks.Scope) *check {
 }
 
 func (c *check) passKey() findings.Key { return findings.Key{Check: c.Name()} }
-
-// slowUnit is how long a unit keeps its slot. One that takes longer may be waiting for a backend that hangs, and
-// must not keep the others from their repairs.
-const slowUnit = 2 * time.Second
-
-func (c *check) takeSlot(ctx context.Context) (release func()) {
-	select {
-	case c.slots <- struct{}{}:
-	case <-ctx.Done():
-		return func() {}
-	}
-	free := sync.OnceFunc(func() { <-c.slots })
-	timer := time.AfterFunc(slowUnit, free)
-	return func() {
-		timer.Stop()
-		free()
-	}
-}
 
 // searches reports whether the check may come to judge an object that it has no finding about.
 func (c *check) searches(object checks.Object) bool {

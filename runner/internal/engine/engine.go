@@ -2,10 +2,10 @@
 //
 //   - A pass has one check observe everything.
 //   - A unit has one check observe those objects of a namespace, or of a backend, whose findings are outdated.
-//     It then makes the repairs that are due and restart nothing.
+//     For the others, it makes the repairs that are due and restart nothing.
 //   - The key findings.Restarts has the gate decide.
 //
-// The queue never works on one key twice at once. The store of findings adds keys as findings change.
+// The store of findings adds keys as findings change.
 package engine
 
 import (
@@ -174,14 +174,41 @@ func (e *Engine) reconcile(key findings.Key) {
 		e.pass(c)
 		return
 	}
-	defer c.takeSlot(e.ctx)()
-	if focus := e.store.Outdated(key); len(focus) > 0 {
-		e.observe(c, focus)
+	e.reconcileUnit(c, key)
+}
+
+// slowUnit is how long a unit keeps its key and its slot. Work that takes longer may be waiting for a backend that
+// hangs, and goes on by itself. That is safe, since the store hands out each of its objects only once.
+const slowUnit = 2 * time.Second
+
+// reconcileUnit observes a unit's outdated objects, and repairs the others. What that finds adds the key again.
+func (e *Engine) reconcileUnit(c *check, key findings.Key) {
+	select {
+	case c.slots <- struct{}{}:
+		defer func() { <-c.slots }()
+	case <-e.ctx.Done():
+		return
 	}
-	parallel.Each(e.store.BeginRepairs(key), func(order *findings.Order) {
-		e.giveWayToTrust(order.Stage())
-		order.End(carryOut(e.ctx, e.API, order.Repairs, false))
+	trustUnknown := slices.ContainsFunc(e.checks, func(c *check) bool { return c.needs.Urgent && !c.hasPassed.Load() })
+	focus, orders := e.store.Take(key, trustUnknown)
+	done := make(chan struct{})
+	e.queue.spawn(func() {
+		defer close(done)
+		parallel.Do(
+			func() {
+				if len(focus) > 0 {
+					e.observe(c, focus)
+				}
+			},
+			func() {
+				parallel.Each(orders, func(order *findings.Order) { order.End(carryOut(e.ctx, e.API, order.Repairs, false)) })
+			},
+		)
 	})
+	select {
+	case <-done:
+	case <-time.After(slowUnit):
+	}
 }
 
 // reconcileRestarts has the gate decide. Its first step waits until every check has made a pass, so that two
@@ -205,27 +232,15 @@ func (e *Engine) reconcileRestarts() {
 		return
 	}
 	// A broken webhook could refuse the ledger's write, or new pods.
-	waitWhile(e.ctx, rightOfWay, func() bool { return e.store.AnyRepairBefore(repair.Nudges) })
+	waitWhile(e.ctx, findings.RightOfWay, e.store.RepairingTrust)
 	// Workloads that are observed together are decided on together, in their proper order.
 	waitWhile(e.ctx, batchPatience, e.store.AnyOutdated)
 	e.restarts.Step(e.ctx, e.passes())
 	e.store.Tidy()
 }
 
-const (
-	// rightOfWay is the longest that a write is held back for a repair of trust.
-	rightOfWay = 500 * time.Millisecond
-	// batchPatience is the longest that a step of the gate waits for observations under way.
-	batchPatience = 100 * time.Millisecond
-)
-
-// giveWayToTrust lets the repair of a webhook go first, since a broken one could refuse any other write.
-func (e *Engine) giveWayToTrust(stage repair.Stage) {
-	waitWhile(e.ctx, rightOfWay, func() bool {
-		mayFindMore := slices.ContainsFunc(e.checks, func(c *check) bool { return c.needs.Urgent && !c.hasPassed.Load() })
-		return stage > repair.Webhooks && (mayFindMore || e.store.AnyRepairBefore(stage))
-	})
-}
+// batchPatience is the longest that a step of the gate waits for observations under way.
+const batchPatience = 100 * time.Millisecond
 
 // waitWhile returns once a condition no longer holds, or after patience.
 func waitWhile(ctx context.Context, patience time.Duration, holds func() bool) {

@@ -81,6 +81,8 @@ func (e *Engine) resultOf(all []checks.Finding, status restart.Status) Result {
 		cure := finding.Unobserved(err).Hint
 		all = append(all, finding.With(checks.Skipped, ReasonLimitsUnread, err.Error()).WithHint(cure))
 	}
+	// Only the gate knows of halts.
+	gateUnheard := e.restarts != nil && !status.Decided && status.Err == nil && e.ctx.Err() != nil
 	interrupted, wasInterrupted := Interrupted(e.parent)
 	switch stack := e.queue.firstPanic(); {
 	case stack != "":
@@ -91,7 +93,7 @@ func (e *Engine) resultOf(all []checks.Finding, status restart.Status) Result {
 			WithHint("run it again, and report this with the stack that is in the log"))
 	case wasInterrupted:
 		all = append(all, interrupted)
-	case !e.allHavePassed():
+	case !e.allHavePassed() || gateUnheard:
 		message := fmt.Sprintf("%s was not enough to look at everything once", e.Timeout)
 		all = append(all, AboutTheRun().With(checks.Unknown, checks.ReasonTimeout, message).
 			WithHint("raise --timeout, or narrow the run"))

@@ -1,7 +1,6 @@
 package findings
 
 import (
-	"cmp"
 	"maps"
 	"math"
 	"slices"
@@ -75,32 +74,6 @@ func (st *Store) harmless(s *subject, phases ...repair.Phase) (found []*repair.P
 	return found
 }
 
-// BeginRepairs returns the orders for a key's harmless repairs that are due. The caller must End each.
-func (st *Store) BeginRepairs(key Key) []*Order {
-	st.mu.Lock()
-	defer st.mu.Unlock()
-	var ready []*subject
-	for object := range maps.Clone(st.todo[key]) {
-		if s := st.subjects[subjectKey{key.Check, object}]; s != nil && s.state == current {
-			ready = append(ready, s)
-			st.todo[key].Delete(object)
-			// The queue keeps only the first of the times that a key is asked for.
-			st.enqueueWhenDue(s)
-		}
-	}
-	if len(st.todo[key]) == 0 {
-		delete(st.todo, key)
-	}
-	if !st.Repairs {
-		return nil
-	}
-	orders := st.orders(ready, repair.Due)
-	for _, o := range orders {
-		o.begin()
-	}
-	return orders
-}
-
 // FirstRepairs returns the harmless repairs for a dry run, which does not wait for a repair's After.
 func (st *Store) FirstRepairs() []*Order {
 	st.mu.Lock()
@@ -125,21 +98,41 @@ func (st *Store) orders(subjects []*subject, phases ...repair.Phase) []*Order {
 			merged[key].add(s, p)
 		}
 	}
-	return slices.SortedFunc(maps.Values(merged), func(a, b *Order) int { return cmp.Compare(a.Stage(), b.Stage()) })
+	return slices.Collect(maps.Values(merged))
 }
 
-// Stage says which orders should go before it.
-func (o *Order) Stage() repair.Stage { return repair.StageOf(o.Repairs[0]) }
+// RightOfWay is the longest that a write is held back for the repair of a webhook, which could refuse it.
+const RightOfWay = 500 * time.Millisecond
 
-// AnyRepairBefore reports whether a repair of an earlier stage is due, or in flight.
-func (st *Store) AnyRepairBefore(stage repair.Stage) bool {
-	return st.Repairs && st.anyActive(func(s *subject) bool {
-		return (s.state == current || s.writes > 0) &&
-			slices.ContainsFunc(st.harmless(s, repair.Due), func(p *repair.Progress) bool {
-				next, _ := p.Next()
-				return repair.StageOf(next) < stage
-			})
-	})
+// givesWay reports whether an order must wait for one of an earlier stage, and then asks for its key again.
+func (st *Store) givesWay(o *Order, trustUnknown bool) bool {
+	const askAgainIn = 5 * time.Millisecond
+	stage, first := repair.StageOf(o.Repairs[0]), o.subjects[0]
+	if stage == repair.Webhooks || time.Since(first.posted) >= RightOfWay || !trustUnknown && !st.anyRepairBefore(stage) {
+		return false
+	}
+	for _, s := range o.subjects {
+		st.enqueue(s.key, s.object, askAgainIn)
+	}
+	return true
+}
+
+// RepairingTrust reports whether a repair of trust is due, or in flight.
+func (st *Store) RepairingTrust() bool {
+	st.mu.Lock()
+	defer st.mu.Unlock()
+	return st.Repairs && st.anyRepairBefore(repair.Nudges)
+}
+
+func (st *Store) anyRepairBefore(stage repair.Stage) bool {
+	for s := range st.active {
+		for _, p := range st.harmless(s, repair.Due) {
+			if next, _ := p.Next(); repair.StageOf(next) < stage && !s.isOutdated() {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 func (o *Order) begin() {

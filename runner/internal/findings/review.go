@@ -2,6 +2,7 @@ package findings
 
 import (
 	"cmp"
+	"maps"
 	"math"
 	"slices"
 	"time"
@@ -64,6 +65,7 @@ func (st *Store) Review(run Run, quietSince time.Time) ([]checks.Finding, []Reac
 		}
 	}
 	clear(st.restarts.ended)
+	maps.DeleteFunc(st.touched, func(_ checks.Object, at time.Time) bool { return at.Before(quietSince) })
 	st.versions.forget(quietSince, st.index)
 	reactions := st.reactions
 	st.reactions = nil

@@ -1,6 +1,7 @@
 package findings
 
 import (
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -75,24 +76,39 @@ func (o Options) Poll(wait gate.Wait, since time.Time, longestPause, takes time.
 	return at
 }
 
-// Outdated returns the objects of a key that are to be observed now.
-func (st *Store) Outdated(key Key) map[checks.Object]bool {
+// Take returns a key's work: the objects to observe, and the orders for the harmless repairs that are due. The
+// caller must End each order. trustUnknown is set while a broken webhook may yet be found.
+func (st *Store) Take(key Key, trustUnknown bool) (focus map[checks.Object]bool, orders []*Order) {
 	st.mu.Lock()
 	defer st.mu.Unlock()
-	focus := map[checks.Object]bool{}
-	for object := range st.todo[key] {
+	todo := st.todo[key]
+	delete(st.todo, key)
+	focus = map[checks.Object]bool{}
+	var ready []*subject
+	for object := range todo {
 		s := st.subjects[subjectKey{key.Check, object}]
 		if s != nil && s.writes == 0 && isDue(earliest(s.pollAt, s.retryAt)) {
 			s.wake()
 			st.active.Insert(s)
 			st.rounds.latest = nil
 		}
-		if s == nil || s.writes == 0 && (s.state == aged || s.state == overtaken) {
+		switch {
+		case s == nil || s.isOutdated():
 			focus[object] = true
-			st.todo[key].Delete(object)
+		case s.state == current:
+			ready = append(ready, s)
+			// The queue keeps only the first of the times that a key is asked for.
+			st.enqueueWhenDue(s)
 		}
 	}
-	return focus
+	if !st.Repairs {
+		return focus, nil
+	}
+	orders = slices.DeleteFunc(st.orders(ready, repair.Due), func(o *Order) bool { return st.givesWay(o, trustUnknown) })
+	for _, o := range orders {
+		o.begin()
+	}
+	return focus, orders
 }
 
 // wake ages a subject whose time has come. A retry starts its repairs anew, as a later run would.
@@ -106,15 +122,15 @@ func (s *subject) wake() {
 	s.state, s.pollAt = max(s.state, aged), time.Time{}
 }
 
-// Awaiting reports whether the run waits for any finding to change.
+// Awaiting reports whether the run waits for any finding to change, or has put a repair off for a moment.
 func (st *Store) Awaiting() bool {
-	return st.anyActive(func(s *subject) bool { return !s.pollAt.IsZero() })
+	return st.Repairs && st.anyActive(func(s *subject) bool {
+		return !s.pollAt.IsZero() || s.state == current && len(st.harmless(s, repair.Due)) > 0
+	})
 }
 
 // AnyOutdated reports whether any finding is about to be observed again.
-func (st *Store) AnyOutdated() bool {
-	return st.anyActive(func(s *subject) bool { return s.writes == 0 && (s.state == aged || s.state == overtaken) })
-}
+func (st *Store) AnyOutdated() bool { return st.anyActive((*subject).isOutdated) }
 
 func (st *Store) anyActive(is func(*subject) bool) bool {
 	st.mu.Lock()

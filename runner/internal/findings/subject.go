@@ -143,3 +143,8 @@ func (s *subject) noteEvent(at time.Time) {
 		s.event = at
 	}
 }
+
+// isOutdated reports whether it is to be observed now.
+func (s *subject) isOutdated() bool {
+	return s.writes == 0 && (s.state == aged || s.state == overtaken)
+}

@@ -87,7 +87,7 @@ func (p *Progress) status(c Circumstances) checks.Finding {
 		hint := latest.Unobserved(c.LedgerErr).Hint
 		latest.Evidence = c.LedgerErr.Error()
 		return latest.With(checks.Unknown, checks.ReasonLedgerUnavailable, latest.Message).WithHint(hint)
-	case c.Overtaken && latest.Status == checks.OK:
+	case c.Overtaken && !c.Interim && latest.Status == checks.OK:
 		return latest.With(checks.Unknown, ReasonNotVerified,
 			"it was healthy, but what it depends on has changed, and it has not been seen since")
 	case p.dryRun != nil:

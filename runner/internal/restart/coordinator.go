@@ -155,7 +155,12 @@ func (c *Coordinator) Open(ctx context.Context) bool {
 func (c *Coordinator) Step(ctx context.Context, passes Passes) {
 	if isDue(c.holdEnds) {
 		c.hold, c.holdEnds = nil, time.Time{}
-		c.Store.Recheck(c.poller.rollouts()...)
+		// What the gate made of the open attempts meanwhile was not stored.
+		for workload, history := range c.keeper.ledger.Histories {
+			if history.Last().State.Open() {
+				c.Store.Recheck(workload)
+			}
+		}
 	}
 	c.poller.recheckWhatIsDue()
 	view := c.Store.View(c.gatherer.followed(c.keeper.ledger))
@@ -175,6 +180,8 @@ func (c *Coordinator) Step(ctx context.Context, passes Passes) {
 	case ctx.Err() != nil && (err != nil || len(plan.Begin) == 0):
 		// The end of the run must not blot out what was known.
 	case errors.Is(err, errPlanOutdated):
+		// If it were given up before the new plan is made, it might take as long to get again.
+		c.keeper.keepLease(leaseForReplanning)
 		c.Store.Recheck(slices.Collect(maps.Keys(input.Workloads))...)
 		c.Store.Enqueue(findings.Restarts, 0)
 	case err != nil:
@@ -191,6 +198,10 @@ func (c *Coordinator) Step(ctx context.Context, passes Passes) {
 		c.poller.adopt(plan, input.Undecided, false, nil)
 	default:
 		c.keeper.err, c.begun = nil, plan.Begun
+		replanned := len(plan.Histories) > 0 || len(input.Undecided) == 0
+		if replanned && time.Until(c.keeper.releaseAt) > leaseLinger {
+			c.keeper.keepLease(leaseLinger)
+		}
 		c.gatherer.remember(input, plan)
 		for _, workload := range ended {
 			c.Store.PodsReplaced(workload)

@@ -37,9 +37,13 @@ type keeper struct {
 	backoff  wait.Backoff
 }
 
-// leaseLinger is how long a run that stays keeps the Lease for the steps that follow one another.
-// Another run waits for it unless it sees it renewed, which takes two seconds.
-const leaseLinger = 750 * time.Millisecond
+const (
+	// leaseLinger is how long a run that stays keeps the Lease for the steps that follow one another.
+	// Another run waits for it unless it sees it renewed, which takes two seconds.
+	leaseLinger = 750 * time.Millisecond
+	// leaseForReplanning is the longest that it keeps the Lease while it observes again.
+	leaseForReplanning = 30 * time.Second
+)
 
 var ledgerBackoff = wait.Backoff{Duration: 100 * time.Millisecond, Factor: 2, Cap: 2 * time.Minute, Steps: math.MaxInt}
 
@@ -81,13 +85,20 @@ func (k *keeper) lock(ctx context.Context) (wasChanged bool, err error) {
 		return false, nil
 	}
 	undisturbed, err := k.lease.Acquire(ctx)
-	if err == nil && k.store.Limits.Stays() {
-		k.releaseAt = time.Now().Add(leaseLinger)
+	if err == nil {
+		k.keepLease(leaseLinger)
 	}
 	if err != nil || undisturbed {
 		return false, err
 	}
 	return k.read(ctx)
+}
+
+// keepLease says when a run that stays gives up the Lease. Any other keeps it until it ends.
+func (k *keeper) keepLease(length time.Duration) {
+	if k.store.Limits.Stays() {
+		k.releaseAt = time.Now().Add(length)
+	}
 }
 
 // commit stores histories, and with them every record that has changed.

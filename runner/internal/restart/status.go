@@ -21,6 +21,8 @@ type Status struct {
 	NamespacesForbidden error
 	// LimitsUnheeded is set if those of an installation could not be had.
 	LimitsUnheeded error
+	// Decided is set once the gate has been heard.
+	Decided bool
 	// Awaiting is set while the run should go on for the sake of a restart, or of the ledger.
 	Awaiting bool
 }
@@ -33,7 +35,7 @@ func (c *Coordinator) publish() {
 	status := Status{
 		Err: k.err, Serious: k.isMissed() || isUnusable(k.err),
 		NamespacesForbidden: c.gatherer.namespacesForbidden, LimitsUnheeded: c.gatherer.installed.unheeded,
-		Awaiting: k.willRetry() || !k.mustRead && !c.poller.pollAt.IsZero(),
+		Decided: c.poller.decisions != nil, Awaiting: k.willRetry() || !k.mustRead && !c.poller.pollAt.IsZero(),
 	}
 	if k.err != nil {
 		_, status.Unstored = k.records.changes()

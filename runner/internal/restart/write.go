@@ -21,7 +21,7 @@ const maxConflicts = 8
 // write begins the restarts and the evictions of a plan that has been stored.
 func (c *Coordinator) write(ctx context.Context, plan gate.Plan) {
 	for workload, pod := range plan.Evict {
-		c.Go(func() { c.evict(ctx, workload, pod) })
+		c.beside(func() { c.evict(ctx, workload, pod) })
 	}
 	if len(plan.Begin) == 0 {
 		return
@@ -32,10 +32,7 @@ func (c *Coordinator) write(ctx context.Context, plan gate.Plan) {
 	}
 	// To observe each of very many workloads again would double the time of a run that waits for none of them.
 	abandon := c.Store.NoWait && len(plan.Begin) > parallel.Limit
-	c.inbox.writes.Add(1)
-	c.Go(func() {
-		defer c.Store.Enqueue(findings.Restarts, 0)
-		defer c.inbox.writes.Add(-1)
+	c.beside(func() {
 		parallel.Each(plan.Begin, func(start gate.Start) {
 			err := writeRestart(ctx, c.API, c.API.Writer(false), method.Of(start.Workload, *start.Attempt), start.AsRead)
 			if err == nil {
@@ -47,6 +44,16 @@ func (c *Coordinator) write(ctx context.Context, plan gate.Plan) {
 				orders[start.Workload].End(err)
 			}
 		})
+	})
+}
+
+// beside runs writes beside the steps, and keeps the Lease until they have ended.
+func (c *Coordinator) beside(writes func()) {
+	c.inbox.writes.Add(1)
+	c.Go(func() {
+		defer c.Store.Enqueue(findings.Restarts, 0)
+		defer c.inbox.writes.Add(-1)
+		writes()
 	})
 }
 
