@@ -221,7 +221,7 @@ func (a *app) object(p *pod, now time.Time, skew time.Duration) *corev1.Pod {
 	object := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{
 		Namespace: a.Namespace, Name: p.name, UID: types.UID(p.name), Labels: a.labels(p.label),
 		CreationTimestamp: metav1.NewTime(p.created).Rfc3339Copy(),
-		OwnerReferences:   []metav1.OwnerReference{{Kind: "Deployment", UID: a.uid(), Controller: new(true)}},
+		OwnerReferences:   []metav1.OwnerReference{{Kind: "Deployment", Name: a.Name, UID: a.uid(), Controller: new(true)}},
 	}}
 	if p.value == nil {
 		object.Status.Conditions = []corev1.PodCondition{

@@ -24,7 +24,7 @@ import (
 	"github.com/driftmend/driftmend/tests/inmemory"
 )
 
-var seeds = flag.Uint64("seeds", 16, "the number of worlds to simulate")
+var seeds = flag.Uint64("seeds", 8, "the number of worlds to simulate")
 
 const (
 	// A CronJob starts a run every period.

@@ -35,7 +35,8 @@ type Cluster struct {
 	mu sync.Mutex
 	// objects holds each object by its collection, which is a kind in a namespace, and then by name.
 	objects map[checks.Object]map[string]runtime.Object
-	version int
+	// changes holds every write, so its length is the latest resourceVersion.
+	changes []change
 	// sent holds every request, and served those that Intercept let through.
 	sent, served []Request
 	watches      []*watch
@@ -91,9 +92,9 @@ func (c *Cluster) Put(object runtime.Object) checks.Object {
 }
 
 func (c *Cluster) put(object runtime.Object) {
-	c.version++
+
 	meta := object.(metav1.Object)
-	meta.SetResourceVersion(strconv.Itoa(c.version))
+	meta.SetResourceVersion(strconv.Itoa(len(c.changes) + 1))
 	meta.SetUID(cmp.Or(meta.GetUID(), types.UID(NameOf(object).String())))
 	c.add(object.DeepCopyObject())
 	c.notify(object)

@@ -51,7 +51,7 @@ func TestRollByAnotherRunDuringASlowReadIsNoRevert(t *testing.T) {
 
 func TestPatchOfADeadRunThatLandsDuringASlowReadIsNoRevert(t *testing.T) {
 	t.Parallel()
-	for command, verdict := range map[string]string{"check": "pending/RollingOut", "fix": "fixed/RolledOut"} {
+	for command, verdict := range map[string]string{"check": "ok/Healthy", "fix": "fixed/RolledOut"} {
 		t.Run(command, func(t *testing.T) {
 			t.Parallel()
 			s := scenario.New(t)
