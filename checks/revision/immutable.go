@@ -46,7 +46,7 @@ func (v *sourceState) followRemade(users []apps.Selection, complete bool) {
 	for _, user := range users {
 		hasOlder := slices.ContainsFunc(user.Pods, isOlder)
 		olderRuns = olderRuns || hasOlder
-		// A deploy has replaced its pods before this first look, so nobody saw where the older ones ran.
+		// A deploy has replaced its pods before this first observation, so nobody saw where the older ones ran.
 		replacedUnseen := !hasOlder && user.Workload.Surges && v.record.Latest.Serial > v.storedSerial
 		for _, pod := range user.Pods {
 			if pod.Node != "" && (replacedUnseen || isOlder(pod) && (user.Workload.Surges || podsOn[pod.Node] > 1)) {

@@ -105,8 +105,8 @@ func (s *story) restoredAfter(happen func(*story)) *story {
 	return s
 }
 
-// look is one repairing run's observation.
-func (s *story) look() *story {
+// observe is one repairing run's observation.
+func (s *story) observe() *story {
 	s.judge()
 	return s
 }

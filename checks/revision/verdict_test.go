@@ -21,7 +21,7 @@ func TestVerdict(t *testing.T) {
 		missing = "pending/SourceMissing"
 	)
 	known := func(key string, optional bool) *story {
-		return newStory(key, optional).write("a", "1", "b", "1").wait().start().wait().look().wait()
+		return newStory(key, optional).write("a", "1", "b", "1").wait().start().wait().observe().wait()
 	}
 	a, all := func() *story { return known("a", false) }, func() *story { return known(apps.WholeSource, false) }
 
@@ -32,8 +32,8 @@ func TestVerdict(t *testing.T) {
 		"first sight, pod newer":   {newStory("a", false).write("a", "1").wait().start(), healthy},
 		"first sight, a tie":       {newStory("a", false).write("a", "1").start(), healthy},
 		"first sight, pod older":   {newStory("a", false).start().wait().write("a", "1"), suspect},
-		"a suspect stays one":      {newStory("a", false).start().wait().write("a", "1").look().wait(), suspect},
-		"a suspect is replaced":    {newStory("a", false).start().wait().write("a", "1").look().wait().start(), healthy},
+		"a suspect stays one":      {newStory("a", false).start().wait().write("a", "1").observe().wait(), suspect},
+		"a suspect is replaced":    {newStory("a", false).start().wait().write("a", "1").observe().wait().start(), healthy},
 		"the same data again":      {a().write("a", "1", "b", "1"), healthy},
 		"an unused key":            {a().write("a", "1", "b", "2"), healthy},
 		"a used key":               {a().write("a", "2", "b", "1"), stale},
@@ -48,27 +48,27 @@ func TestVerdict(t *testing.T) {
 		},
 		"only an annotation, pod in between": {a().start().wait().annotate("synced"), healthy},
 		"an unused key and back, both seen": {
-			a().write("a", "1", "b", "2").look().wait().start().wait().write("a", "1", "b", "1"), healthy,
+			a().write("a", "1", "b", "2").observe().wait().start().wait().write("a", "1", "b", "1"), healthy,
 		},
-		"changed and back, both seen": {a().write("a", "2", "b", "1").look().wait().write("a", "1", "b", "1"), healthy},
+		"changed and back, both seen": {a().write("a", "2", "b", "1").observe().wait().write("a", "1", "b", "1"), healthy},
 		"the pod had left the value": {
 			a().write("a", "2", "b", "1").wait().rollNow().wait().write("a", "1", "b", "1"), stale,
 		},
 		"the pod had taken it from our roll": {
-			a().write("a", "2").rollNow().wait().write("a", "3").look().wait().write("a", "2"), healthy,
+			a().write("a", "2").rollNow().wait().write("a", "3").observe().wait().write("a", "2"), healthy,
 		},
 		"its container restarted meanwhile": {
-			a().write("a", "2").wait().rollNow().wait().write("a", "3").look().wait().
+			a().write("a", "2").wait().rollNow().wait().write("a", "3").observe().wait().
 				crashAgain().wait().write("a", "2"),
 			stale,
 		},
 		"a suspect is one again": {
-			newStory("a", false).start().wait().write("a", "1").look().wait().
-				write("a", "2").look().wait().write("a", "1"),
+			newStory("a", false).start().wait().write("a", "1").observe().wait().
+				write("a", "2").observe().wait().write("a", "1"),
 			suspect,
 		},
 		"a key was gone for an unknown time": {
-			known("a", true).write("b", "1").wait().start().wait().look().wait().write("a", "1", "b", "1"), stale,
+			known("a", true).write("b", "1").wait().start().wait().observe().wait().write("a", "1", "b", "1"), stale,
 		},
 		"pod newer, its node's clock behind": {a().write("a", "2").wait().start().skewed(-time.Hour), healthy},
 		"pod older, its node's clock ahead":  {a().skewed(time.Hour).write("a", "2"), stale},
@@ -86,19 +86,19 @@ func TestVerdict(t *testing.T) {
 		}), suspect},
 		"restored, and then changed": {a().restoredAfter(func(s *story) {
 			s.write("a", "2").wait().rollNow().wait().write("a", "2", "b", "2")
-		}).look().wait().write("a", "3"), stale},
+		}).observe().wait().write("a", "3"), stale},
 		"a key is added":                       {all().write("a", "1", "b", "1", "c", "1"), stale},
 		"a key is removed":                     {all().write("a", "1"), stale},
 		"a removal has no date but our own":    {all().write("a", "1").wait().start().wait(), stale},
 		"a key and value trade a letter":       {all().write("a", "1b", "", "1"), stale},
 		"a required key vanishes":              {a().write("b", "1"), missing},
 		"a required source vanishes":           {a().delete(), missing},
-		"it returns unchanged":                 {a().delete().look().wait().write("a", "1"), healthy},
-		"it returns changed":                   {a().delete().look().wait().write("a", "2"), stale},
+		"it returns unchanged":                 {a().delete().observe().wait().write("a", "1"), healthy},
+		"it returns changed":                   {a().delete().observe().wait().write("a", "2"), stale},
 		"an optional source vanishes":          {known("a", true).delete(), stale},
 		"an optional source is absent":         {newStory("a", true).start().wait(), healthy},
-		"an optional source appears":           {newStory("a", true).start().look().wait().write("a", "1"), stale},
-		"an optional source appears, no key a": {newStory("a", true).start().look().wait().write("b", "1"), healthy},
+		"an optional source appears":           {newStory("a", true).start().observe().wait().write("a", "1"), stale},
+		"an optional source appears, no key a": {newStory("a", true).start().observe().wait().write("b", "1"), healthy},
 	} {
 		t.Run(name, func(t *testing.T) {
 			finding, _ := test.story.judge()
@@ -113,7 +113,7 @@ func TestAPodIsRolledExactlyWhenItsValuesAreOld(t *testing.T) {
 	rolls := 0
 	for seed := range uint64(500) {
 		random := rand.New(rand.NewPCG(seed, 0))
-		s := newStory([]string{"a", apps.WholeSource}[random.IntN(2)], true).write("a", "0").wait().start().look()
+		s := newStory([]string{"a", apps.WholeSource}[random.IntN(2)], true).write("a", "0").wait().start().observe()
 		values := func() string {
 			value, present := s.content.Data["a"]
 			if s.use.key == "a" {
@@ -158,7 +158,7 @@ func TestAPodThatWasSparedIsJudgedByWhatItHolds(t *testing.T) {
 	spared := 0
 	for seed := range uint64(500) {
 		random := rand.New(rand.NewPCG(seed, 0))
-		s := newStory([]string{"a", apps.WholeSource}[random.IntN(2)], false).write("a", "0").wait().start().wait().look()
+		s := newStory([]string{"a", apps.WholeSource}[random.IntN(2)], false).write("a", "0").wait().start().wait().observe()
 		present, loaded, changes, missed := "0", "0", 0, false
 		for step := range 30 {
 			next := fmt.Sprint(random.IntN(3))

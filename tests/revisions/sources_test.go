@@ -176,8 +176,8 @@ func TestForbiddenSourceIsNeverTakenForAbsent(t *testing.T) {
 	role := &roles.Items[0]
 	s.Update(role, func() {
 		for i, rule := range role.Rules {
-			others := slices.DeleteFunc(rule.Resources, func(r string) bool { return r == "secrets" })
-			role.Rules[i].Resources = append(others, "nothing")
+			role.Rules[i].Resources = slices.DeleteFunc(rule.Resources, func(r string) bool { return r == "secrets" })
+			role.Rules[i].Resources = append(role.Rules[i].Resources, "nothing")
 		}
 	})
 	s.WaitAllowed(runner.User, s.Namespace,

@@ -52,7 +52,7 @@ func (o *Observation) Post(findings []checks.Finding, late bool) {
 			s = &subject{subjectKey: key, key: keyOf(o.check, findings[0])}
 			st.subjects[key] = s
 		}
-		if s.accepts(o.round) && !(known && late) {
+		if s.accepts(o.round) && (!known || !late) {
 			o.replace(s, findings, partsUnseenBecause(findings))
 		}
 	}

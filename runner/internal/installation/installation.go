@@ -98,8 +98,8 @@ func (i Installation) Ref() string { return i.Object.Namespace + "/" + i.Object.
 // it returns those of the other with the error.
 func list(ctx context.Context, cluster checks.Cluster, namespace string) ([]Installation, error) {
 	var (
-		scheduled, resident       []Installation
-		scheduledErr, residentErr error
+		scheduled, watching       []Installation
+		scheduledErr, watchingErr error
 	)
 	parallel.Do(func() {
 		query := checks.Query{Kind: checks.CronJob, Namespace: namespace, Labels: selector}
@@ -108,11 +108,11 @@ func list(ctx context.Context, cluster checks.Cluster, namespace string) ([]Inst
 		})
 	}, func() {
 		query := checks.Query{Kind: checks.Deployment, Namespace: namespace, Labels: selector}
-		residentErr = checks.List(ctx, cluster, query, func(deployment *appsv1.Deployment) {
-			resident = append(resident, inPod(checks.Deployment, deployment, deployment.Spec.Template.Spec)...)
+		watchingErr = checks.List(ctx, cluster, query, func(deployment *appsv1.Deployment) {
+			watching = append(watching, inPod(checks.Deployment, deployment, deployment.Spec.Template.Spec)...)
 		})
 	})
-	return slices.Concat(scheduled, resident), cmp.Or(scheduledErr, residentErr)
+	return slices.Concat(scheduled, watching), cmp.Or(scheduledErr, watchingErr)
 }
 
 // inPod returns one installation, or none if the pod lacks our container.

@@ -64,7 +64,7 @@ func TestThrottleBacksOffAndLetsUrgentRequestsGoFirst(t *testing.T) {
 
 		<-time.After(time.Minute)
 		get(t.Context(), client, "/pods")
-		assert.Equal(t, maxInFlight, limiter.limit, "a resident's next run starts afresh")
+		assert.Equal(t, maxInFlight, limiter.limit, "the next run of a process starts afresh")
 	})
 }
 

@@ -135,7 +135,8 @@ func (c *Coordinator) Open(ctx context.Context) bool {
 	k := c.keeper
 	asked, _ := c.inbox.takeRead()
 	recovering := k.mustRead && k.err != nil
-	if !asked && (!k.mustRead || recovering && !(k.willRetry() && isDue(k.retryAt))) {
+	retryIsDue := k.willRetry() && isDue(k.retryAt)
+	if !asked && (!k.mustRead || recovering && !retryIsDue) {
 		return !k.mustRead
 	}
 	switch _, err := k.read(ctx); {
