@@ -7,6 +7,8 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/driftmend/driftmend/checks/prose"
 )
 
 // Needs is what a check asks of the cluster.
@@ -122,7 +124,7 @@ func (e *RequestError) Error() string {
 	if e.Denied() {
 		return fmt.Sprintf("%s %s: forbidden: missing the rule %s", e.Access.Verb, subject, e.Access.Rule())
 	}
-	return fmt.Sprintf("%s %s: %v", e.Access.Verb, subject, e.Err)
+	return fmt.Sprintf("%s %s: %s", e.Access.Verb, subject, prose.Quote(fmt.Sprint(e.Err)))
 }
 
 func (e *RequestError) Unwrap() error { return e.Err }

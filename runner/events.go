@@ -16,6 +16,7 @@ import (
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/checks/parallel"
 	"github.com/driftmend/driftmend/checks/prose"
+	"github.com/driftmend/driftmend/runner/internal/turns"
 )
 
 const (
@@ -31,18 +32,23 @@ const (
 func (r *Runner) recordEvents(ctx context.Context, report Report) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), eventPatience)
 	defer cancel()
-	var events []*corev1.Event
-	counts, omitted := map[checks.Status]int{}, 0
+	var repairs, failures []checks.Finding
 	for _, finding := range report.Findings {
-		if finding.UID == "" || finding.Status != checks.Fixed && !isFailure(finding) {
-			continue
-		}
-		if counts[finding.Status]++; counts[finding.Status] <= maxEvents {
-			events = append(events, newEvent(finding, time.Now()))
-		} else {
-			omitted++
+		switch {
+		case finding.UID == "":
+		case finding.Status == checks.Fixed:
+			repairs = append(repairs, finding)
+		case isFailure(finding):
+			failures = append(failures, finding)
 		}
 	}
+	var events []*corev1.Event
+	for _, all := range [][]checks.Finding{repairs, failures} {
+		for _, finding := range turns.Share(all, maxEvents, func(f checks.Finding) string { return f.Object.Namespace }) {
+			events = append(events, newEvent(finding, time.Now()))
+		}
+	}
+	omitted := len(repairs) + len(failures) - len(events)
 	if omitted > 0 {
 		r.options.Log.Info().Int("omitted", omitted).Msg("too many Events for one run; the report has them all")
 	}
@@ -80,7 +86,7 @@ func newEvent(finding checks.Finding, now time.Time) *corev1.Event {
 	message := strings.TrimSpace(finding.Check+" "+finding.Part) + ": " + string(finding.Reason) + ": " + finding.Message
 	// A long message gives way to the hint, which may be a command to copy.
 	room := max(maxEventMessage-len(finding.Hint)-len("; "), maxEventMessage/2)
-	message = prose.Clauses(message[:min(len(message), room)], finding.Hint)
+	message = prose.Escape(prose.Clauses(strings.ToValidUTF8(message[:min(len(message), room)], ""), finding.Hint))
 	at := metav1.NewTime(now)
 	return &corev1.Event{
 		ObjectMeta: metav1.ObjectMeta{

@@ -88,6 +88,7 @@ func (c *fakeCluster) setPod(pods map[checks.Object]*corev1.Pod, deployment chec
 
 func readyPod(of *appsv1.Deployment, since time.Time) *corev1.Pod {
 	name := fmt.Sprintf("%s-%x", of.Name, since.Unix())
+	running := &corev1.ContainerStateRunning{StartedAt: metav1.NewTime(since)}
 	return &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace: of.Namespace, Name: name, UID: types.UID(name), Labels: of.Spec.Template.Labels,
@@ -98,6 +99,8 @@ func readyPod(of *appsv1.Deployment, since time.Time) *corev1.Pod {
 		},
 		Status: corev1.PodStatus{Phase: corev1.PodRunning, Conditions: []corev1.PodCondition{
 			{Type: corev1.PodReady, Status: corev1.ConditionTrue, LastTransitionTime: metav1.NewTime(since)},
+		}, ContainerStatuses: []corev1.ContainerStatus{
+			{Name: "app", State: corev1.ContainerState{Running: running}},
 		}},
 	}
 }
@@ -106,8 +109,7 @@ func (c *fakeCluster) beginRollout(deployment checks.Object) {
 	pod := readyPod(c.deployment(deployment), time.Now())
 	pod.Name += "-starting"
 	pod.Status.Conditions[0].Status = corev1.ConditionFalse
-	running := &corev1.ContainerStateRunning{StartedAt: pod.CreationTimestamp}
-	pod.Status.ContainerStatuses = []corev1.ContainerStatus{{Name: "app", State: corev1.ContainerState{Running: running}}}
+
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.setPod(c.starting, deployment, pod)

@@ -74,8 +74,8 @@ func (r *Runner) recordHolds(ctx context.Context, events map[string]*corev1.Even
 	queues := parallel.Map(slices.Sorted(maps.Keys(byNamespace)), func(namespace string) []*corev1.Event {
 		return r.unrecorded(ctx, namespace, byNamespace[namespace])
 	})
-	due := turns.Interleave(slices.Concat(queues...), func(event *corev1.Event) string { return event.Namespace })
-	r.createEvents(ctx, due[:min(len(due), maxEvents)], "Events about waiting restarts were not recorded")
+	due := turns.Share(slices.Concat(queues...), maxEvents, func(event *corev1.Event) string { return event.Namespace })
+	r.createEvents(ctx, due, "Events about waiting restarts were not recorded")
 }
 
 // unrecorded leaves out the Events that a namespace has. If those cannot be listed, as
@@ -83,12 +83,11 @@ func (r *Runner) recordHolds(ctx context.Context, events map[string]*corev1.Even
 func (r *Runner) unrecorded(ctx context.Context, namespace string, events []*corev1.Event) []*corev1.Event {
 	selector := fields.OneTermEqualSelector("reason", holdEventReason)
 	query := checks.Query{Kind: checks.Event, Namespace: namespace, Fields: selector.String()}
-	if err := checks.List(ctx, r.client, query, func(recorded *corev1.Event) {
-		events = slices.DeleteFunc(events, func(event *corev1.Event) bool { return event.Name == recorded.Name })
-	}); err != nil {
+	recorded := sets.New[string]()
+	if err := checks.List(ctx, r.client, query, func(event *corev1.Event) { recorded.Insert(event.Name) }); err != nil {
 		r.options.Log.Debug().Err(err).Msg("Events that exist may be sent again")
 	}
-	return events
+	return slices.DeleteFunc(events, func(event *corev1.Event) bool { return recorded.Has(event.Name) })
 }
 
 // recordNewHolds spares the API server the holds that the last update had. After a pass it

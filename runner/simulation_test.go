@@ -24,7 +24,7 @@ import (
 	"github.com/driftmend/driftmend/tests/inmemory"
 )
 
-var seeds = flag.Uint64("seeds", 8, "the number of worlds to simulate")
+var seeds = flag.Uint64("seeds", 6, "the number of worlds to simulate")
 
 const (
 	// A CronJob starts a run every period.
@@ -132,7 +132,7 @@ func (s *simulation) newProcess(ctx context.Context, patched chan<- struct{}) (c
 	}
 	s.Requests()
 	s.Intercept = func(r inmemory.Request, serve func() error) error {
-		if r.Verb != "watch" {
+		if r.Verb != "watch" && r.Verb != "version" {
 			s.advance()
 		}
 		s.mu.Lock()

@@ -89,7 +89,11 @@ func (w *Watcher) Run(ctx context.Context) error {
 }
 
 func (w *Watcher) publish(ctx context.Context, update engine.Update) {
-	update.Findings = append(update.Findings, w.watches.Findings(engine.AboutTheRun())...)
+	if silence := w.watches.Silence(); silence != nil {
+		update.Findings = unknownBecause(silence, update.Findings)
+	} else {
+		update.Findings = append(update.Findings, w.watches.Findings(engine.AboutTheRun())...)
+	}
 	report := w.runner.report(update.Result)
 	w.expectPass(w.options.NextPass(time.Now()))
 	if w.options.Updated != nil {
@@ -101,6 +105,20 @@ func (w *Watcher) publish(ctx context.Context, update engine.Update) {
 		w.runner.recordEvents(ctx, Report{Findings: w.news(report, update.AfterPass)})
 		w.recordNewHolds(ctx, report, update.AfterPass)
 	}
+}
+
+// unknownBecause replaces every verdict, since any may have changed unseen. A repair that was made is still news.
+func unknownBecause(silence error, last []checks.Finding) []checks.Finding {
+	all := []checks.Finding{engine.AboutTheRun().Unobserved(silence)}
+	for _, finding := range last {
+		if finding.Status != checks.Fixed {
+			was := fmt.Sprintf("it was last seen %s (%s)", finding.Status, finding.Reason)
+			finding = finding.With(checks.Unknown, all[0].Reason, "the API server does not answer")
+			finding.Evidence = was
+		}
+		all = append(all, finding)
+	}
+	return all
 }
 
 // news returns the repairs, and the failures that the last update did not have. After a

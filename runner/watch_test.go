@@ -123,7 +123,7 @@ func TestAnIdleWatcherOnlyRenewsItsWatchesAndMakesItsPasses(t *testing.T) {
 		c.rotate("first")
 		bundles := watchedBundles(c.setBundle("api", "right"))
 		w := startWatching(t, c.runner(Options{}, bundles, secretCheck(c.deploy("apps", "web"))))
-		others := func() int { return len(c.Served("", "")) - len(c.Served("watch", "")) }
+		others := func() int { return len(c.Served("", "")) - len(c.Served("watch", "")) - len(c.Served("version", "")) }
 		before := others()
 
 		for i := range 5000 {

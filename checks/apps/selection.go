@@ -44,7 +44,7 @@ func Select(ctx context.Context, cluster checks.Cluster, workloads []*Workload) 
 	for _, list := range mergeSelectors(workloads) {
 		specs := map[sample]*Template{}
 		add := func(pod *corev1.Pod, owner *metav1.OwnerReference) {
-			for _, i := range list.Matching(pod.Labels) {
+			for _, i := range likelyOwners(pod, workloads, list.Matching(pod.Labels)) {
 				w := workloads[i]
 				if owner.UID != w.UID && checks.Kind(owner.Kind) != w.Kind.HistoryKind() {
 					continue
@@ -67,6 +67,17 @@ func Select(ctx context.Context, cluster checks.Cluster, workloads []*Workload) 
 		}
 	}
 	return selections, nil
+}
+
+// likelyOwners narrows the indexes of the workloads whose selectors match a pod. Each holds a copy of the pod,
+// so where many overlap, the name of its ReplicaSet must decide.
+func likelyOwners(pod *corev1.Pod, workloads []*Workload, matching []int) []int {
+	const maxOverlap = 16
+	if len(matching) <= maxOverlap {
+		return matching
+	}
+	likely, _ := LikelyWorkload(pod)
+	return slices.DeleteFunc(matching, func(i int) bool { return workloads[i].Object != likely })
 }
 
 // sample stands for those pods of a workload that have the same spec.

@@ -89,7 +89,7 @@ func (ad *adviser) adviseOnExpiredSource(ctx context.Context, h holder.Holder, e
 // issueEntries spells out an entry with issue, and one for each other holder that depends on its Secret.
 func (ad *adviser) issueEntries(ctx context.Context, b Bundle, s backend.Service) string {
 	secret, err := ad.source(ctx, b.source())
-	stored, _ := parseKeys(secret.Data).leafFor(s.Host())
+	stored, _ := leafIn(secret.Data, s.Host())
 	dependents, listErr := ad.dependents(ctx, b.source(), stored, []string{s.Host()}, []backend.Service{s})
 	b.Issue = new(*b.Issue)
 	var others []string

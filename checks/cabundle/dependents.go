@@ -2,6 +2,7 @@ package cabundle
 
 import (
 	"context"
+	"maps"
 	"net/url"
 	"slices"
 	"time"
@@ -40,7 +41,8 @@ func (r *reader) useOfSecret(
 			return false
 		}
 		read, err := r.source(ctx, other)
-		return err == nil && parseKeys(read.Data).all().Has(seen[0].Chain[0])
+		holdsLeaf := func(value []byte) bool { return certs.Parse(value).Has(seen[0].Chain[0]) }
+		return err == nil && slices.ContainsFunc(slices.Collect(maps.Values(read.Data)), holdsLeaf)
 	})
 	namesAnother := func(h backend.Handshake) bool { return !names(h.Chain, s.Host()) }
 	hasOwnCertificate := len(seen) > 0 && !slices.ContainsFunc(seen, namesAnother)

@@ -69,9 +69,9 @@ func (ad *adviser) guessUnrenewed(ctx context.Context, pod *corev1.Pod, e holder
 	now, served := time.Now(), ad.backends.Backend(ctx, e.Service).Seen
 	for _, object := range mounted(pod, checks.Secret) {
 		secret, err := ad.source(ctx, object)
-		keys := parseKeys(secret.Data)
+		keys, tooCostly := parseKeys(secret.Data)
 		chain, key := keys.leafFor(e.Service.Host())
-		if err != nil || chain == nil || !names(chain, e.Service.Host()) && !serves(served, chain) {
+		if cmp.Or(err, tooCostly) != nil || chain == nil || !names(chain, e.Service.Host()) && !serves(served, chain) {
 			continue
 		}
 		bundle, possible := ad.issueEntry(ctx, object, e.Service)
@@ -101,7 +101,7 @@ func (ad *adviser) issueEntry(ctx context.Context, object checks.Object, s backe
 		object.Namespace != s.Namespace {
 		return b, false
 	}
-	_, key := parseKeys(secret.Data).leafFor(s.Host())
+	_, key := leafIn(secret.Data, s.Host())
 	for name, layout := range layouts {
 		if key == layout.Cert && strayPrivateKey(secret.Data, layout.CertificateKeys) == "" {
 			issue := &Issue{Adopt: true, Keys: name, Services: []string{s.Name}}

@@ -73,7 +73,7 @@ func (i Issue) refusal(secret *corev1.Secret) *sourceFault {
 	}
 	others := maps.Clone(secret.Data)
 	delete(others, stagedKeys.Cert)
-	if _, key := parseKeys(others).leafFor(""); key != "" && len(secret.Data[i.keys().Cert]) == 0 {
+	if _, key := leafIn(others, ""); key != "" && len(secret.Data[i.keys().Cert]) == 0 {
 		return &sourceFault{
 			checks.ReasonSourceInvalid,
 			fmt.Sprintf("its certificate is in %s, and pods would not load one that is issued into %s", key, i.keys().Cert),

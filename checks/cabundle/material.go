@@ -54,12 +54,22 @@ type sourceFault struct {
 // keyedCerts is the certificates of a Secret or ConfigMap, by key.
 type keyedCerts map[string]certs.List
 
-func parseKeys(data map[string][]byte) keyedCerts {
+// parseKeys refuses certificates that would take too long to sort out.
+func parseKeys(data map[string][]byte) (keyedCerts, error) {
 	parsed := keyedCerts{}
 	for key, value := range data {
 		parsed[key] = certs.Parse(value)
 	}
-	return parsed
+	if err := parsed.all().CheckCost(); err != nil {
+		return nil, err
+	}
+	return parsed, nil
+}
+
+// leafIn is leafFor for a guess, which passes over a source that is beyond the limits.
+func leafIn(data map[string][]byte, host string) (chain certs.List, key string) {
+	parsed, _ := parseKeys(data)
+	return parsed.leafFor(host)
 }
 
 // keys returns those of preferred that exist, and then the others by name.
@@ -86,7 +96,11 @@ func (k keyedCerts) all() (all certs.List) {
 // readMaterial finds host's leaf in the serving Secret, and its CA in caData,
 // which may be the same Secret. A key that is not empty confines the search for the CA.
 func readMaterial(servingData, caData map[string][]byte, key, host string, now time.Time) material {
-	serving := parseKeys(servingData)
+	serving, servingErr := parseKeys(servingData)
+	cas, caErr := parseKeys(caData)
+	if err := cmp.Or(servingErr, caErr); err != nil {
+		return material{fault: &sourceFault{checks.ReasonSourceInvalid, err.Error(), hintOwnCertificates}}
+	}
 	leaf, leafKey := serving.leafFor(host)
 	if leaf == nil {
 		for _, name := range leafKeys {
@@ -102,7 +116,7 @@ func readMaterial(servingData, caData map[string][]byte, key, host string, now t
 		return material{fault: invalid("the certificate in "+leafKey+" cannot be served", leaf, nil, now, err)}
 	}
 	m := material{leaf: leaf, stored: serving.all()}
-	m.findCA(parseKeys(caData), key, leafKey, now)
+	m.findCA(cas, key, leafKey, now)
 	return m
 }
 
@@ -129,8 +143,9 @@ func leafScore(cert *x509.Certificate, host string, firstInKey bool, all certs.L
 		return strings.Contains(name+".", ".svc.")
 	})
 	forServers := len(cert.ExtKeyUsage) == 0 || slices.Contains(cert.ExtKeyUsage, x509.ExtKeyUsageServerAuth)
+	issuedByIt := func(other *x509.Certificate) bool { return certs.Issued(cert, other) && !certs.SelfSigned(other) }
 	switch {
-	case issuesAny(cert, all.Where(func(other *x509.Certificate) bool { return !certs.SelfSigned(other) })):
+	case slices.ContainsFunc(all, issuedByIt):
 		return 0
 	case namesHost && forServers && !cert.IsCA:
 		return 4
@@ -205,8 +220,9 @@ func (m *material) findCA(source keyedCerts, key, leafKey string, now time.Time)
 }
 
 const (
-	hintReissue = "have its issuer renew it; nothing is written until then"
-	hintNameCA  = "name the CA that signed it, with ca: NAMESPACE/secret/NAME or NAMESPACE/configmap/NAME, " +
+	hintOwnCertificates = "keep only this backend's own certificate and its CAs there"
+	hintReissue         = "have its issuer renew it; nothing is written until then"
+	hintNameCA          = "name the CA that signed it, with ca: NAMESPACE/secret/NAME or NAMESPACE/configmap/NAME, " +
 		"or add that CA to the Secret"
 )
 

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/driftmend/driftmend/checks"
@@ -12,21 +13,27 @@ import (
 	"github.com/driftmend/driftmend/checks/internal/podinfo"
 )
 
+// maxMounted bounds the sources of one pod that are read in search of its certificate.
+const maxMounted = 32
+
 // mounted returns the Secrets or ConfigMaps in a pod's volumes, those that sound like certificates first.
 func mounted(pod *corev1.Pod, kind checks.Kind) []checks.Object {
 	var likely, others []checks.Object
-	for _, reference := range podinfo.References(&pod.Spec) {
+	seen := sets.New[checks.Object]()
+	for _, reference := range podinfo.Declared(&pod.Spec) {
 		object := apps.ObjectOf(pod).Sibling(reference.Source.Kind, reference.Source.Name)
 		switch words := reference.Volume + " " + object.Name; {
-		case reference.Volume == "" || object.Kind != kind || !isName(object.Name):
-		case slices.Contains(likely, object) || slices.Contains(others, object):
+		case reference.Volume == "" || object.Kind != kind || !isName(object.Name) || seen.Has(object):
+			continue
 		case strings.Contains(words, "tls") || strings.Contains(words, "cert"):
 			likely = append(likely, object)
 		default:
 			others = append(others, object)
 		}
+		seen.Insert(object)
 	}
-	return slices.Concat(likely, others)
+	all := slices.Concat(likely, others)
+	return all[:min(len(all), maxMounted)]
 }
 
 // isName is for the names in a pod that Kubernetes does not check.

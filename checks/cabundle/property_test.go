@@ -109,7 +109,7 @@ func TestARepairNeverEmptiesNeverBreaksAndIsIdempotent(t *testing.T) {
 				judge = func(e evaluation) verdict { return e.byUnusableSource(a) }
 			}
 			// Never a leaf that someone else signed, which its renewal would leave behind.
-			trusted = parseKeys(source.ca).all().Where(func(cert *x509.Certificate) bool {
+			trusted = mustParseKeys(t, source.ca).all().Where(func(cert *x509.Certificate) bool {
 				return cert.IsCA || certs.SelfSigned(cert)
 			})
 		}

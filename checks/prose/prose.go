@@ -32,13 +32,3 @@ func Clauses(clauses ...string) string {
 
 // Time formats a moment as Kubernetes does.
 func Time(t time.Time) string { return t.UTC().Format(time.RFC3339) }
-
-// Quote puts someone else's text on one line, and cuts it if it is long.
-func Quote(text string) string {
-	const longest = 500
-	text = strings.Join(strings.Fields(text), " ")
-	if len(text) > longest {
-		return strings.ToValidUTF8(text[:longest], "") + "..."
-	}
-	return text
-}

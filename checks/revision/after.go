@@ -2,6 +2,7 @@ package revision
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -14,8 +15,8 @@ import (
 	"github.com/driftmend/driftmend/checks/prose"
 )
 
-// maxPredecessors is how many workloads one may follow.
-const maxPredecessors = 32
+var errTooManyAncestors = fmt.Errorf("annotation %s: it follows more than %d workloads, with those that they follow",
+	AfterAnnotation, maxAncestors)
 
 // predecessors parses an annotation such as "deployment/redis, statefulset/db".
 func predecessors(workload *apps.Workload) (all []checks.Object, err error) {
@@ -36,6 +37,8 @@ func predecessors(workload *apps.Workload) (all []checks.Object, err error) {
 func (o *observer) rejectCycles(ctx context.Context, n *namespace) {
 	n.tracked = slices.DeleteFunc(n.tracked, func(w trackedWorkload) bool {
 		switch cycle, err := o.pathTo(ctx, n, w.workload.Object, w.after, sets.New[checks.Object]()); {
+		case errors.Is(err, errTooManyAncestors):
+			n.findings = append(n.findings, invalidAnnotation(w.finding(), err))
 		case err != nil:
 			n.findings = append(n.findings, w.finding().Unobserved(err))
 		case cycle != nil:
@@ -56,7 +59,9 @@ func (o *observer) pathTo(
 		if visited.Has(workload) {
 			continue
 		}
-		visited.Insert(workload)
+		if visited.Insert(workload); visited.Len() > maxAncestors {
+			return nil, errTooManyAncestors
+		}
 		step := []string{workload.Kind.Lower() + "/" + workload.Name}
 		if workload == goal {
 			return step, nil
@@ -65,8 +70,10 @@ func (o *observer) pathTo(
 		if err != nil {
 			return nil, err
 		}
-		if rest, err := o.pathTo(ctx, n, goal, next, visited); rest != nil || err != nil {
-			return append(step, rest...), err
+		if rest, err := o.pathTo(ctx, n, goal, next, visited); err != nil {
+			return nil, err
+		} else if rest != nil {
+			return append(step, rest...), nil
 		}
 	}
 	return nil, nil

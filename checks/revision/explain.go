@@ -104,7 +104,7 @@ func (e evaluator) explainSources(w trackedWorkload, all []dependency) (sources 
 		add(source)
 	}
 	ignored, _ := listedUses(w.workload, IgnoreSourcesAnnotation) // A workload is not tracked if that has an error.
-	for _, u := range podUses(w.workload.Namespace, w.workload.Template.Spec()) {
+	for _, u := range w.inTemplate() {
 		why := "a sidecar entry reloads it in place, or Reloader's annotations leave it out"
 		if state := e.sources[u.source]; state != nil && state.ignored {
 			why = "it is annotated " + checks.IgnoreAnnotation

@@ -32,7 +32,7 @@ func FuzzAnnotationsStayInTheirNamespace(f *testing.F) {
 		}
 		workload.Annotations[key] = value
 
-		uses, usesErr := Options{Reloader: true, Wave: true}.track(workload, podUses("shop", &spec))
+		uses, usesErr := Options{Reloader: true, Wave: true}.track(workload, usesInPod("shop", &spec))
 		after, afterErr := predecessors(workload)
 
 		named := after

@@ -6,7 +6,9 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/checks/apps"
@@ -47,18 +49,18 @@ func (o *observer) readInjected(
 
 func (o *observer) findInjected(w *trackedWorkload, pods []*apps.Pod) {
 	var inPods []use
-	bySpec := map[*apps.Template][]use{}
+	bySpec, seen := map[*apps.Template][]use{}, sets.New[use]()
 	for _, pod := range pods {
 		if pod.OwnSpec == nil || pod.Terminating {
 			continue
 		}
 		uses, decoded := bySpec[pod.OwnSpec]
 		if !decoded {
-			// Never nil, which stands for the template's.
-			uses = append([]use{}, podUses(w.workload.Namespace, pod.OwnSpec.Spec())...)
+			uses = usesInPod(w.workload.Namespace, pod.OwnSpec.Spec())
 			bySpec[pod.OwnSpec] = uses
 			for _, u := range uses {
-				if !slices.Contains(inPods, u) {
+				if !seen.Has(u) {
+					seen.Insert(u)
 					inPods = append(inPods, u)
 				}
 			}
@@ -73,11 +75,18 @@ func (o *observer) findInjected(w *trackedWorkload, pods []*apps.Pod) {
 	}
 	// The annotations that leave sources out apply to these too. Their errors have been reported.
 	uses, _ := o.track(w.workload, inPods)
-	inTemplate := podUses(w.workload.Namespace, w.workload.Template.Spec())
-	uses = slices.DeleteFunc(uses, func(u use) bool {
-		return usesSource(w.uses, u.source) || usesSource(inTemplate, u.source)
-	})
+	named := sourcesOf(slices.Concat(w.uses, w.inTemplate()))
+	uses = slices.DeleteFunc(uses, func(u use) bool { return named.Has(u.source) })
 	w.injected = w.setReloadedAside(uses[:min(len(uses), maxSources)], inPods)
+}
+
+// usesInPod is never nil, which stands for the template's. Of a pod beyond the limits, mounts are not followed.
+func usesInPod(namespace string, spec *corev1.PodSpec) []use {
+	uses, err := podUses(namespace, spec)
+	if err != nil {
+		uses = declaredUses(namespace, spec)
+	}
+	return append([]use{}, uses...)
 }
 
 // withInjected turns the verdict on a workload that is otherwise healthy

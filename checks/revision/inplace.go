@@ -33,7 +33,7 @@ func (o *observer) dropReloadedUses(ctx context.Context, n *namespace) {
 			continue
 		}
 		if len(w.reloads) > 0 {
-			w.uses = w.setReloadedAside(w.uses, podUses(w.workload.Namespace, w.workload.Template.Spec()))
+			w.uses = w.setReloadedAside(w.uses, w.inTemplate())
 		}
 		tracked = append(tracked, w)
 	}
@@ -44,9 +44,10 @@ func (o *observer) dropReloadedUses(ctx context.Context, n *namespace) {
 // w.reloaded, unless every change of their source sets off a reload.
 func (w *trackedWorkload) setReloadedAside(uses, inPods []use) []use {
 	rest := notReloaded(uses, inPods, w.reloads)
+	inRest := sets.New(rest...)
 	for _, u := range uses {
 		coversSource := func(probed use) bool { return probed.key == apps.WholeSource }
-		if !slices.Contains(rest, u) && !slices.ContainsFunc(w.probed(u), coversSource) {
+		if !inRest.Has(u) && !slices.ContainsFunc(w.probed(u), coversSource) {
 			w.reloaded = append(w.reloaded, u)
 		}
 	}

@@ -38,7 +38,7 @@ func trackedKeys(
 	if keys.Has(apps.WholeSource) {
 		named--
 	}
-	// Only a look at every workload can show that a source is no longer wide.
+	// Only a pass over every workload can show that a source is no longer wide.
 	if named <= maxKeys && (!old.Wide || referenced != nil) {
 		return keys, false
 	}

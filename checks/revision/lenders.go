@@ -15,7 +15,7 @@ import (
 // those would be labelled although they have no pods, and each label starts a whole update of the Rollout.
 func (o *observer) markLenders(ctx context.Context, n *namespace) {
 	isDeployment := func(w trackedWorkload) bool { return w.workload.Kind == checks.Deployment }
-	// A look at a few workloads, or a search that failed in part, may not have seen the Rollouts.
+	// An observation of a few workloads, or a search that failed in part, may not have seen the Rollouts.
 	if o.Track == TrackResourceVersion && !n.complete && slices.ContainsFunc(n.tracked, isDeployment) {
 		err := o.env.Cluster.List(ctx, checks.Query{Kind: checks.ArgoRollout, Namespace: n.name}, func(item runtime.Object) {
 			_, fields := workloadkind.Read(item)

@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
+	"sync/atomic"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
@@ -32,14 +32,20 @@ type namespace struct {
 	// complete is set if every workload was seen, so that what is not in
 	// referenced may be forgotten.
 	complete bool
+	// bytes is the size of the tracked workloads of each kind, and recordGrowth what this observation
+	// adds to the ledger.
+	bytes        map[checks.Kind]int
+	recordGrowth *atomic.Int64
 }
 
 func newNamespace(name string) *namespace {
 	return &namespace{
 		name: name, referenced: keysBySource{}, lenders: sets.New[checks.Object](),
-		after: map[checks.Object][]checks.Object{},
+		after: map[checks.Object][]checks.Object{}, bytes: map[checks.Kind]int{}, recordGrowth: &atomic.Int64{},
 	}
 }
+
+func (n *namespace) isFull(kind checks.Kind) bool { return n.bytes[kind] > maxNamespaceBytes }
 
 // trackedWorkload is a workload that has opted in.
 type trackedWorkload struct {
@@ -58,6 +64,12 @@ type trackedWorkload struct {
 	lendsTemplate bool
 }
 
+// inTemplate returns what the template's containers read. A workload is tracked only if that is within the limits.
+func (w trackedWorkload) inTemplate() []use {
+	uses, _ := podUses(w.workload.Namespace, w.workload.Template.Spec())
+	return uses
+}
+
 func (w trackedWorkload) finding() checks.Finding {
 	return checks.Finding{Object: w.workload.Object, UID: w.workload.UID}
 }
@@ -73,49 +85,73 @@ func (k keysBySource) add(u use) {
 
 // add notes what a workload refers to, and tracks it if it has opted in.
 func (o *observer) add(n *namespace, w foundWorkload) {
-	inPods := podUses(w.Namespace, w.spec)
-	if records := o.records[n.name]; len(records) > 0 {
-		for _, u := range slices.Concat(inPods, annotatedUses(w.Workload)) {
-			if _, recorded := records[u.source]; recorded {
-				n.referenced.add(u)
-			}
-		}
-	}
-
 	if w.TemplateFrom.Name != "" {
 		n.lenders.Insert(w.TemplateFrom)
 	}
-	after, afterErr := predecessors(w.Workload)
-	if len(after) > 0 {
+	if after, _ := predecessors(w.Workload); len(after) > 0 { // If it has opted in, admit reports the error.
 		n.after[w.Object] = after
 	}
-
 	finding := checks.Finding{Object: w.Object, UID: w.UID}
 	if !w.Deleting && !checks.Ignored(w.Annotations) {
 		n.findings = append(n.findings, o.unheeded(finding, w)...)
 	}
-	uses, err := o.track(w.Workload, inPods)
-	if errors.As(w.err, new(*checks.RequestError)) && !optedOut(w.Workload) {
-		// The opt-in may be on the Deployment that could not be read.
-		err = nil
-	}
-	switch invalid := cmp.Or(err, afterErr, checkRestartBy(w.Workload)); {
-	case errors.Is(err, errNotOptedIn) || w.Deleting:
+	_, err := o.optInOf(w.Workload)
+	// The opt-in may be on a Deployment that could not be read.
+	mayHaveOptedIn := errors.As(w.err, new(*checks.RequestError)) && !optedOut(w.Workload)
+	var inPods []use
+	switch {
+	case errors.Is(err, errNotOptedIn) && !mayHaveOptedIn, w.Deleting:
 	case checks.Ignored(w.Annotations):
 		n.findings = append(n.findings, finding.Ignoring(w.Object, w.Annotations))
 	case w.err != nil:
 		n.findings = append(n.findings, unreadable(finding, w.err))
+	default:
+		inPods = o.admit(n, finding, w)
+	}
+
+	records := o.records[n.name]
+	if len(records) == 0 {
+		return
+	}
+	if inPods == nil {
+		inPods = declaredUses(w.Namespace, w.spec)
+	}
+	for _, u := range slices.Concat(inPods, annotatedUses(w.Workload)) {
+		if _, recorded := records[u.source]; recorded {
+			n.referenced.add(u)
+		}
+	}
+}
+
+// admit tracks a workload that has opted in, or gives it the finding that says why not. It returns what
+// its pods read, if that is known.
+func (o *observer) admit(n *namespace, finding checks.Finding, w foundWorkload) (inPods []use) {
+	if n.isFull(w.Kind) {
+		return nil
+	}
+	inPods, tooManyUses := podUses(w.Namespace, w.spec)
+	uses, usesErr := o.track(w.Workload, inPods)
+	_, afterErr := predecessors(w.Workload)
+	size := w.size()
+	switch invalid := cmp.Or(usesErr, afterErr, checkRestartBy(w.Workload)); {
 	case invalid != nil:
 		n.findings = append(n.findings, invalidAnnotation(finding, invalid))
-	case countSources(uses) > maxSources:
-		n.findings = append(n.findings, finding.With(checks.Failed, ReasonTooManySources,
-			fmt.Sprintf("it uses %d Secrets and ConfigMaps, and driftmend tracks at most %d for one workload",
-				countSources(uses), maxSources)).
-			WithHint("leave some out with the annotation "+IgnoreSourcesAnnotation+
-				", or merge them; nothing is rolled until then"))
+	case tooManyUses != nil:
+		n.findings = append(n.findings, tooLarge(finding, tooManyUses))
+	case size > maxWorkloadBytes:
+		n.findings = append(n.findings, tooLarge(finding, errTooManyBytes))
+	case sourcesOf(uses).Len() > maxSources:
+		n.findings = append(n.findings, tooManySources(finding, sourcesOf(uses).Len()))
 	default:
-		n.tracked = append(n.tracked, trackedWorkload{workload: w.summarise(), uses: uses, after: after})
+		// A few bytes of a template can stand for many uses, and each of those is kept too.
+		const useBytes = 32
+		if n.bytes[w.Kind] += max(size, len(uses)*useBytes, minWorkloadBytes); n.isFull(w.Kind) {
+			n.findings = append(n.findings, tooManyWorkloads(w.Object))
+		} else {
+			n.tracked = append(n.tracked, trackedWorkload{workload: w.summarise(), uses: uses, after: n.after[w.Object]})
+		}
 	}
+	return inPods
 }
 
 // heedNamespace applies the annotations of the Namespace itself to what was found in it.
@@ -170,12 +206,12 @@ func invalidAnnotation(finding checks.Finding, err error) checks.Finding {
 		WithHint("correct the annotation; nothing is rolled until then")
 }
 
-func countSources(uses []use) int {
+func sourcesOf(uses []use) sets.Set[checks.Object] {
 	sources := sets.New[checks.Object]()
 	for _, u := range uses {
 		sources.Insert(u.source)
 	}
-	return sources.Len()
+	return sources
 }
 
 func (n *namespace) workloads() []*apps.Workload {

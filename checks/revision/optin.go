@@ -24,44 +24,45 @@ const (
 	AfterAnnotation = "driftmend.io/after"
 )
 
-const (
-	// maxSources is how many sources one workload may have. Each costs a request in
-	// every pass, a record, and a line in each of the workload's attempts.
-	maxSources = 256
-	// maxItemLength leaves room for a kind and the longest name, or for a pattern of several names.
-	maxItemLength = 1024
-)
-
 var errNotOptedIn = errors.New("the workload has not opted in")
+
+// optIn says by whose annotations a workload has opted in.
+type optIn struct{ ours, wave, reloader bool }
+
+// optInOf needs only a workload's metadata. It returns errNotOptedIn for most.
+func (o Options) optInOf(workload *apps.Workload) (by optIn, err error) {
+	annotated, err := checks.AnswerOf(workload.Annotations, OptInAnnotation)
+	if err != nil {
+		return by, fmt.Errorf("annotation %s: %w", OptInAnnotation, err)
+	}
+	by = optIn{
+		ours: annotated == checks.Yes || o.Selector.matches(workload.Labels) && !o.Reloader,
+		wave: o.Wave && UsesWave(workload), reloader: o.Reloader && usesReloader(workload, o.reloadsAll(workload)),
+	}
+	if annotated == checks.No || by == (optIn{}) {
+		return by, errNotOptedIn
+	}
+	return by, nil
+}
 
 // track returns the uses that count, given those of the workload's pods.
 func (o Options) track(workload *apps.Workload, inPods []use) ([]use, error) {
-	annotated, err := checks.AnswerOf(workload.Annotations, OptInAnnotation)
+	by, err := o.optInOf(workload)
 	if err != nil {
-		return nil, fmt.Errorf("annotation %s: %w", OptInAnnotation, err)
+		return nil, err
 	}
-	if annotated == checks.No {
-		return nil, errNotOptedIn
-	}
-	autoAll := o.reloadsAll(workload)
-	optedIn := annotated == checks.Yes || o.Selector.matches(workload.Labels) && !o.Reloader
-	byWave, byReloader := o.Wave && UsesWave(workload), o.Reloader && usesReloader(workload, autoAll)
-	if !optedIn && !byWave && !byReloader {
-		return nil, errNotOptedIn
-	}
-
 	uses, extraErr := listedUses(workload, ExtraSourcesAnnotation)
 	ignored, ignoreErr := listedUses(workload, IgnoreSourcesAnnotation)
 	var reloaderErr error
-	if optedIn || byWave {
+	if by.ours || by.wave {
 		uses = append(uses, inPods...)
 	}
-	if byWave {
+	if by.wave {
 		uses = append(uses, waveExtras(workload)...)
 	}
-	if byReloader {
+	if by.reloader {
 		var reloaded []use
-		reloaded, reloaderErr = reloaderUses(workload, inPods, autoAll)
+		reloaded, reloaderErr = reloaderUses(workload, inPods, o.reloadsAll(workload))
 		uses = append(uses, reloaded...)
 	}
 	// Kubernetes does not check the name in a volume, so it may be one that no object can have.

@@ -4,13 +4,18 @@ import (
 	"cmp"
 	"fmt"
 	"regexp"
+	"regexp/syntax"
 	"slices"
 	"strconv"
+	"sync"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/checks/apps"
+	"github.com/driftmend/driftmend/checks/internal/memo"
+	"github.com/driftmend/driftmend/checks/internal/podinfo"
 	"github.com/driftmend/driftmend/checks/prose"
 )
 
@@ -30,8 +35,9 @@ const (
 
 // reloaderRule is what Reloader's annotations say about one kind of source.
 type reloaderRule struct {
-	auto, search    bool
-	named, excluded []string
+	auto, search bool
+	named        []string
+	excluded     sets.Set[string]
 	// err is why named could not be read.
 	err error
 }
@@ -55,13 +61,46 @@ func reloaderRuleFor(workload *apps.Workload, kind checks.Kind, autoAll bool) re
 		plural = kind.Lower() + "es"
 	}
 	patterns, err := listIn(annotations, named, maxSources)
+	if err == nil && isTooComplex(patterns) {
+		patterns = nil
+		err = fmt.Errorf("annotation %s: its patterns are too long or repeat too much; name the sources in full", named)
+	}
 	return reloaderRule{
 		auto: isTrue(reloaderAuto) || isTrue(typedAuto) ||
 			autoAll && annotations[reloaderAuto]+annotations[typedAuto] == "",
 		search: annotations[reloaderSearch] == "true",
 		named:  patterns, err: err,
-		excluded: splitList(workload.Annotations[plural+".exclude.reloader.stakater.com/reload"]),
+		excluded: sets.New(splitList(workload.Annotations[plural+".exclude.reloader.stakater.com/reload"])...),
 	}
+}
+
+// isTooComplex reports whether patterns would cost too much to compile and to match. A plain name costs nothing.
+func isTooComplex(patterns []string) bool {
+	total := 0
+	for _, text := range patterns {
+		if isName(text) {
+			continue
+		}
+		if parsed, err := syntax.Parse("^"+text+"$", syntax.Perl); err == nil {
+			total += steps(parsed)
+		}
+		if total > maxPatternSteps {
+			return true
+		}
+	}
+	return false
+}
+
+// steps cannot overflow, since the parser refuses repetitions that multiply to more than 1,000.
+func steps(pattern *syntax.Regexp) int {
+	count := 1
+	if pattern.Op == syntax.OpLiteral {
+		count = len(pattern.Rune)
+	}
+	for _, sub := range pattern.Sub {
+		count += steps(sub)
+	}
+	return count * max(pattern.Min, pattern.Max, 1)
 }
 
 func (r reloaderRule) asksForAny() bool {
@@ -80,8 +119,11 @@ func (r reloaderRule) chooser() func(name string) bool {
 			patterns = append(patterns, pattern)
 		}
 	}
+	var chosen memo.Cache[string, bool]
 	return func(name string) bool {
-		return r.auto || slices.ContainsFunc(patterns, func(p *regexp.Regexp) bool { return p.MatchString(name) })
+		return r.auto || chosen.Value(name, func() bool {
+			return slices.ContainsFunc(patterns, func(p *regexp.Regexp) bool { return p.MatchString(name) })
+		})
 	}
 }
 
@@ -108,7 +150,7 @@ func reloaderUses(workload *apps.Workload, inPods []use, autoAll bool) (uses []u
 		}
 		chooses := rule.chooser()
 		for _, u := range candidates {
-			if chosen := chooses(u.source.Name); (chosen || rule.search) && !slices.Contains(rule.excluded, u.source.Name) {
+			if chosen := chooses(u.source.Name); (chosen || rule.search) && !rule.excluded.Has(u.source.Name) {
 				u.byReloader, u.bySearch = true, !chosen
 				uses = append(uses, u)
 			}
@@ -140,14 +182,15 @@ func reloaderGaps(workload *apps.Workload, spec *corev1.PodSpec, autoAll bool) (
 		gaps = append(gaps, "a change of the SecretProviderClass "+prose.Quote(prose.List(classes))+
 			" restarts nothing: have it sync to a Secret, and use that")
 	}
+	sources := sync.OnceValue(func() []checks.Object { return podinfo.Sources(spec) })
 	for _, kind := range sourceKinds {
 		for _, text := range reloaderRuleFor(workload, kind, false).named {
 			if isName(text) {
 				continue
 			}
 			matchesUse := func(pattern *regexp.Regexp) bool {
-				return slices.ContainsFunc(podUses(workload.Namespace, spec), func(u use) bool {
-					return u.source.Kind == kind && pattern.MatchString(u.source.Name)
+				return slices.ContainsFunc(sources(), func(source checks.Object) bool {
+					return source.Kind == kind && pattern.MatchString(source.Name)
 				})
 			}
 			if pattern, err := reloaderPattern(text); err != nil {
@@ -170,16 +213,16 @@ func reloaderGaps(workload *apps.Workload, spec *corev1.PodSpec, autoAll bool) (
 }
 
 // reloadedClasses returns the SecretProviderClasses on whose change Reloader would restart a workload.
-func reloadedClasses(workload *apps.Workload, spec *corev1.PodSpec, autoAll bool) (classes []string) {
+func reloadedClasses(workload *apps.Workload, spec *corev1.PodSpec, autoAll bool) []string {
 	rule := reloaderRuleFor(workload, secretProviderClass, autoAll)
-	classes = slices.Clone(rule.named)
+	classes := sets.New(rule.named...)
 	for _, volume := range spec.Volumes {
 		if volume.CSI == nil || !rule.auto && !rule.search {
 			continue
 		}
-		if name := volume.CSI.VolumeAttributes["secretProviderClass"]; name != "" && !slices.Contains(classes, name) {
-			classes = append(classes, name)
+		if name := volume.CSI.VolumeAttributes["secretProviderClass"]; name != "" {
+			classes.Insert(name)
 		}
 	}
-	return slices.DeleteFunc(classes, func(name string) bool { return slices.Contains(rule.excluded, name) })
+	return sets.List(classes.Difference(rule.excluded))
 }

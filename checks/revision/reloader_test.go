@@ -149,7 +149,7 @@ func TestWhatReloaderRestartsIsRestartedOrExplained(t *testing.T) {
 				require.NoError(t, options.Selector.UnmarshalText([]byte("!absent")))
 			}
 
-			uses, err := options.track(workload, podUses("", &spec))
+			uses, err := options.track(workload, usesInPod("", &spec))
 
 			if err != nil {
 				require.ErrorIs(t, err, errNotOptedIn)

@@ -24,6 +24,8 @@ const (
 	ReasonNoPods                checks.Reason = "NoPods"
 	ReasonInvalidAnnotation                   = checks.ReasonInvalidAnnotation
 	ReasonTooManySources        checks.Reason = "TooManySources"
+	ReasonTooManyWorkloads      checks.Reason = "TooManyWorkloads"
+	ReasonTooLarge              checks.Reason = "TooLarge"
 	ReasonImmutableSource       checks.Reason = "ImmutableSource"
 	ReasonInjectedSourceChanged checks.Reason = "InjectedSourceChanged"
 	ReasonNotReloaded           checks.Reason = "NotReloaded"

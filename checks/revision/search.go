@@ -112,7 +112,9 @@ func (o *observer) find(ctx context.Context, s search) (namespaces []*namespace,
 	}
 	for _, name := range slices.Sorted(maps.Keys(byName)) {
 		n := byName[name]
-		n.complete, namespaces = complete, append(namespaces, n)
+		// The sources that only the pods of a workload name are not known for one that is left out.
+		n.complete = complete && !slices.ContainsFunc(checks.WorkloadKinds(), n.isFull)
+		namespaces = append(namespaces, n)
 	}
 	return namespaces, others
 }
@@ -135,6 +137,19 @@ type foundWorkload struct {
 	summarise func() *apps.Workload
 	// err is why it has no template.
 	err error
+}
+
+// size is about that of what a summary keeps.
+func (w foundWorkload) size() int {
+	size := w.spec.Size()
+	for _, texts := range []map[string]string{w.Labels, w.Annotations, w.Template.Labels, w.Template.Annotations} {
+		for key, value := range texts {
+			if key != corev1.LastAppliedConfigAnnotation {
+				size += len(key) + len(value)
+			}
+		}
+	}
+	return size
 }
 
 func summarised(workload *apps.Workload) foundWorkload {

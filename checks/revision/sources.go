@@ -2,6 +2,7 @@ package revision
 
 import (
 	"context"
+	"encoding/json"
 	"maps"
 	"slices"
 	"time"
@@ -66,6 +67,10 @@ func (n *namespace) usedKeys() keysBySource {
 }
 
 func (o *observer) readSources(ctx context.Context, n *namespace, used keysBySource) map[checks.Object]*sourceState {
+	room := int64(maxRecordBytes)
+	for _, record := range o.records[n.name] {
+		room -= int64(len(record))
+	}
 	objects := slices.Collect(maps.Keys(used))
 	sources := make(map[checks.Object]*sourceState, len(objects))
 	for i, v := range inSlots(o.slots, objects, func(object checks.Object) *sourceState {
@@ -81,7 +86,17 @@ func (o *observer) readSources(ctx context.Context, n *namespace, used keysBySou
 		if n.complete {
 			referenced = n.referenced[object]
 		}
-		return newSourceState(stored, content, used[object], referenced, time.Now())
+		v := newSourceState(stored, content, used[object], referenced, time.Now())
+		if v.updated {
+			// An error of the encoding is reported when the record is stored.
+			encoded, _ := json.Marshal(v.record)
+			growth := int64(len(encoded) - len(o.records[n.name][object]))
+			if growth > 0 && n.recordGrowth.Add(growth) > room {
+				n.recordGrowth.Add(-growth)
+				return &sourceState{err: errLedgerShare}
+			}
+		}
+		return v
 	}) {
 		sources[objects[i]] = v
 	}

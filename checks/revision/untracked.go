@@ -31,7 +31,7 @@ type lag struct {
 // countUntracked returns one finding, if any workload that is not among judged may be behind a source.
 // Only a ledger could tell whether that write changed a value, so this is a hint and no verdict.
 func countUntracked(ctx context.Context, env checks.Env, judged *sync.Map) []checks.Finding {
-	// A large cluster must not make a first look slow.
+	// A large cluster must not make a first run slow.
 	ctx, cancel := context.WithTimeout(ctx, untrackedTime(ctx))
 	defer cancel()
 	starts, err := oldestStarts(ctx, env, judged)

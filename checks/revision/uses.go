@@ -30,26 +30,45 @@ type use struct {
 	byReloader, bySearch bool
 }
 
-// podUses returns what the containers of a workload's pods read.
-func podUses(namespace string, spec *corev1.PodSpec) (uses []use) {
-	for _, reference := range podinfo.References(spec) {
-		if reference.Container == "" || reference.Source.Name == "" || podinfo.IsClusterCA(reference.Source) {
-			continue
+// podUses returns what the containers of a workload's pods read, or errTooManyUses.
+func podUses(namespace string, spec *corev1.PodSpec) (uses []use, err error) {
+	compared := 0
+	for reference := range podinfo.References(spec) {
+		if compared += 1 + len(reference.Items); compared > maxMountedItems {
+			return nil, errTooManyUses
 		}
-		u := use{
-			source: reference.Source, key: cmp.Or(reference.Key, apps.WholeSource), container: reference.Container,
-			needsSource: !reference.Optional, needsKey: !reference.Optional,
-		}
-		u.source.Namespace = namespace
-		if reference.Volume == "" {
-			uses = append(uses, u)
-		} else {
-			uses = append(uses, fileUses(u, reference.Items, path.Clean(reference.Mount.SubPath))...)
+		if uses = appendUses(uses, namespace, reference); len(uses) > maxUses {
+			return nil, errTooManyUses
 		}
 	}
-	for i, u := range uses {
+	return uses, nil
+}
+
+// declaredUses is podUses with no regard to mounts, so it may name more keys. Its cost is linear.
+func declaredUses(namespace string, spec *corev1.PodSpec) (uses []use) {
+	for _, reference := range podinfo.Declared(spec) {
+		uses = appendUses(uses, namespace, reference)
+	}
+	return uses
+}
+
+func appendUses(uses []use, namespace string, reference podinfo.Reference) []use {
+	if reference.Source.Name == "" || podinfo.IsClusterCA(reference.Source) {
+		return uses
+	}
+	u, first := use{
+		source: reference.Source, key: cmp.Or(reference.Key, apps.WholeSource), container: reference.Container,
+		needsSource: !reference.Optional, needsKey: !reference.Optional,
+	}, len(uses)
+	u.source.Namespace = namespace
+	if reference.Volume == "" {
+		uses = append(uses, u)
+	} else {
+		uses = append(uses, fileUses(u, reference.Items, path.Clean(reference.Mount.SubPath))...)
+	}
+	for i, u := range uses[first:] {
 		// Nothing limits the length of a subPath or of an item's key. Cut to this, it is still no real key.
-		uses[i].key = strings.ToValidUTF8(u.key[:min(len(u.key), validation.DNS1123SubdomainMaxLength+1)], "?")
+		uses[first+i].key = strings.ToValidUTF8(u.key[:min(len(u.key), validation.DNS1123SubdomainMaxLength+1)], "?")
 	}
 	return uses
 }

@@ -39,7 +39,7 @@ func TestPodUses(t *testing.T) {
 		var template corev1.PodTemplateSpec
 		require.NoError(t, yaml.UnmarshalStrict([]byte(spec), &template.Spec))
 		var got []string
-		for _, u := range podUses("shop", &template.Spec) {
+		for _, u := range usesInPod("shop", &template.Spec) {
 			got = append(got, strings.Join([]string{u.container, string(u.source.Kind), u.source.Name, u.key}, " "))
 		}
 		assert.Equal(t, want, strings.Join(got, ", "), spec)

@@ -1,7 +1,6 @@
 package sidecar
 
 import (
-	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -12,7 +11,7 @@ import (
 
 // mountsOf returns the directories where a container has files of a source that the kubelet refreshes.
 func mountsOf(object checks.Object, spec *corev1.PodSpec, container string) (paths []string) {
-	for _, reference := range podinfo.References(spec) {
+	for reference := range podinfo.References(spec) {
 		if reference.Container == container && reference.Is(object) && reference.Refreshed() {
 			paths = append(paths, strings.TrimSuffix(reference.Mount.MountPath, "/")+"/")
 		}
@@ -22,7 +21,10 @@ func mountsOf(object checks.Object, spec *corev1.PodSpec, container string) (pat
 
 // readsOnlyAtStart reports whether a container takes some of a source in a way that no reload brings up to date.
 func readsOnlyAtStart(object checks.Object, spec *corev1.PodSpec, container string) bool {
-	return slices.ContainsFunc(podinfo.References(spec), func(reference podinfo.Reference) bool {
-		return reference.Container == container && reference.Is(object) && !reference.Refreshed()
-	})
+	for reference := range podinfo.References(spec) {
+		if reference.Container == container && reference.Is(object) && !reference.Refreshed() {
+			return true
+		}
+	}
+	return false
 }

@@ -203,7 +203,7 @@ rules:
     verbs: [get, patch]
   - apiGroups: [""]
     resources: [secrets]
-    verbs: [create, list, patch]
+    verbs: [create, delete, list, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

@@ -57,8 +57,8 @@ func main() {
 		os.Exit(2)
 	}
 
-	// These two measure today's code alone.
-	*withRelease = *withRelease && !slices.Contains(b.works, "watching") && !slices.Contains(b.works, "contexts")
+	// This work measures today's code alone.
+	*withRelease = *withRelease && !slices.Contains(b.works, "contexts")
 	// No controller runs, so that the two cores serve only the contender and the API server.
 	options := cluster.Options{Level: cluster.API, NoAudit: true, Programs: []string{driftmendPackage}}
 	if *withRelease {
@@ -104,9 +104,9 @@ func (b *bench) validate() error {
 			return fmt.Errorf("-works: %s must run alone, since a pass would read the other works' objects too", work)
 		}
 	}
-	if slices.Contains(b.works, "watching") && b.realistic.workloads < 2*reactionRounds*b.rounds {
+	if slices.Contains(b.works, "watching") && b.realistic.workloads < reactionsPerRound*b.rounds {
 		return fmt.Errorf("-workloads must be at least %d times -rounds, since each reaction has a Deployment of its own",
-			2*reactionRounds)
+			reactionsPerRound)
 	}
 	return errors.Join(b.realistic.validate(), b.watching.validate())
 }

@@ -21,8 +21,7 @@ import (
 	"github.com/driftmend/driftmend/tests/internal/pki"
 )
 
-// bundles are healthy webhooks with one backend, of which driftmend repairs those of even number, and cainjector
-// the others.
+// bundles are healthy webhooks with one backend, which go to the entrants in turn.
 type bundles struct {
 	*bench
 	webhooks []*admissionv1.ValidatingWebhookConfiguration
@@ -45,7 +44,7 @@ func (b *bench) newBundles(ctx context.Context, count int) (*bundles, error) {
 	for i := range count {
 		webhook := brokenWebhook(service, i)
 		webhook.Webhooks[0].ClientConfig.CABundle = u.right
-		if i%2 == 0 {
+		if i%b.entrants() < len(b.builds) {
 			webhook.Annotations = nil
 		}
 		u.webhooks, all = append(u.webhooks, webhook), append(all, webhook)
@@ -53,10 +52,14 @@ func (b *bench) newBundles(ctx context.Context, count int) (*bundles, error) {
 	return u, b.create(ctx, all...)
 }
 
-func (u *bundles) config() string {
+// entrants counts the builds and one rival, which comes last.
+func (b *bench) entrants() int { return len(b.builds) + 1 }
+
+func (u *bundles) config(entrant int) string {
 	var entries []string
-	for pair := range slices.Chunk(u.webhooks, 2) {
-		entry := fmt.Sprintf("{target: validatingwebhookconfiguration/%s, secret: %s/policy-tls}", pair[0].Name, namespace)
+	for round := range slices.Chunk(u.webhooks, u.entrants()) {
+		name := round[entrant].Name
+		entry := fmt.Sprintf("{target: validatingwebhookconfiguration/%s, secret: %s/policy-tls}", name, namespace)
 		entries = append(entries, entry)
 	}
 	return "caBundles: [" + strings.Join(entries, ", ") + "]"
@@ -64,8 +67,8 @@ func (u *bundles) config() string {
 
 // corrupt returns a contender that corrupts one bundle, and ends when it has been written again.
 func (u *bundles) corrupt(ctx context.Context, i int) (contender, error) {
-	if i >= 2 {
-		last := u.webhooks[i-2]
+	if i >= u.entrants() {
+		last := u.webhooks[i-u.entrants()]
 		if err := u.client().Get(ctx, last); err != nil {
 			return nil, err
 		}

@@ -38,7 +38,7 @@ func (o watchingOptions) validate() error {
 	return nil
 }
 
-// watching measures fix --watch beside the controllers, each resident and idle beforehand.
+// watching measures fix --watch beside the controllers, each running and idle beforehand.
 type watching struct {
 	*bench
 	fleet   *teams
@@ -47,6 +47,9 @@ type watching struct {
 
 // reactionRounds multiplies -rounds for the works that take milliseconds.
 const reactionRounds = 3
+
+// reactionsPerRound is for three entrants, and then for one alone and beside a noisy namespace.
+const reactionsPerRound = 5 * reactionRounds
 
 const (
 	workIdle   = "A minute of idling"
@@ -63,14 +66,14 @@ func (b *bench) measureWatching(ctx context.Context) (err error) {
 	w := &watching{bench: b, fleet: &teams{
 		bench: b, models: models, prefix: "team", namespaces: o.namespaces, workloads: o.workloads, others: o.others,
 	}}
-	if w.bundles, err = b.newBundles(ctx, 2*reactionRounds*b.rounds); err != nil {
+	if w.bundles, err = b.newBundles(ctx, b.entrants()*reactionRounds*b.rounds); err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, w.bundles.backend.Close()) }()
 	for _, step := range []func(context.Context) error{
 		w.fleet.build,
 		func(ctx context.Context) error { return b.storeSecrets(ctx, "unrelated", b.watching.secrets, 10_000) },
-		w.measureIdling, w.measureReactions, w.measureSharedSecret, w.measureCrowd,
+		w.measureIdling, w.measureReactions, w.measureBesideNoise, w.measureSharedSecret, w.measureCrowd,
 	} {
 		if err := step(ctx); err != nil {
 			return err
@@ -80,11 +83,13 @@ func (b *bench) measureWatching(ctx context.Context) (err error) {
 }
 
 // watcher returns fix --watch, yet to be started, with the restart limits off.
-func (w *watching) watcher(flags ...string) peer {
-	p := newPeer(w.today().path, "fix", "--watch", "--schedule", "@every 1h", "--listen", "127.0.0.1:0",
+func (w *watching) watcher(flags ...string) peer { return w.watcherOf(0, flags...) }
+
+func (w *watching) watcherOf(build int, flags ...string) peer {
+	p := newPeer(w.builds[build].path, "fix", "--watch", "--schedule", "@every 1h", "--listen", "127.0.0.1:0",
 		"--config", "-", "--dial", "address", "--log-level", "error")
 	p.Args = append(p.Args, flags...)
-	p.Stdin, p.Stderr = strings.NewReader(configHeader+w.bundles.config()+noLimits), os.Stderr
+	p.Stdin, p.Stderr = strings.NewReader(configHeader+w.bundles.config(build)+noLimits), os.Stderr
 	return p
 }
 
@@ -126,21 +131,27 @@ func (w *watching) measureIdling(ctx context.Context) error {
 	})
 }
 
-// measureReactions has all contenders resident, so that they can take turns. Each
+// measureReactions has all contenders running, so that they can take turns. Each
 // round has an object of its own, which only its contender looks after: driftmend
 // would take a bundle that is corrupted again and again for a fight, and pause.
 func (w *watching) measureReactions(ctx context.Context) (err error) {
 	rounds := reactionRounds * w.rounds
-	for i := range 2 * rounds {
-		deployment := w.deployment(i)
-		delete(deployment.Annotations, []string{waveOptIn, optIn}[i%2])
+	for i := range w.entrants() * rounds {
+		deployment, other := w.deployment(i), optIn
+		if i%w.entrants() < len(w.builds) {
+			other = waveOptIn
+		}
+		delete(deployment.Annotations, other)
 		if err := w.Store(ctx, deployment); err != nil {
 			return err
 		}
 	}
-	wave, injector, watcher := w.newWave(), w.newCainjector(), w.watcher()
+	wave, injector, watchers := w.newWave(), w.newCainjector(), []*peer{new(w.watcher())}
+	if len(w.builds) > 1 {
+		watchers = append(watchers, new(w.watcherOf(1, "--state-namespace", metav1.NamespaceDefault)))
+	}
 	var running []*peer
-	for _, p := range []*peer{&wave, &injector, &watcher} {
+	for _, p := range append([]*peer{&wave, &injector}, watchers...) {
 		if p.Path == "" {
 			continue
 		}
@@ -153,11 +164,14 @@ func (w *watching) measureReactions(ctx context.Context) (err error) {
 		}
 		running = append(running, p)
 	}
-	// driftmend has the objects of even number, and its rival the others.
+
 	race := func(work, rivalName string, rival *peer, change func(context.Context, int) (contender, error)) error {
-		entrants := []entrant{alone(driftmend, &watcher, running, 0, change)}
+		var entrants []entrant
+		for i, watcher := range watchers {
+			entrants = append(entrants, w.alone(w.builds[i].name, watcher, running, i, change))
+		}
 		if rival.Path != "" {
-			entrants = append(entrants, alone(rivalName, rival, running, 1, change))
+			entrants = append(entrants, w.alone(rivalName, rival, running, len(watchers), change))
 		}
 		return w.race(ctx, work, rounds, entrants...)
 	}
@@ -165,9 +179,9 @@ func (w *watching) measureReactions(ctx context.Context) (err error) {
 		race(workSecret, "Wave", &wave, w.changeSecret))
 }
 
-// alone is an entrant during whose rounds the other processes are suspended. It changes every second object, from
-// first on.
-func alone(
+// alone is an entrant during whose rounds the other processes are suspended. It changes its share of the objects,
+// from first on.
+func (w *watching) alone(
 	name string, own *peer, all []*peer, first int, change func(context.Context, int) (contender, error),
 ) entrant {
 	// In this time driftmend verifies and reports its last repair, and gives up its Lease.
@@ -180,7 +194,7 @@ func alone(
 			}
 		}
 		do, err := change(ctx, next)
-		next += 2
+		next += w.entrants()
 		time.Sleep(rest)
 		return own.withUsage(do), err
 	}}
@@ -192,8 +206,8 @@ func (w *watching) deployment(i int) *appsv1.Deployment {
 
 // changeSecret deletes the Deployment of its contender's last round, since no controller would end its rollout.
 func (w *watching) changeSecret(ctx context.Context, i int) (contender, error) {
-	if i >= 2 {
-		if err := w.remove(ctx, w.deployment(i-2)); err != nil {
+	if i >= w.entrants() {
+		if err := w.remove(ctx, w.deployment(i-w.entrants())); err != nil {
 			return nil, err
 		}
 	}

@@ -105,10 +105,14 @@ func (c *Cluster) Delete(objects ...runtime.Object) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, object := range objects {
-		name := NameOf(object)
-		delete(c.objects[name.Sibling(name.Kind, "")], name.Name)
-		c.notify(object)
+		c.remove(object)
 	}
+}
+
+func (c *Cluster) remove(object runtime.Object) {
+	name := NameOf(object)
+	delete(c.objects[name.Sibling(name.Kind, "")], name.Name)
+	c.notify(object)
 }
 
 // Peek returns a copy of an object of type T, or nil. It counts as no request.

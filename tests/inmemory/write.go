@@ -19,11 +19,33 @@ import (
 type Writer = interface {
 	Patch(ctx context.Context, object checks.Object, patchType types.PatchType, body []byte, into runtime.Object) error
 	Create(ctx context.Context, kind checks.Kind, object runtime.Object) error
+	Delete(ctx context.Context, object checks.Object, resourceVersion string) error
 	Evict(ctx context.Context, pod checks.Object, uid types.UID) error
 }
 
-// Writer returns the cluster itself, which knows no dry run.
-func (c *Cluster) Writer(bool) Writer { return c }
+// Writer returns one that knows no dry run.
+func (c *Cluster) Writer(bool) Writer { return writer{c} }
+
+// writer has a Delete that is a request, where the cluster's own is another client's.
+type writer struct{ *Cluster }
+
+func (w writer) Delete(ctx context.Context, name checks.Object, resourceVersion string) error {
+	return w.handle(ctx, Request{Verb: "delete", Object: name}, func() error {
+		object, err := w.find(name)
+		if err != nil {
+			return err
+		}
+		if object.(metav1.Object).GetResourceVersion() != resourceVersion {
+			return conflict(name)
+		}
+		w.remove(object)
+		return nil
+	})
+}
+
+func conflict(name checks.Object) error {
+	return apierrors.NewConflict(name.Kind.Resource().GroupResource(), name.Name, errors.New("it has been modified"))
+}
 
 // Create implements Writer.
 func (c *Cluster) Create(ctx context.Context, kind checks.Kind, object runtime.Object) error {
@@ -51,7 +73,7 @@ func (c *Cluster) Patch(
 			return apierrors.NewBadRequest(err.Error())
 		}
 		if after.(metav1.Object).GetResourceVersion() != before.(metav1.Object).GetResourceVersion() {
-			return apierrors.NewConflict(name.Kind.Resource().GroupResource(), name.Name, errors.New("it has been modified"))
+			return conflict(name)
 		}
 		c.put(after)
 		if into != nil {

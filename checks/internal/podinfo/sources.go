@@ -1,6 +1,7 @@
 package podinfo
 
 import (
+	"iter"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -21,7 +22,7 @@ type Reference struct {
 	// Source has no namespace.
 	Source   checks.Object
 	Optional bool
-	// Container is empty for a volume that no container mounts.
+
 	Container string
 	// Key is set for a variable that takes one key.
 	Key string
@@ -42,36 +43,61 @@ func (r Reference) Refreshed() bool {
 	return r.Volume != "" && r.Mount.SubPath+r.Mount.SubPathExpr == ""
 }
 
-// References returns those of each container in turn, and then those of the volumes that nothing mounts.
-func References(spec *corev1.PodSpec) (all []Reference) {
-	mounted := make([]bool, len(spec.Volumes))
-	for _, containers := range [][]corev1.Container{spec.InitContainers, spec.Containers} {
-		for c := range containers {
-			container, first := &containers[c], len(all)
-			all = appendVariables(all, container)
-			for _, mount := range container.VolumeMounts {
-				i := slices.IndexFunc(spec.Volumes, func(volume corev1.Volume) bool { return volume.Name == mount.Name })
-				if i >= 0 {
-					all, mounted[i] = appendVolume(all, &spec.Volumes[i], mount), true
+// References yields what each container reads: its variables, and a volume's sources once for each mount. That
+// can be the square of the spec's size, so a caller that keeps them must count them.
+func References(spec *corev1.PodSpec) iter.Seq[Reference] {
+	return func(yield func(Reference) bool) {
+		inVolume := make(map[string][]Reference, len(spec.Volumes))
+		for i := range spec.Volumes {
+			inVolume[spec.Volumes[i].Name] = appendVolume(nil, &spec.Volumes[i])
+		}
+		for container := range containers(spec) {
+			for _, reference := range appendVariables(nil, container) {
+				if !yield(reference) {
+					return
 				}
 			}
-			for i := range all[first:] {
-				all[first+i].Container = container.Name
+			for _, mount := range container.VolumeMounts {
+				for _, reference := range inVolume[mount.Name] {
+					reference.Container, reference.Mount = container.Name, mount
+					if !yield(reference) {
+						return
+					}
+				}
 			}
 		}
 	}
+}
+
+// Declared returns the references of the variables, and those of each volume once, with no container or mount.
+func Declared(spec *corev1.PodSpec) (all []Reference) {
+	for container := range containers(spec) {
+		all = appendVariables(all, container)
+	}
 	for i := range spec.Volumes {
-		if !mounted[i] {
-			all = appendVolume(all, &spec.Volumes[i], corev1.VolumeMount{})
-		}
+		all = appendVolume(all, &spec.Volumes[i])
 	}
 	return all
+}
+
+func containers(spec *corev1.PodSpec) iter.Seq[*corev1.Container] {
+	return func(yield func(*corev1.Container) bool) {
+		for _, list := range [][]corev1.Container{spec.InitContainers, spec.Containers} {
+			for i := range list {
+				if !yield(&list[i]) {
+					return
+				}
+			}
+		}
+	}
 }
 
 func appendVariables(all []Reference, container *corev1.Container) []Reference {
 	add := func(kind checks.Kind, name, key string, optional *bool) {
 		source := checks.Object{Kind: kind, Name: name}
-		all = append(all, Reference{Source: source, Optional: ptr.Deref(optional, false), Key: key})
+		all = append(all, Reference{
+			Source: source, Optional: ptr.Deref(optional, false), Container: container.Name, Key: key,
+		})
 	}
 	for _, variable := range container.Env {
 		from := ptr.Deref(variable.ValueFrom, corev1.EnvVarSource{})
@@ -93,11 +119,11 @@ func appendVariables(all []Reference, container *corev1.Container) []Reference {
 	return all
 }
 
-func appendVolume(all []Reference, volume *corev1.Volume, mount corev1.VolumeMount) []Reference {
+func appendVolume(all []Reference, volume *corev1.Volume) []Reference {
 	add := func(kind checks.Kind, name string, items []corev1.KeyToPath, optional *bool) {
 		all = append(all, Reference{
 			Source: checks.Object{Kind: kind, Name: name}, Optional: ptr.Deref(optional, false),
-			Volume: volume.Name, Items: items, Mount: mount,
+			Volume: volume.Name, Items: items,
 		})
 	}
 	if ref := volume.Secret; ref != nil {
@@ -120,11 +146,11 @@ func appendVolume(all []Reference, volume *corev1.Volume, mount corev1.VolumeMou
 // Sources returns the Secrets and ConfigMaps that a spec refers to, but for the cluster's CAs. They are
 // sorted, and have no namespace.
 func Sources(spec *corev1.PodSpec) (sources []checks.Object) {
-	for _, reference := range References(spec) {
-		if !IsClusterCA(reference.Source) && !slices.Contains(sources, reference.Source) {
+	for _, reference := range Declared(spec) {
+		if !IsClusterCA(reference.Source) {
 			sources = append(sources, reference.Source)
 		}
 	}
 	slices.SortFunc(sources, checks.Object.Compare)
-	return sources
+	return slices.Clip(slices.Compact(sources))
 }

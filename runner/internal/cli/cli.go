@@ -15,9 +15,9 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/driftmend/driftmend/checks/prose"
 	"github.com/driftmend/driftmend/runner"
 	"github.com/driftmend/driftmend/runner/internal/config"
-	"github.com/driftmend/driftmend/runner/internal/output"
 )
 
 // Streams are a process's standard streams.
@@ -50,7 +50,7 @@ func Main(ctx context.Context, args []string, streams Streams) (code int) {
 		if cause := recover(); cause != nil {
 			code = runner.ExitUnknown
 			// There is nowhere left to report a failure of this.
-			_, _ = fmt.Fprintf(streams.Err, "error: internal error: %s\n%s", output.Plain(fmt.Sprint(cause)), debug.Stack())
+			_, _ = fmt.Fprintf(streams.Err, "error: internal error: %s\n%s", prose.Escape(fmt.Sprint(cause)), debug.Stack())
 		}
 	}()
 	app := newApp(streams)
@@ -73,7 +73,7 @@ func Main(ctx context.Context, args []string, streams Streams) (code int) {
 	if ending.err != nil {
 		var message strings.Builder
 		for line := range strings.Lines(ending.err.Error()) {
-			message.WriteString("error: " + output.Plain(strings.TrimSuffix(line, "\n")) + "\n")
+			message.WriteString("error: " + prose.Escape(strings.TrimSuffix(line, "\n")) + "\n")
 		}
 		// There is nowhere left to report a failure of these.
 		_, _ = io.WriteString(streams.Err, message.String())

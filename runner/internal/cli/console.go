@@ -18,6 +18,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/prose"
 	"github.com/driftmend/driftmend/runner"
 	"github.com/driftmend/driftmend/runner/internal/output"
 )
@@ -58,7 +59,7 @@ func newLogger(w io.Writer, o options, colour bool) zerolog.Logger {
 		w = output.SafeJSON{To: w}
 	} else {
 		// The library quotes the values of fields, and prints the message as it is.
-		plain := func(message any) string { return output.Plain(fmt.Sprint(message)) }
+		plain := func(message any) string { return prose.Escape(fmt.Sprint(message)) }
 		w = zerolog.ConsoleWriter{Out: w, NoColor: !colour, TimeFormat: time.TimeOnly, FormatMessage: plain}
 	}
 	log := zerolog.New(zerolog.SyncWriter(w)).Level(o.logLevel).With().Timestamp().Logger()

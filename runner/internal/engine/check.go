@@ -1,7 +1,9 @@
 package engine
 
 import (
+	"context"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -27,6 +29,53 @@ func newCheck(c checks.Check, scope checks.Scope) *check {
 }
 
 func (c *check) passKey() findings.Key { return findings.Key{Check: c.Name()} }
+
+// checkGrace is how long a check may go on after its context has ended.
+const checkGrace = 3 * time.Second
+
+// stream has the check make one observation. It reports false if it has given up on a check that computes on
+// after the end of ctx. Nothing is delivered once it has returned.
+func (c *check) stream(ctx context.Context, env checks.Env, deliver func(checks.Result)) (finished bool) {
+	var (
+		mu      sync.RWMutex
+		givenUp bool
+	)
+	deliverInTime := func(result checks.Result) {
+		mu.RLock()
+		defer mu.RUnlock()
+		if !givenUp {
+			deliver(result)
+		}
+	}
+	// ended gets what the check panicked with, and where, or "".
+	ended := make(chan string, 1)
+	go func() {
+		defer func() { ended <- describePanic(recover()) }()
+		if streamer, streams := c.Check.(checks.Streamer); streams {
+			streamer.Stream(ctx, env, deliverInTime)
+		} else {
+			deliverInTime(c.Observe(ctx, env))
+		}
+	}()
+
+	var graceEnds <-chan time.Time
+	for done := ctx.Done(); ; {
+		select {
+		case panicked := <-ended:
+			if panicked != "" {
+				panic(panicked)
+			}
+			return true
+		case <-done:
+			done, graceEnds = nil, time.After(checkGrace)
+		case <-graceEnds:
+			mu.Lock()
+			givenUp = true
+			mu.Unlock()
+			return false
+		}
+	}
+}
 
 // searches reports whether the check may come to judge an object that it has no finding about.
 func (c *check) searches(object checks.Object) bool {

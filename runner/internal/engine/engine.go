@@ -234,7 +234,7 @@ func (e *Engine) reconcileRestarts() {
 	// A broken webhook could refuse the ledger's write, or new pods.
 	waitWhile(e.ctx, findings.RightOfWay, e.store.RepairingTrust)
 	// Workloads that are observed together are decided on together, in their proper order.
-	waitWhile(e.ctx, batchPatience, e.store.AnyOutdated)
+	waitWhile(e.ctx, batchPatience, e.store.WorthBatching)
 	e.restarts.Step(e.ctx, e.passes())
 	e.store.Tidy()
 }

@@ -67,10 +67,10 @@ func (e *Engine) observe(c *check, focus map[checks.Object]bool) {
 		deliver(checks.Result{Findings: []checks.Finding{finding}})
 	}
 	d.env.Scope.Focus = focus
-	if streamer, streams := c.Check.(checks.Streamer); streams {
-		streamer.Stream(ctx, d.env, deliver)
-	} else {
-		deliver(c.Observe(ctx, d.env))
+	if !c.stream(ctx, d.env, deliver) {
+		finding := checks.Finding{Object: checks.NamespaceObject("")}.Unobserved(context.Cause(ctx))
+		finding.Message = "the check was given up before it had finished: " + finding.Message
+		deliver(checks.Result{Findings: []checks.Finding{finding}})
 	}
 
 	e.Log.Debug().Str("check", c.Name()).Bool("whole", focus == nil).Dur("took", time.Since(began)).Msg("observed")

@@ -72,16 +72,27 @@ func (q *queue) spawn(task func()) {
 	defer q.mu.Unlock()
 	q.running++
 	q.tasks.Go(func() {
-		defer func() { q.end(recover()) }()
+		defer func() { q.end(describePanic(recover())) }()
 		task()
 	})
 }
 
-func (q *queue) end(panicked any) {
+// describePanic must be called by the function that has recovered. It returns "" if there was no panic.
+func describePanic(cause any) string {
+	if cause == nil {
+		return ""
+	}
+	return fmt.Sprintf("%v\n%s", cause, debug.Stack())
+}
+
+// wake tells those who wait for a task to end that there is news.
+func (q *queue) wake() { q.spawn(func() {}) }
+
+func (q *queue) end(panicked string) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if panicked != nil && q.panicked == "" {
-		q.panicked = fmt.Sprintf("%v\n%s", panicked, debug.Stack())
+	if panicked != "" && q.panicked == "" {
+		q.panicked = panicked
 		q.onPanic()
 	}
 	q.running--

@@ -81,6 +81,9 @@ func (e *Engine) keepSchedule() {
 func (e *Engine) notice(change watch.Change, watches *watch.Set) {
 	object := change.Object
 	switch {
+	case change.Silence:
+		e.queue.wake()
+		return
 	case object.Name == "":
 		e.missed(object)
 		return

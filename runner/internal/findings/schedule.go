@@ -129,8 +129,25 @@ func (st *Store) Awaiting() bool {
 	})
 }
 
-// AnyOutdated reports whether any finding is about to be observed again.
-func (st *Store) AnyOutdated() bool { return st.anyActive((*subject).isOutdated) }
+// WorthBatching reports whether the gate should wait for findings that are about to be observed again. It should not
+// if a namespace that has none of those asks for a restart of which the gate has yet to hear.
+func (st *Store) WorthBatching() bool {
+	st.mu.Lock()
+	defer st.mu.Unlock()
+	outdated, asking := sets.New[string](), sets.New[string]()
+	for s := range st.active {
+		if s.isOutdated() {
+			outdated.Insert(s.object.Namespace)
+			continue
+		}
+		for _, p := range s.findings {
+			if request, asks := p.Request(); asks && s.state == current && st.restarts.decisions[request.Workload].Status == "" {
+				asking.Insert(s.object.Namespace)
+			}
+		}
+	}
+	return outdated.Has("") || outdated.Len() > 0 && outdated.IsSuperset(asking)
+}
 
 func (st *Store) anyActive(is func(*subject) bool) bool {
 	st.mu.Lock()

@@ -147,6 +147,13 @@ func (st *Store) recheck(s *subject) {
 	}
 }
 
+// Names reports whether any finding is about an object, or rests on it.
+func (st *Store) Names(object checks.Object) bool {
+	st.mu.Lock()
+	defer st.mu.Unlock()
+	return len(st.index[object]) > 0
+}
+
 // Announce has a check observe an object that it may have no finding about yet.
 func (st *Store) Announce(check string, object checks.Object) {
 	st.mu.Lock()

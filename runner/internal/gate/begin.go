@@ -67,7 +67,7 @@ func (a *admission) begin(request Request) {
 	history := a.history(workload).With(attempt)
 	stored := &history.Attempts[len(history.Attempts)-1]
 	a.plan.Histories[workload] = history
-	a.plan.Begun++
+	a.plan.Begun[workload.Namespace]++
 	a.plan.Begin = append(a.plan.Begin, Start{Request: request, Attempt: stored})
 	a.plan.Decisions[workload] = Decision{
 		Status: checks.Pending, Reason: ReasonRollingOut, Message: method.Of(workload, attempt).String() + " is under way",

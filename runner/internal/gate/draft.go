@@ -34,7 +34,7 @@ func newDraft(policy Policy, input Input) *draft {
 		Policy: policy.within(input.Installed), Input: input, teams: newTeams(policy, input.Installed, input.Now),
 		plan: Plan{
 			Histories: map[checks.Object]ledger.History{}, Decisions: map[checks.Object]Decision{},
-			Evict: map[checks.Object]*apps.Pod{}, Begun: input.Begun,
+			Evict: map[checks.Object]*apps.Pod{}, Begun: input.Begun.Clone(),
 		},
 		recorded: slices.SortedFunc(maps.Keys(input.Histories), checks.Object.Compare),
 		dropped:  map[checks.Object]ledger.Attempt{}, retrying: sets.New[checks.Object](),

@@ -36,7 +36,7 @@ func followOpen(d *draft, trials *trials, workload checks.Object) {
 	case effect == method.NotSeen:
 		// The write has not landed, so it costs no budget and may be made again.
 		if _, again := d.dropped[workload]; state.OwnAttempt && !again {
-			d.plan.Begun = max(d.plan.Begun-1, 0)
+			d.plan.Begun[workload.Namespace] = max(d.plan.Begun[workload.Namespace]-1, 0)
 		}
 		d.plan.Histories[workload] = d.history(workload).WithoutLast()
 		d.dropped[workload] = attempt

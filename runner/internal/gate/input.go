@@ -12,6 +12,7 @@ import (
 	"github.com/driftmend/driftmend/checks/apps"
 	"github.com/driftmend/driftmend/checks/conf"
 	"github.com/driftmend/driftmend/runner/internal/ledger"
+	"github.com/driftmend/driftmend/runner/internal/turns"
 )
 
 // Input is all that a plan rests on.
@@ -44,8 +45,8 @@ type Input struct {
 	Checks []string
 	// Recorded holds the sources that some workload still refers to.
 	Recorded checks.Records
-	// Begun is the number of restarts of this run that have landed, or may have.
-	Begun int
+	// Begun counts the restarts of this run that have landed, or may have.
+	Begun turns.Spent
 	// TrustSettling is set while a repair of a caBundle has yet to take effect.
 	TrustSettling bool
 	// Hold, if set, is the decision on every request that nothing else stops.

@@ -65,7 +65,7 @@ func TestAWriteThatMayYetLandKeepsItsSlotThroughTheBackoff(t *testing.T) {
 		assert.NotContains(t, plan.Decisions, workload, "the failed write speaks for itself")
 	}
 	input.change(workload, func(s *WorkloadState) { s.Request, s.RetryPending = repeat, false })
-	input.Begun = 1
+	input.Begun = map[string]int{workload.Namespace: 1}
 	plan := Decide(Policy{MaxPerRun: 1, Deadline: time.Minute}, input)
 
 	require.Len(t, plan.Begin, 1, "the two writes are one restart")

@@ -6,6 +6,7 @@ import (
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/checks/apps"
 	"github.com/driftmend/driftmend/runner/internal/ledger"
+	"github.com/driftmend/driftmend/runner/internal/turns"
 )
 
 // Plan is what the gate has decided.
@@ -20,7 +21,7 @@ type Plan struct {
 	Watch     []checks.Object
 	Decisions map[checks.Object]Decision
 	// Begun is Input.Begun once the plan is carried out.
-	Begun int
+	Begun turns.Spent
 }
 
 // Start is a restart that may begin.

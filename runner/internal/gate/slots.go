@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/runner/internal/turns"
 )
 
 // slots is the budget of restarts. A rollout that moves takes a slot from everyone, and
@@ -15,11 +16,11 @@ type slots struct {
 	moving            int
 	movingIn, stillIn map[string]int
 	// begun counts the restarts of this run, and those for which a slot is kept.
-	begun int
+	begun turns.Spent
 }
 
 func newSlots(d *draft) *slots {
-	s := &slots{draft: d, movingIn: map[string]int{}, stillIn: map[string]int{}, begun: d.plan.Begun}
+	s := &slots{draft: d, movingIn: map[string]int{}, stillIn: map[string]int{}, begun: d.plan.Begun.Clone()}
 	for workload := range d.histories() {
 		s.holdSlot(workload, 1)
 	}
@@ -43,7 +44,7 @@ func (s *slots) reserve(workload checks.Object) {
 	s.holdSlot(workload, -1)
 	s.moving++
 	s.movingIn[workload.Namespace]++
-	s.begun++
+	s.begun[workload.Namespace]++
 }
 
 // ownStandstills counts the other rollouts that stand still in a workload's namespace.
@@ -66,11 +67,21 @@ func (s *slots) withinNamespaceBudget(request Request) Decision {
 	return Decision{}
 }
 
+// begunBefore counts the restarts that restarts.maxPerRun holds against a namespace's next. A run that ends has
+// all its requests at once, and namespaces take turns. In one that stays they come one by one, and a namespace
+// must not find the budget gone because another came first.
+func (s *slots) begunBefore(namespace string) int {
+	if s.Until.IsZero() {
+		return s.begun.Ahead(namespace)
+	}
+	return s.begun.Total()
+}
+
 func (s *slots) withinBudget(request Request) Decision {
 	workload := request.Workload
 	hasSlot := s.isUnderWay(workload) && s.last(workload).Standstill == nil
 	switch {
-	case s.MaxPerRun > 0 && s.begun >= s.MaxPerRun:
+	case s.MaxPerRun > 0 && s.begunBefore(workload.Namespace) >= s.MaxPerRun:
 		return pending(ReasonRunLimit,
 			fmt.Sprintf("this run has reached restarts.maxPerRun (%d), so it waits for the next", s.MaxPerRun))
 	case s.MaxConcurrent > 0 && s.moving+s.ownStandstills(workload) >= s.MaxConcurrent && !hasSlot:

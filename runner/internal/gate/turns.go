@@ -32,11 +32,12 @@ func (s *slots) inTurn(requests []Request, isAwaited func(Request) bool) iter.Se
 		queues := s.queues(requests, isAwaited)
 		slices.SortFunc(queues, compare)
 		for len(queues) > 0 {
-			q, before := queues[0], s.begun
+			q := queues[0]
+			before := s.begun[q.namespace]
 			if !yield(q.requests[0]) {
 				return
 			}
-			if s.begun > before {
+			if s.begun[q.namespace] > before {
 				q.lastTurn = stamp(s.Now)
 				q.turns++
 			}

@@ -173,7 +173,8 @@ func (c *Client) read(ctx context.Context, try func(context.Context) error) erro
 		if seconds, asked := apierrors.SuggestsClientDelay(err); asked {
 			limit, pause = throttledTries, time.Duration(seconds)*time.Second
 		}
-		if err == nil || Refused(err) || apierrors.IsNotFound(err) || errors.Is(err, checks.ErrCredentials) || n >= limit {
+		final := Refused(err) || apierrors.IsNotFound(err) || errors.Is(err, checks.ErrCredentials)
+		if err == nil || final || errors.Is(err, errNotKubernetes) || n >= limit {
 			return err
 		}
 		select {

@@ -4,14 +4,15 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"strings"
 
 	"google.golang.org/protobuf/encoding/protowire"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/client-go/rest"
 
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/checks/apps"
@@ -43,17 +44,10 @@ const (
 
 // newPage leaves a protobuf answer encoded, and decodes one item at a time. A
 // whole page takes several times the memory once it is decoded.
-func (c *Client) newPage(query checks.Query, answer rest.Result) (page, error) {
-	if err := answer.Error(); err != nil {
-		return page{}, err
-	}
-	body, err := answer.Raw()
-	if err != nil {
-		return page{}, err
-	}
+func (c *Client) newPage(query checks.Query, body []byte) (page, error) {
 	envelope, isProtobuf := bytes.CutPrefix(body, protobufMagic)
 	if !isProtobuf {
-		return c.newJSONPage(query.Kind, answer)
+		return c.newJSONPage(query.Kind, body)
 	}
 	metadata, items, err := splitList(envelope)
 	if err != nil {
@@ -77,15 +71,19 @@ func (c *Client) newPage(query checks.Query, answer rest.Result) (page, error) {
 	}}, nil
 }
 
-func (c *Client) newJSONPage(kind checks.Kind, answer rest.Result) (page, error) {
+func (c *Client) newJSONPage(kind checks.Kind, body []byte) (page, error) {
 	list, err := c.scheme.New(kind.Resource().GroupVersion().WithKind(string(kind) + "List"))
 	if err != nil {
 		return page{}, err
 	}
-	if err := answer.Into(list); err != nil {
-		return page{}, err
+	if err := utiljson.Unmarshal(body, list); err != nil {
+		return page{}, fmt.Errorf("%w: %w", errNotKubernetes, err)
 	}
-	return page{next: list.(metav1.ListInterface).GetContinue(), each: func(each func(runtime.Object)) error {
+	if !strings.HasSuffix(list.GetObjectKind().GroupVersionKind().Kind, "List") {
+		return page{}, errNotKubernetes
+	}
+	next, itemBytes := list.(metav1.ListInterface).GetContinue(), len(body)/max(meta.LenList(list), 1)
+	return page{next: next, itemBytes: itemBytes, each: func(each func(runtime.Object)) error {
 		return meta.EachListItem(list, func(item runtime.Object) error {
 			each(item)
 			return nil

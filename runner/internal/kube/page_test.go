@@ -3,6 +3,7 @@ package kube
 import (
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -99,4 +100,52 @@ func TestAnswerThatIsCutShortIsNoShorterList(t *testing.T) {
 			require.Len(t, items, 2, "cut after %d bytes", length)
 		}
 	}
+}
+
+func TestAPageOfHugeObjectsIsAskedForAgainInParts(t *testing.T) {
+	for _, mediaType := range []string{runtime.ContentTypeProtobuf, runtime.ContentTypeJSON} {
+		listed, limits := listPodsFrom(t, podsOfSize(12, 1<<20), mediaType, checks.Query{Kind: checks.Pod})
+		assert.Len(t, listed, 12, mediaType)
+		assert.Equal(t, []int{100, 4, 4, 4}, limits, mediaType)
+	}
+}
+
+func TestAServerThatIsNoKubernetesIsNoEmptyCluster(t *testing.T) {
+	for _, answer := range []string{"{}", "null", `{"status": "ok"}`} {
+		t.Run(answer, func(t *testing.T) {
+			t.Parallel()
+			server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+				w.Header().Set("Content-Type", runtime.ContentTypeJSON)
+				_, err := w.Write([]byte(answer))
+				assert.NoError(t, err)
+			}))
+			defer server.Close()
+			client, err := New(&rest.Config{Host: server.URL, QPS: -1}, Options{Timeout: time.Minute})
+			require.NoError(t, err)
+
+			listErr := client.List(t.Context(), checks.Query{Kind: checks.Deployment}, func(runtime.Object) {})
+			_, getErr := checks.Get[corev1.Namespace](t.Context(), client, checks.NamespaceObject("shop"))
+
+			assert.ErrorIs(t, listErr, errNotKubernetes)
+			assert.Error(t, getErr)
+		})
+	}
+}
+
+func FuzzPagesAreReadOrRefused(f *testing.F) {
+	list, err := (&corev1.PodList{Items: podsOfSize(2, 10)}).Marshal()
+	require.NoError(f, err)
+	envelope, err := (&runtime.Unknown{Raw: list}).Marshal()
+	require.NoError(f, err)
+	f.Add(envelope)
+	client, err := New(&rest.Config{}, Options{})
+	require.NoError(f, err)
+
+	f.Fuzz(func(t *testing.T, envelope []byte) {
+		query := checks.Query{Kind: checks.Pod, StatusOnly: true, SampleSpecs: true}
+		p, err := client.newPage(query, slices.Concat(protobufMagic, envelope))
+		if items := 0; err == nil && p.each(func(runtime.Object) { items++ }) == nil {
+			require.LessOrEqual(t, items, len(envelope)/2)
+		}
+	})
 }

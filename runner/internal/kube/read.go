@@ -2,6 +2,8 @@ package kube
 
 import (
 	"context"
+	"errors"
+	"io"
 	"net/http"
 
 	corev1 "k8s.io/api/core/v1"
@@ -11,14 +13,22 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/rest"
 
 	"github.com/driftmend/driftmend/checks"
 )
 
+// errNotKubernetes keeps an answer such as {} from passing for an empty cluster.
+var errNotKubernetes = errors.New("the answer is not what a Kubernetes API server sends")
+
 // Get implements checks.Cluster.
 func (c *Client) Get(ctx context.Context, object checks.Object, into runtime.Object) error {
 	return failed("get", object, "", c.read(ctx, func(ctx context.Context) error {
-		return c.request(http.MethodGet, object).Do(ctx).Into(into)
+		err := c.request(http.MethodGet, object).Do(ctx).Into(into)
+		if named, hasName := into.(metav1.Object); err == nil && hasName && named.GetName() != object.Name {
+			return errNotKubernetes
+		}
+		return err
 	}))
 }
 
@@ -55,22 +65,55 @@ func (c *Client) listOnce(ctx context.Context, query checks.Query, each func(run
 	all := checks.Object{Kind: query.Kind, Namespace: query.Namespace}
 	options := listOptions(query)
 	for {
-		var p page
+		var (
+			p        page
+			body     []byte
+			tooLarge bool
+		)
 		if err := c.read(ctx, func(ctx context.Context) (err error) {
 			request := c.request(http.MethodGet, all).SpecificallyVersionedParams(&options, c.params, corev1.SchemeGroupVersion)
 			if query.StatusOnly && query.Kind == checks.Secret {
 				request.SetHeader("Accept", metadataList+","+c.config.AcceptContentTypes)
 			}
-			p, err = c.newPage(query, request.Do(ctx))
+			body, tooLarge, err = readPage(ctx, request, options.Limit)
+			if err == nil && !tooLarge {
+				p, err = c.newPage(query, body)
+			}
 			return err
 		}); err != nil {
 			return err
+		}
+		if tooLarge {
+			options.Limit = fewestItems
+			continue
 		}
 		if err := p.each(each); err != nil || p.next == "" {
 			return err
 		}
 		options.Continue, options.Limit = p.next, pageLimit(query.Kind, p.itemBytes)
 	}
+}
+
+// The API server cuts pages by the number of items, and anyone can make objects of a megabyte each.
+const (
+	maxPageBytes = 8 << 20
+	// fewestItems fit a page whatever their size.
+	fewestItems = 4
+)
+
+// readPage gives up on a page that is too large, unless it has the fewest items already.
+func readPage(ctx context.Context, request *rest.Request, items int64) (body []byte, tooLarge bool, err error) {
+	stream, err := request.Stream(ctx)
+	if err != nil {
+		return nil, false, err
+	}
+	defer func() { err = errors.Join(err, stream.Close()) }()
+	if items <= fewestItems {
+		body, err = io.ReadAll(stream)
+		return body, false, err
+	}
+	body, err = io.ReadAll(io.LimitReader(stream, maxPageBytes+1))
+	return body, len(body) > maxPageBytes, err
 }
 
 func listOptions(query checks.Query) metav1.ListOptions {
@@ -88,15 +131,15 @@ func listOptions(query checks.Query) metav1.ListOptions {
 // one Deployment weighs anything from 1 to 50 kB.
 func pageLimit(kind checks.Kind, itemBytes int) int64 {
 	const (
-		pageBytes            = 1 << 20
-		fewest, unsure, most = 10, 100, 250
+		pageBytes             = 1 << 20
+		forCRDs, unsure, most = 10, 100, 250
 	)
 	switch {
 	case kind == checks.CRD:
 		// One schema can weigh a megabyte, however small those before it were.
-		return fewest
+		return forCRDs
 	case itemBytes == 0:
 		return unsure
 	}
-	return int64(min(max(pageBytes/itemBytes, fewest), most))
+	return int64(min(max(pageBytes/itemBytes, fewestItems), most))
 }

@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/prose"
 )
 
 // SetSecretData sets some keys and annotations of a Secret, and keeps the others. A nil value removes its key.
@@ -35,7 +36,7 @@ func withoutValues(kind checks.Kind, err error) error {
 type withheldError struct{ error }
 
 func (e withheldError) Error() string {
-	return encodedValue.ReplaceAllString(e.error.Error(), "[withheld]")
+	return encodedValue.ReplaceAllString(e.error.Error(), prose.Withheld)
 }
 
 func (e withheldError) Unwrap() error { return e.error }

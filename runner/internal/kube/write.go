@@ -20,6 +20,8 @@ type Writer = interface {
 	Patch(ctx context.Context, object checks.Object, patchType types.PatchType, body []byte, into runtime.Object) error
 	// Create creates an object of a kind, and decodes the result into it.
 	Create(ctx context.Context, kind checks.Kind, object runtime.Object) error
+	// Delete deletes an object, unless it has changed since it had that version.
+	Delete(ctx context.Context, object checks.Object, resourceVersion string) error
 	// Evict evicts this very pod, and no successor of the same name.
 	Evict(ctx context.Context, pod checks.Object, uid types.UID) error
 }
@@ -125,6 +127,15 @@ func (w writer) Create(ctx context.Context, kind checks.Kind, object runtime.Obj
 	request := w.client.request(http.MethodPost, named.Sibling(kind, "")).
 		SetHeader("Content-Type", runtime.ContentTypeJSON).Body(encoded)
 	return failed("create", named, "", w.send(ctx, kind, request, object))
+}
+
+func (w writer) Delete(ctx context.Context, object checks.Object, resourceVersion string) error {
+	encoded, err := json.Marshal(metav1.NewRVDeletionPrecondition(resourceVersion))
+	if err != nil {
+		return err
+	}
+	request := w.client.request(http.MethodDelete, object).SetHeader("Content-Type", runtime.ContentTypeJSON).Body(encoded)
+	return failed("delete", object, "", w.send(ctx, object.Kind, request, nil))
 }
 
 func (w writer) Evict(ctx context.Context, pod checks.Object, uid types.UID) error {

@@ -1,7 +1,10 @@
 package ledger
 
 import (
+	"bytes"
+	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"maps"
 	"time"
@@ -70,8 +73,30 @@ func (l *Ledger) encode(change Change, now time.Time) (records []record, err err
 	return records, err
 }
 
+// Holds reports whether the ledger has the very record that a change has about a source or a workload.
+func (l *Ledger) Holds(change Change, subject checks.Object, now time.Time) bool {
+	if encoded, found := change.Sources[subject]; found {
+		return bytes.Equal(encoded, l.Sources[subject])
+	}
+	history, found := change.Histories[subject]
+	ours, err := json.Marshal(history.pruned(now))
+	stored, storedErr := json.Marshal(l.Histories[subject])
+	return found && cmp.Or(err, storedErr) == nil && bytes.Equal(ours, stored)
+}
+
 func (l *Ledger) write(ctx context.Context, index int) error {
 	s, writer := l.shards[index], l.client.Writer(false)
+	// The first shard stays, to show that the ledger is not new.
+	if index > 0 && len(s.records) == 0 && s.resourceVersion != "" {
+		err := writer.Delete(ctx, l.object(index), s.resourceVersion)
+		if err == nil {
+			delete(l.shards, index)
+		}
+		// The roles of an earlier release do not allow it. The shard then stays, empty, until it is needed.
+		if !kube.Refused(err) {
+			return err
+		}
+	}
 	data, err := encodeShard(s.records)
 	if err != nil {
 		return err

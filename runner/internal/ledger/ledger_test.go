@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/driftmend/driftmend/checks"
@@ -176,4 +177,28 @@ func TestTheFailureOfASharedSourceIsKeptForAsLongAsItHoldsCopiesBack(t *testing.
 	assert.Equal(t, []Attempt{failed}, history.pruned(began.AddDate(1, 0, 0)).Attempts)
 	history.Attempts[0].Causes = []Cause{{}}
 	assert.Empty(t, history.pruned(began.AddDate(1, 0, 0)).Attempts)
+}
+
+func TestAnEmptyShardIsDeletedWhereThatIsAllowed(t *testing.T) {
+	for _, allowed := range []bool{true, false} {
+		cluster := newCluster()
+		cluster.Intercept = func(r inmemory.Request, serve func() error) error {
+			if r.Verb == "delete" && !allowed {
+				return apierrors.NewForbidden(corev1.Resource("secrets"), r.Object.Name, io.EOF)
+			}
+			return serve()
+		}
+		l, stored, forgotten := load(t, cluster), checks.Records{}, checks.Records{}
+		for n := range 3 {
+			stored[secret(n)] = testRecord{Source: secret(n), Padding: make([]byte, shardTarget)}.encode(t)
+			forgotten[secret(n)] = nil
+		}
+		require.NoError(t, l.Commit(t.Context(), Change{Sources: stored}, time.Now()))
+
+		require.NoError(t, l.Commit(t.Context(), Change{Sources: forgotten}, time.Now()))
+
+		l = load(t, cluster)
+		assert.Empty(t, l.Sources)
+		assert.Len(t, l.shards, map[bool]int{true: 1, false: 3}[allowed])
+	}
 }

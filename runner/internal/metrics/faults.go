@@ -79,10 +79,10 @@ func findingFaults(findings []checks.Finding) (broken, ending, stale []fault) {
 // the gauges that a push names, and would otherwise keep the last fault for ever.
 func bounded(faults []fault) gauge {
 	slices.SortFunc(faults, fault.compare)
-	faults = turns.Interleave(slices.Compact(faults), func(f fault) string { return f.object.Namespace })
+	faults = slices.Compact(faults)
 
 	g := gauge{}
-	named := faults[:min(len(faults), maxFaults)]
+	named := turns.Share(faults, maxFaults, func(f fault) string { return f.object.Namespace })
 	for _, f := range named {
 		g.set(1, f.labels())
 	}

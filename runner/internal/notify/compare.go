@@ -1,7 +1,6 @@
 package notify
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/driftmend/driftmend/checks"
@@ -57,7 +56,7 @@ func (f filter) compare(told record, current report, repairs []change) differenc
 	// A fault that cannot be recorded is only counted, or every run would send it again.
 	open, overflow := f.fit(open)
 	changes = slices.DeleteFunc(changes, func(c change) bool { return c.Previous == "" && overflow[c.withoutPod()] })
-	changes = byUrgency(withRepairs(changes, slices.Concat(told.Repairs, repairs)))
+	changes = inTurn(withRepairs(changes, slices.Concat(told.Repairs, repairs)))
 	return difference{
 		isNews:      len(changes) > 0 || len(overflow) > told.Overflow,
 		changes:     changes,
@@ -147,7 +146,11 @@ func withRepairs(changes, repairs []change) []change {
 	return changes
 }
 
-// byUrgency puts the most urgent changes first, and has namespaces take turns among equals.
+// inTurn has namespaces take turns, each with its most urgent changes first.
+func inTurn(changes []change) []change {
+	return turns.Interleave(byUrgency(changes), func(c change) string { return c.Object.Namespace })
+}
+
 func byUrgency(changes []change) []change {
 	statuses := checks.Statuses()
 	urgency := func(c change) int {
@@ -156,7 +159,5 @@ func byUrgency(changes []change) []change {
 		}
 		return slices.Index(statuses, c.Status)
 	}
-	changes = turns.Interleave(changes, func(c change) string { return c.Object.Namespace })
-	slices.SortStableFunc(changes, func(a, b change) int { return cmp.Compare(urgency(a), urgency(b)) })
-	return changes
+	return slices.SortedStableFunc(slices.Values(changes), func(a, b change) int { return urgency(a) - urgency(b) })
 }

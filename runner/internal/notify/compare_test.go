@@ -188,7 +188,7 @@ func TestNamespacesTakeTurnsInAMessage(t *testing.T) {
 	for _, c := range byDefault.compare(record{}, current, nil).changes {
 		names = append(names, c.Object.Name)
 	}
-	assert.Equal(t, []string{"a", "last", "b", "policy"}, names)
+	assert.Equal(t, []string{"policy", "a", "last", "b"}, names)
 }
 
 // A reader who applies each message to what it knew must end up knowing exactly the faults of the last report.

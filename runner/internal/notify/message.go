@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/driftmend/driftmend/checks"
-	"github.com/driftmend/driftmend/runner/internal/output"
+	"github.com/driftmend/driftmend/checks/prose"
 )
 
 // These limits are in characters. The title's is Slack's, and the next three together fit one block of any chat.
@@ -85,7 +85,7 @@ func newMessage(cluster string, diff difference) message {
 func count(diff difference) string {
 	var words []string
 	numbers := map[string]int{string(Fixed): diff.moreRepairs}
-	for _, c := range diff.changes {
+	for _, c := range byUrgency(diff.changes) {
 		if !slices.Contains(words, c.word()) {
 			words = append(words, c.word())
 		}
@@ -177,7 +177,7 @@ var (
 // mention or a link. Anyone who can name an object or run a backend chooses some of it.
 // Each format also uses its service's plain kind of text, so this is the second of two guards.
 func inert(text string, limit int) string {
-	text = markup.Replace(output.Plain(text))
+	text = markup.Replace(prose.Escape(text))
 	text = bareHost.ReplaceAllString(text, "$1[.]")
 	text = broadcast.ReplaceAllString(text, "(at)$1")
 	return clip(text, limit)

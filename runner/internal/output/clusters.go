@@ -10,6 +10,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/prose"
 	"github.com/driftmend/driftmend/runner"
 	"github.com/driftmend/driftmend/runner/internal/multicluster"
 )
@@ -32,11 +33,11 @@ func (s Style) writeClusters(table *strings.Builder, report runner.Report) {
 	for _, cluster := range report.Clusters {
 		counts := s.counts(cluster.Summary, "")
 		if cluster.SameAs != "" {
-			counts += " (the same cluster as " + Plain(cluster.SameAs) + ")"
+			counts += " (the same cluster as " + prose.Escape(cluster.SameAs) + ")"
 		}
 		took := cluster.FinishedAt.Sub(cluster.StartedAt).Round(100 * time.Millisecond)
 		rows = append(rows, []cell{
-			{text: Plain(cluster.Name)},
+			{text: prose.Escape(cluster.Name)},
 			statusCell(worstStatus(cluster.Summary), ""),
 			{text: fmt.Sprintf("%.1fs", took.Seconds())},
 			ledgerCell(cluster.Ledger),
@@ -72,7 +73,7 @@ func (s Style) Histories(w io.Writer, histories multicluster.Histories) error {
 	var table, problems strings.Builder
 	rows := [][]cell{heading("CLUSTER", "STATUS", "HALTS", "BLOCKED", "RESTARTS", "SOURCES", "LEDGER")}
 	for _, cluster := range histories.Clusters {
-		name, history := cell{text: Plain(cluster.Name)}, cluster.History
+		name, history := cell{text: prose.Escape(cluster.Name)}, cluster.History
 		if history == nil {
 			none := cell{text: noValue}
 			rows = append(rows, []cell{name, statusCell(checks.Unknown, ""), none, none, none, none, none})

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/prose"
 	"github.com/driftmend/driftmend/runner"
 	"github.com/driftmend/driftmend/runner/internal/gate"
 	"github.com/driftmend/driftmend/runner/internal/ledger"
@@ -25,7 +26,7 @@ func (s Style) History(w io.Writer, history runner.History) error {
 func (s Style) writeHistory(text *strings.Builder, history runner.History) {
 	writeProblem := func(status checks.Status, message, hint string) {
 		mark := s.paint(appearances[status].colour, appearances[status].mark)
-		fmt.Fprintf(text, "%s %s\n  → %s\n\n", mark, Plain(message), Plain(hint))
+		fmt.Fprintf(text, "%s %s\n  → %s\n\n", mark, prose.Escape(message), prose.Escape(hint))
 	}
 	for _, stop := range history.Stops {
 		writeProblem(checks.Failed, stop.Message, stop.Hint)
@@ -72,7 +73,7 @@ func (s Style) writeRestarts(text *strings.Builder, restarts []runner.Restart) {
 	}
 	rows := [][]cell{heading("BEGAN", "RESTART", "STATE", "WHY")}
 	addRow := func(began, target, state, why string) {
-		rows = append(rows, []cell{{text: began}, {text: Plain(target)}, {text: state}, {text: Plain(why)}})
+		rows = append(rows, []cell{{text: began}, {text: prose.Escape(target)}, {text: state}, {text: prose.Escape(why)}})
 	}
 	for _, restart := range restarts {
 		addRow(restart.At.Format(time.RFC3339), target(restart), restart.State, restart.Message)
@@ -96,7 +97,7 @@ func (s Style) writeRestarts(text *strings.Builder, restarts []runner.Restart) {
 func (Style) Resumed(w io.Writer, lifted []runner.Restart) error {
 	lines := make([]string, len(lifted))
 	for i, restart := range lifted {
-		lines[i] = Plain(fmt.Sprintf("resumed %s, held since the %s", sources(restart), target(restart)))
+		lines[i] = prose.Escape(fmt.Sprintf("resumed %s, held since the %s", sources(restart), target(restart)))
 	}
 	_, err := fmt.Fprintln(w, cmp.Or(strings.Join(lines, "\n"), "nothing was resumed: no halt matches"))
 	return err

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/prose"
 	"github.com/driftmend/driftmend/runner"
 )
 
@@ -81,7 +82,7 @@ func JUnit(w io.Writer, report runner.Report, failOn []checks.Status) error {
 
 func (s Style) suiteName(finding checks.Finding) string {
 	if s.namesClusters {
-		return Plain(finding.Cluster) + "/" + finding.Check
+		return prose.Escape(finding.Cluster) + "/" + finding.Check
 	}
 	return finding.Check
 }
@@ -89,10 +90,10 @@ func (s Style) suiteName(finding checks.Finding) string {
 func (s Style) newCase(finding checks.Finding, failOn []checks.Status) junitCase {
 	var detail strings.Builder
 	s.writeFinding(&detail, finding)
-	testCase := junitCase{Class: s.suiteName(finding), Name: Plain(Subject(finding))}
+	testCase := junitCase{Class: s.suiteName(finding), Name: prose.Escape(Subject(finding))}
 	outcome := &junitOutcome{
 		Type:    finding.Reason,
-		Message: Plain(finding.Message),
+		Message: prose.Escape(finding.Message),
 		Detail:  strings.TrimSpace(detail.String()),
 	}
 	code := runner.Report{Summary: map[checks.Status]int{finding.Status: 1}}.ExitCode(failOn...)

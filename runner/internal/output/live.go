@@ -6,6 +6,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/driftmend/driftmend/checks/prose"
 )
 
 const (
@@ -42,7 +44,7 @@ func NewLive(terminal io.Writer, width func() int) *Live {
 func (l *Live) Show(status string, details ...string) {
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
-	l.status, l.details = Plain(status), details
+	l.status, l.details = prose.Escape(status), details
 	if l.frames == nil {
 		l.frames = time.AfterFunc(frameTime, l.tick)
 	}
@@ -95,7 +97,7 @@ func (l *Live) draw() {
 	frame := spinner[int(elapsed/frameTime)%len(spinner)]
 	lines := []string{fmt.Sprintf("%c %s %s", frame, elapsed.Truncate(time.Second), l.status)}
 	for _, detail := range l.details {
-		lines = append(lines, "  "+Plain(detail))
+		lines = append(lines, "  "+prose.Escape(detail))
 	}
 	for i, line := range lines {
 		runes := []rune(line)

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/prose"
 	"github.com/driftmend/driftmend/runner"
 )
 
@@ -69,7 +70,7 @@ func FuzzTextFromTheClusterStaysText(f *testing.F) {
 		require.Equal(t, string([]rune(text)), fromJSON.Findings[0].Message)
 		var fromJUnit junitReport
 		require.NoError(t, xml.Unmarshal([]byte(asJUnit.String()), &fromJUnit))
-		require.Equal(t, Plain(text), fromJUnit.Suites[0].Cases[0].Failure.Message)
+		require.Equal(t, prose.Escape(text), fromJUnit.Suites[0].Cases[0].Failure.Message)
 	})
 }
 

@@ -9,6 +9,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/prose"
 	"github.com/driftmend/driftmend/runner"
 	"github.com/driftmend/driftmend/runner/internal/multicluster"
 )
@@ -91,12 +92,12 @@ func (s Style) writeFinding(table *strings.Builder, finding checks.Finding) {
 	appearance := appearances[finding.Status]
 	fmt.Fprintln(table,
 		s.paint(appearance.colour, fmt.Sprintf("%s %-7s", appearance.mark, finding.Status)),
-		s.paint(bold, Plain(s.subject(finding))),
+		s.paint(bold, prose.Escape(s.subject(finding))),
 		s.paint(faint, fmt.Sprintf("[%s: %s]", finding.Check, finding.Reason)))
 	s.writeSentence(table, "  ", "", finding.Message)
 	s.writeSentence(table, "  ", faint, finding.Evidence)
 	for _, line := range finding.Diff {
-		line = Plain(line)
+		line = prose.Escape(line)
 		switch {
 		case strings.HasPrefix(line, "+"):
 			line = s.paint(green, line)
@@ -114,7 +115,7 @@ func (s Style) writeSentence(table *strings.Builder, lead, colour, sentence stri
 		return
 	}
 	indent := utf8.RuneCountInString(lead)
-	for _, line := range Wrap(Plain(sentence), s.Width-indent) {
+	for _, line := range Wrap(prose.Escape(sentence), s.Width-indent) {
 		table.WriteString(s.paint(colour, lead+line) + "\n")
 		lead = strings.Repeat(" ", indent)
 	}

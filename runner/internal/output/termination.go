@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/prose"
 	"github.com/driftmend/driftmend/runner"
 )
 
@@ -16,7 +17,7 @@ func Termination(report runner.Report) string {
 	for _, finding := range report.Findings[:min(shown, len(report.Findings))] {
 		if finding.Status != checks.OK && finding.Status != checks.Skipped {
 			line := fmt.Sprintf("%s %s: %s", finding.Status, style.subject(finding), finding.Message)
-			lines = append(lines, fmt.Sprintf("%.*s", longest, Plain(line)))
+			lines = append(lines, fmt.Sprintf("%.*s", longest, prose.Escape(line)))
 		}
 	}
 	return strings.Join(lines, "\n")

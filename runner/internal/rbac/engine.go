@@ -54,6 +54,7 @@ func addLedgerNeeds(needs *checks.Needs, namespace string) {
 	needs.Write("list", secrets.Sibling(checks.Deployment, ""))
 	needs.Write("create", secrets)
 	needs.Write("patch", secrets)
+	needs.Write("delete", secrets)
 	needs.Write("create", lease.Sibling(checks.Lease, ""))
 	needs.Write("get", lease)
 	needs.Write("patch", lease)

@@ -21,6 +21,7 @@ import (
 	"github.com/driftmend/driftmend/runner/internal/gate"
 	"github.com/driftmend/driftmend/runner/internal/kube"
 	"github.com/driftmend/driftmend/runner/internal/ledger"
+	"github.com/driftmend/driftmend/runner/internal/turns"
 )
 
 // The reasons why a run begins no restart.
@@ -89,7 +90,9 @@ type Coordinator struct {
 	hold     *gate.Decision
 	holdEnds time.Time
 	// begun counts the restarts that have landed, or may have.
-	begun  int
+	begun turns.Spent
+	// swept is set once this period has forgotten the workloads that are gone.
+	swept  bool
 	status atomic.Pointer[Status]
 }
 
@@ -168,7 +171,7 @@ func (c *Coordinator) Step(ctx context.Context, passes Passes) {
 	// A write is in the inbox before its workload can be observed again, so this has all that the view shows.
 	news := c.inbox.take()
 	if news.newPeriod {
-		c.begun = 0
+		c.begun, c.swept = nil, false
 	}
 	input := c.gatherer.gather(ctx, c.keeper.ledger, view, news, passes)
 	input.Begun, input.Hold = c.begun, c.hold
@@ -209,20 +212,25 @@ func (c *Coordinator) Step(ctx context.Context, passes Passes) {
 		}
 		c.write(ctx, plan)
 		c.poller.adopt(plan, input.Undecided, true, done)
+		if !c.swept && len(plan.Begin)+len(passes.Unheard) == 0 && !passes.UnderWay {
+			c.swept = true
+			c.forgetDeleted(ctx, passes.Scope)
+		}
 	}
 }
 
-var errPlanOutdated = errors.New("the plan grew old while the Lease was waited for")
+var errPlanOutdated = errors.New("the plan grew old before it could be stored")
 
 // store commits a plan under the Lease. If another run holds that, it sets hold, and commits only sources' records.
 func (c *Coordinator) store(ctx context.Context, input gate.Input, plan gate.Plan, moreRecordsComing bool) error {
+	restsOn := basisOf(plan, input.Histories)
 	if c.hold == nil && len(plan.Histories)+len(plan.Evict) > 0 {
-		ledgerChanged, err := c.keeper.lock(ctx)
+		changed, err := c.keeper.lock(ctx)
 		if held, is := errors.AsType[*ledger.HeldError](err); is {
 			c.leaveTo(held)
 		} else if err != nil {
 			return err
-		} else if ledgerChanged || time.Since(input.Now) > planLife {
+		} else if slices.ContainsFunc(changed, restsOn) || time.Since(input.Now) > planLife {
 			return errPlanOutdated
 		}
 	}
@@ -233,7 +241,25 @@ func (c *Coordinator) store(ctx context.Context, input gate.Input, plan gate.Pla
 	if c.Mode == ReadOnly || len(histories) == 0 && moreRecordsComing {
 		return nil
 	}
-	return c.keeper.commit(ctx, histories)
+	return c.keeper.commit(ctx, histories, restsOn)
+}
+
+// basisOf returns whether a plan rests on the ledger's record about an object. One that changes or evicts anything
+// rests on every history, for the budgets, but only on the sources that are its causes.
+func basisOf(plan gate.Plan, before map[checks.Object]ledger.History) func(checks.Object) bool {
+	var causes []ledger.Cause
+	for _, history := range plan.Histories {
+		causes = append(causes, history.Last().Causes...)
+	}
+	for workload := range plan.Evict {
+		causes = append(causes, before[workload].Last().Causes...)
+	}
+	return func(object checks.Object) bool {
+		if slices.Contains(checks.WorkloadKinds(), object.Kind) {
+			return len(plan.Histories)+len(plan.Evict) > 0
+		}
+		return slices.ContainsFunc(causes, func(cause ledger.Cause) bool { return cause.Source == object })
+	}
 }
 
 func (c *Coordinator) leaveTo(another *ledger.HeldError) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math"
+	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -43,6 +44,8 @@ const (
 	leaseLinger = 750 * time.Millisecond
 	// leaseForReplanning is the longest that it keeps the Lease while it observes again.
 	leaseForReplanning = 30 * time.Second
+	// maxMerges bounds the tries of one commit.
+	maxMerges = 16
 )
 
 var ledgerBackoff = wait.Backoff{Duration: 100 * time.Millisecond, Factor: 2, Cap: 2 * time.Minute, Steps: math.MaxInt}
@@ -54,16 +57,16 @@ func newKeeper(api kube.API, namespace string, store *findings.Store) *keeper {
 	}
 }
 
-// read brings the ledger up to date, and reports whether another run had changed it. What that run has changed is
+// read brings the ledger up to date, and returns the objects whose records another run had changed. Those are
 // observed again: against an older reading of a workload, its restart would look reverted.
-func (k *keeper) read(ctx context.Context) (wasChanged bool, err error) {
+func (k *keeper) read(ctx context.Context) ([]checks.Object, error) {
 	// Half of the time is left for the repairs that need no ledger.
 	ctx, cancel := context.WithTimeout(ctx, k.store.Limits.Timeout/2)
 	defer cancel()
 	changed, err := k.ledger.Refresh(ctx)
 	defer k.records.open(err)
 	if err != nil {
-		return false, err
+		return nil, err
 	}
 	k.records.take(k.ledger.Sources, changed)
 	for _, object := range changed {
@@ -76,20 +79,20 @@ func (k *keeper) read(ctx context.Context) (wasChanged bool, err error) {
 		k.wasNew = k.ledger.Summary().New
 	}
 	k.wasRead, k.mustRead = true, false
-	return len(changed) > 0, nil
+	return changed, nil
 }
 
-// lock takes the Lease, and reports whether the ledger had changed before that.
-func (k *keeper) lock(ctx context.Context) (wasChanged bool, err error) {
+// lock takes the Lease, and returns the objects whose records had changed before that.
+func (k *keeper) lock(ctx context.Context) (changed []checks.Object, err error) {
 	if k.lease.Held() {
-		return false, nil
+		return nil, nil
 	}
 	undisturbed, err := k.lease.Acquire(ctx)
 	if err == nil {
 		k.keepLease(leaseLinger)
 	}
 	if err != nil || undisturbed {
-		return false, err
+		return nil, err
 	}
 	return k.read(ctx)
 }
@@ -101,17 +104,38 @@ func (k *keeper) keepLease(length time.Duration) {
 	}
 }
 
-// commit stores histories, and with them every record that has changed.
-func (k *keeper) commit(ctx context.Context, histories map[checks.Object]ledger.History) error {
-	sources, _ := k.records.changes()
-	if err := k.ledger.Commit(ctx, ledger.Change{Sources: sources, Histories: histories}, time.Now()); err != nil {
-		return err
+// commit stores histories, and with them every record that has changed. If another run has written the ledger
+// meanwhile, it adds to that, unless restsOn accepts one of the records that this has changed.
+func (k *keeper) commit(
+	ctx context.Context, histories map[checks.Object]ledger.History, restsOn func(checks.Object) bool,
+) error {
+	for try := 1; ; try++ {
+		sources, _ := k.records.changes()
+		change, now := ledger.Change{Sources: sources, Histories: histories}, time.Now()
+		refusal := k.ledger.Commit(ctx, change, now)
+		if refusal == nil {
+			k.records.stored(sources)
+			if len(sources)+len(histories) > 0 {
+				k.failures, k.backoff = 0, ledgerBackoff
+			}
+			return nil
+		}
+		if !kube.Outdated(refusal) || try == maxMerges {
+			return refusal
+		}
+		changed, err := k.read(ctx)
+		// A part of our own change may have landed, in another shard.
+		outdates := func(object checks.Object) bool { return restsOn(object) && !k.ledger.Holds(change, object, now) }
+		switch {
+		case err != nil:
+			return err
+		case len(changed) == 0 && try > 1:
+			// It is no other run that is in the way.
+			return refusal
+		case slices.ContainsFunc(changed, outdates):
+			return errPlanOutdated
+		}
 	}
-	k.records.stored(sources)
-	if len(sources)+len(histories) > 0 {
-		k.failures, k.backoff = 0, ledgerBackoff
-	}
-	return nil
 }
 
 func (k *keeper) fail(err error, hadWork bool) {

@@ -7,9 +7,9 @@ import (
 	"text/template"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/prose"
 	"github.com/driftmend/driftmend/runner"
 	"github.com/driftmend/driftmend/runner/internal/config"
-	"github.com/driftmend/driftmend/runner/internal/output"
 )
 
 // layout starts prose with ## and suggested config with #, so that taking one #
@@ -20,7 +20,7 @@ var layout string
 
 // Write prints the survey as a config.
 func (s Survey) Write(w io.Writer) error {
-	parsed, err := template.New("starter").Funcs(template.FuncMap{"plain": output.Plain, "some": some}).Parse(layout)
+	parsed, err := template.New("starter").Funcs(template.FuncMap{"plain": prose.Escape, "some": some}).Parse(layout)
 	if err != nil {
 		return err
 	}

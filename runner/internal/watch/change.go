@@ -23,6 +23,8 @@ type Change struct {
 	PodLabels bool
 	// At is when the first of the events that it stands for arrived.
 	At time.Time
+	// Silence is set, and nothing else, when the API server has stopped answering.
+	Silence bool
 }
 
 // translator turns the events of one watch into changes of the objects that findings name.

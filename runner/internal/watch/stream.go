@@ -22,7 +22,7 @@ import (
 
 const (
 	// The API server is asked to end each watch after its lifetime. It sends no
-	// heartbeat that can be relied on, so that end is the only sure sign of life.
+	// heartbeat that can be relied on, so that end is the only sure sign of its life.
 	shortestLifetime, renewalSpacing = 2 * time.Minute, 8 * time.Second
 	// overrun is how much longer a watch may stay open before it counts as silent.
 	// The next has trialLifetime, so that it is soon known to work.

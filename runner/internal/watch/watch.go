@@ -29,8 +29,9 @@ type Source interface {
 
 // Set is the watches of one process.
 type Set struct {
-	streams []*stream
-	queue   *queue
+	streams   []*stream
+	queue     *queue
+	heartbeat heartbeat
 }
 
 // NewSet returns watches that have not begun.
@@ -69,6 +70,10 @@ func (s *Set) Start(ctx context.Context) <-chan []Change {
 		})
 	}
 	listing.Wait()
+	if len(s.streams) > 0 {
+		s.heartbeat.source, s.heartbeat.target, s.heartbeat.queue = s.streams[0].source, s.streams[0].target, s.queue
+		running.Go(func() { s.heartbeat.run(ctx) })
+	}
 
 	batches := make(chan []Change)
 	go func() {
@@ -77,6 +82,14 @@ func (s *Set) Start(ctx context.Context) <-chan []Change {
 		running.Wait()
 	}()
 	return batches
+}
+
+// Silence returns an error for as long as the API server does not answer.
+func (s *Set) Silence() error {
+	if err := s.heartbeat.silence.Load(); err != nil {
+		return *err
+	}
+	return nil
 }
 
 // LacksCRD reports whether a watch has found that the cluster has no such kind.

@@ -191,7 +191,7 @@ func TestAKindWhoseCRDIsAbsentIsNoFaultAndIsWatchedOnceItComes(t *testing.T) {
 		assert.True(t, set.LacksCRD(checks.ArgoRollout))
 		s.with(func() {
 			assert.Empty(t, s.changes)
-			assert.Equal(t, 32, s.lists)
+			assert.Equal(t, 32+int(time.Hour/heartbeatPeriod), s.lists)
 			s.refusal = nil
 		})
 
@@ -208,8 +208,8 @@ func TestIdleWatchesSendFewerThanTenRequestsAMinute(t *testing.T) {
 		watchInFakeTime(t, s, slices.Repeat(shopSecrets, count), func(t *testing.T, set *Set) {
 			time.Sleep(10 * time.Hour)
 			s.with(func() {
-				assert.Equal(t, count, s.lists)
-				assert.Less(t, len(s.from), 7*600)
+				assert.InDelta(t, count+int(10*time.Hour/heartbeatPeriod), s.lists, 1)
+				assert.Less(t, len(s.from)+s.lists, 10*600)
 				assert.Empty(t, s.changes)
 			})
 			assert.NoError(t, set.Health())

@@ -125,8 +125,10 @@ func (r Result) holdToPromises(watches bool) {
 	assert.NotContains(r.t, r.Stderr, "WARNING: DATA RACE")
 	for _, e := range r.Requests {
 		path, _, _ := strings.Cut(e.URI, "?")
-		assert.NotContains(r.t, []string{"update", "delete", "deletecollection"}, e.Verb,
-			"driftmend only creates and patches: %s", e)
+		if e.Verb != "delete" || !strings.Contains(path, "/secrets/driftmend-ledger-") {
+			assert.NotContains(r.t, []string{"update", "delete", "deletecollection"}, e.Verb,
+				"but for the empty shards of its ledger, driftmend only creates and patches: %s", e)
+		}
 		assert.True(r.t, watches || e.Verb != "watch", "only --watch watches: %s", e)
 		assert.NotContains(r.t, []string{"/api", "/apis"}, path, "driftmend never asks discovery")
 		assert.True(r.t, strings.HasPrefix(e.UserAgent, "driftmend"), "User-Agent of %s", e)

@@ -57,7 +57,7 @@ Each check has a template here, the twin of its needs.go. TestChartGrantsWhatThe
 {{- define "driftmend.needs.ledger" }}
 - {verbs: [get], resources: [namespaces], name: {{ quote . }}}
 - {verbs: [list], resources: [secrets], namespace: {{ quote . }}}
-- {verbs: [create, patch], resources: [secrets], namespace: {{ quote . }}, forRepair: true}
+- {verbs: [create, patch, delete], resources: [secrets], namespace: {{ quote . }}, forRepair: true}
 - {verbs: [create], resources: [leases.coordination.k8s.io], namespace: {{ quote . }}, forRepair: true}
 - verbs: [get, patch]
   resources: [leases.coordination.k8s.io]
