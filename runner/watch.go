@@ -58,6 +58,8 @@ type Watcher struct {
 	watches *watch.Set
 	// updateBy is when the next update is overdue.
 	updateBy atomic.Pointer[time.Time]
+	// silence is set from when the API server stops answering until a pass has caught up.
+	silence error
 	// failures holds the names of the Events about what the last update called failed.
 	failures sets.Set[string]
 	// holds has the names of the Events about the restarts that were waiting in the last update.
@@ -89,8 +91,11 @@ func (w *Watcher) Run(ctx context.Context) error {
 }
 
 func (w *Watcher) publish(ctx context.Context, update engine.Update) {
-	if silence := w.watches.Silence(); silence != nil {
-		update.Findings = unknownBecause(silence, update.Findings)
+	if silence := w.watches.Silence(); silence != nil || update.AfterPass {
+		w.silence = silence
+	}
+	if w.silence != nil {
+		update.Findings = unknownBecause(w.silence, update.Findings)
 	} else {
 		update.Findings = append(update.Findings, w.watches.Findings(engine.AboutTheRun())...)
 	}
@@ -113,7 +118,7 @@ func unknownBecause(silence error, last []checks.Finding) []checks.Finding {
 	for _, finding := range last {
 		if finding.Status != checks.Fixed {
 			was := fmt.Sprintf("it was last seen %s (%s)", finding.Status, finding.Reason)
-			finding = finding.With(checks.Unknown, all[0].Reason, "the API server does not answer")
+			finding = finding.With(checks.Unknown, all[0].Reason, "it may have changed while the API server could not be read")
 			finding.Evidence = was
 		}
 		all = append(all, finding)

@@ -13,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/apps"
 	"github.com/driftmend/driftmend/tests/inmemory"
 )
 
@@ -45,6 +46,10 @@ var tenantInputs = map[string]struct {
 	"Reloader's patterns": {func(d *appsv1.Deployment, size int) {
 		d.Annotations["secret.reloader.stakater.com/reload"] = numbered("(a|bc){3}%d", size)
 	}, 2, 200, ReasonInvalidAnnotation},
+	"long paths": {func(d *appsv1.Deployment, size int) {
+		mountItems(d, 100, true)
+		d.Spec.Template.Spec.Volumes[0].Secret.Items[0].Path = strings.Repeat("a/", size)
+	}, 100, 100_000, ReasonTooLarge},
 	"predecessors": {func(d *appsv1.Deployment, size int) {
 		d.Annotations[AfterAnnotation] = numbered("deployment/d%d", size)
 	}, 3, 10_000, ReasonInvalidAnnotation},
@@ -180,4 +185,22 @@ func TestOverlappingSelectorsDoNotMultiplyPods(t *testing.T) {
 		return allocated
 	}
 	assert.Less(t, cost(300), 15*cost(30))
+}
+
+func TestPatternsThatAreSlowToParseAreRefused(t *testing.T) {
+	long := "[" + strings.Repeat("a-z", 400) + "]"
+	for _, pattern := range []string{"(?i)[B-\U0001e942]", `(?i)[B-\x{1e942}]`, `\pL`, long} {
+		assert.True(t, isTooComplex([]string{pattern}), pattern)
+	}
+	assert.False(t, isTooComplex(strings.Split(numbered("db-.*-%d", 50)+","+numbered("plain.name-%d", 200), ",")))
+}
+
+func TestFindingsCountAgainstTheShareOfANamespace(t *testing.T) {
+	o, n := &observer{}, newNamespace("noisy")
+	for i := range 2 * maxNamespaceBytes / minWorkloadBytes {
+		object := checks.Object{Kind: checks.Deployment, Namespace: n.name, Name: fmt.Sprint(i)}
+		misspelt := &apps.Workload{Object: object, Annotations: map[string]string{"driftmend.io/revision": "true"}}
+		o.add(n, foundWorkload{Workload: misspelt})
+	}
+	assert.Len(t, n.findings, maxNamespaceBytes/minWorkloadBytes+1)
 }

@@ -32,7 +32,7 @@ type namespace struct {
 	// complete is set if every workload was seen, so that what is not in
 	// referenced may be forgotten.
 	complete bool
-	// bytes is the size of the tracked workloads of each kind, and recordGrowth what this observation
+	// bytes is the size of what is kept of the workloads of each kind, and recordGrowth what this observation
 	// adds to the ledger.
 	bytes        map[checks.Kind]int
 	recordGrowth *atomic.Int64
@@ -88,70 +88,87 @@ func (o *observer) add(n *namespace, w foundWorkload) {
 	if w.TemplateFrom.Name != "" {
 		n.lenders.Insert(w.TemplateFrom)
 	}
-	if after, _ := predecessors(w.Workload); len(after) > 0 { // If it has opted in, admit reports the error.
-		n.after[w.Object] = after
+	if !n.isFull(w.Kind) {
+		o.consider(n, w)
 	}
-	finding := checks.Finding{Object: w.Object, UID: w.UID}
-	if !w.Deleting && !checks.Ignored(w.Annotations) {
-		n.findings = append(n.findings, o.unheeded(finding, w)...)
-	}
-	_, err := o.optInOf(w.Workload)
-	// The opt-in may be on a Deployment that could not be read.
-	mayHaveOptedIn := errors.As(w.err, new(*checks.RequestError)) && !optedOut(w.Workload)
-	var inPods []use
-	switch {
-	case errors.Is(err, errNotOptedIn) && !mayHaveOptedIn, w.Deleting:
-	case checks.Ignored(w.Annotations):
-		n.findings = append(n.findings, finding.Ignoring(w.Object, w.Annotations))
-	case w.err != nil:
-		n.findings = append(n.findings, unreadable(finding, w.err))
-	default:
-		inPods = o.admit(n, finding, w)
-	}
-
 	records := o.records[n.name]
 	if len(records) == 0 {
 		return
 	}
-	if inPods == nil {
-		inPods = declaredUses(w.Namespace, w.spec)
+	isRecorded := func(u use) bool { return records[u.source] != nil }
+	uses := annotatedUses(w.Workload)
+	// Mounts are followed only where a record's keys depend on them.
+	if slices.ContainsFunc(declaredUses(w.Namespace, w.spec), isRecorded) {
+		uses = append(uses, usesInPod(w.Namespace, w.spec)...)
 	}
-	for _, u := range slices.Concat(inPods, annotatedUses(w.Workload)) {
-		if _, recorded := records[u.source]; recorded {
+	for _, u := range uses {
+		if isRecorded(u) {
 			n.referenced.add(u)
 		}
 	}
 }
 
-// admit tracks a workload that has opted in, or gives it the finding that says why not. It returns what
-// its pods read, if that is known.
-func (o *observer) admit(n *namespace, finding checks.Finding, w foundWorkload) (inPods []use) {
-	if n.isFull(w.Kind) {
-		return nil
+// consider keeps what there is to say about a workload, if the namespace's share has room for that.
+func (o *observer) consider(n *namespace, w foundWorkload) {
+	var findings []checks.Finding
+	if !w.Deleting && !checks.Ignored(w.Annotations) {
+		findings = o.unheeded(checks.Finding{Object: w.Object, UID: w.UID}, w)
 	}
-	inPods, tooManyUses := podUses(w.Namespace, w.spec)
-	uses, usesErr := o.track(w.Workload, inPods)
-	_, afterErr := predecessors(w.Workload)
-	size := w.size()
-	switch invalid := cmp.Or(usesErr, afterErr, checkRestartBy(w.Workload)); {
-	case invalid != nil:
-		n.findings = append(n.findings, invalidAnnotation(finding, invalid))
-	case tooManyUses != nil:
-		n.findings = append(n.findings, tooLarge(finding, tooManyUses))
-	case size > maxWorkloadBytes:
-		n.findings = append(n.findings, tooLarge(finding, errTooManyBytes))
-	case sourcesOf(uses).Len() > maxSources:
-		n.findings = append(n.findings, tooManySources(finding, sourcesOf(uses).Len()))
-	default:
+	after, afterErr := predecessors(w.Workload)
+	uses, isTracked, refusal := o.admit(w, afterErr)
+	if refusal != nil {
+		findings = append(findings, *refusal)
+	}
+
+	switch {
+	case isTracked:
 		// A few bytes of a template can stand for many uses, and each of those is kept too.
 		const useBytes = 32
-		if n.bytes[w.Kind] += max(size, len(uses)*useBytes, minWorkloadBytes); n.isFull(w.Kind) {
-			n.findings = append(n.findings, tooManyWorkloads(w.Object))
-		} else {
-			n.tracked = append(n.tracked, trackedWorkload{workload: w.summarise(), uses: uses, after: n.after[w.Object]})
-		}
+		n.bytes[w.Kind] += max(w.size(), len(uses)*useBytes, minWorkloadBytes)
+	case len(findings)+len(after) > 0:
+		n.bytes[w.Kind] += minWorkloadBytes
 	}
-	return inPods
+	if n.isFull(w.Kind) {
+		n.findings = append(n.findings, tooManyWorkloads(w.Object))
+		return
+	}
+	n.findings = append(n.findings, findings...)
+	if len(after) > 0 {
+		n.after[w.Object] = after
+	}
+	if isTracked {
+		n.tracked = append(n.tracked, trackedWorkload{workload: w.summarise(), uses: uses, after: after})
+	}
+}
+
+// admit returns the uses by which a workload is tracked. If it has opted in and is not, refusal says why.
+func (o *observer) admit(w foundWorkload, afterErr error) (uses []use, isTracked bool, refusal *checks.Finding) {
+	finding := checks.Finding{Object: w.Object, UID: w.UID}
+	_, err := o.optInOf(w.Workload)
+	// The opt-in may be on a Deployment that could not be read.
+	mayHaveOptedIn := errors.As(w.err, new(*checks.RequestError)) && !optedOut(w.Workload)
+	switch {
+	case errors.Is(err, errNotOptedIn) && !mayHaveOptedIn, w.Deleting:
+		return nil, false, nil
+	case checks.Ignored(w.Annotations):
+		return nil, false, new(finding.Ignoring(w.Object, w.Annotations))
+	case w.err != nil:
+		return nil, false, new(unreadable(finding, w.err))
+	case w.size() > maxWorkloadBytes:
+		return nil, false, new(tooLarge(finding, errTooManyBytes))
+	}
+	inPods, err := podUses(w.Namespace, w.spec)
+	if err != nil {
+		return nil, false, new(tooLarge(finding, err))
+	}
+	uses, err = o.track(w.Workload, inPods)
+	if invalid := cmp.Or(err, afterErr, checkRestartBy(w.Workload)); invalid != nil {
+		return nil, false, new(invalidAnnotation(finding, invalid))
+	}
+	if count := sourcesOf(uses).Len(); count > maxSources {
+		return nil, false, new(tooManySources(finding, count))
+	}
+	return uses, true, nil
 }
 
 // heedNamespace applies the annotations of the Namespace itself to what was found in it.

@@ -35,11 +35,14 @@ func (o Options) optInOf(workload *apps.Workload) (by optIn, err error) {
 	if err != nil {
 		return by, fmt.Errorf("annotation %s: %w", OptInAnnotation, err)
 	}
+	if annotated == checks.No {
+		return by, errNotOptedIn
+	}
 	by = optIn{
 		ours: annotated == checks.Yes || o.Selector.matches(workload.Labels) && !o.Reloader,
 		wave: o.Wave && UsesWave(workload), reloader: o.Reloader && usesReloader(workload, o.reloadsAll(workload)),
 	}
-	if annotated == checks.No || by == (optIn{}) {
+	if by == (optIn{}) {
 		return by, errNotOptedIn
 	}
 	return by, nil

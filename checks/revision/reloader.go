@@ -63,7 +63,7 @@ func reloaderRuleFor(workload *apps.Workload, kind checks.Kind, autoAll bool) re
 	patterns, err := listIn(annotations, named, maxSources)
 	if err == nil && isTooComplex(patterns) {
 		patterns = nil
-		err = fmt.Errorf("annotation %s: its patterns are too long or repeat too much; name the sources in full", named)
+		err = fmt.Errorf("annotation %s: its patterns are too long, repeat too much, or are not ASCII", named)
 	}
 	return reloaderRule{
 		auto: isTrue(reloaderAuto) || isTrue(typedAuto) ||
@@ -74,12 +74,18 @@ func reloaderRuleFor(workload *apps.Workload, kind checks.Kind, autoAll bool) re
 	}
 }
 
+// beyondASCII matches what no name can hold. A class of such characters takes milliseconds to parse.
+var beyondASCII = regexp.MustCompile(`[^[:ascii:]]|\\[pP]|\\x\{`)
+
 // isTooComplex reports whether patterns would cost too much to compile and to match. A plain name costs nothing.
 func isTooComplex(patterns []string) bool {
-	total := 0
+	total, length := 0, 0
 	for _, text := range patterns {
 		if isName(text) {
 			continue
+		}
+		if length += len(text); length > maxPatternSteps || beyondASCII.MatchString(text) {
+			return true
 		}
 		if parsed, err := syntax.Parse("^"+text+"$", syntax.Perl); err == nil {
 			total += steps(parsed)

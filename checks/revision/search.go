@@ -112,9 +112,7 @@ func (o *observer) find(ctx context.Context, s search) (namespaces []*namespace,
 	}
 	for _, name := range slices.Sorted(maps.Keys(byName)) {
 		n := byName[name]
-		// The sources that only the pods of a workload name are not known for one that is left out.
-		n.complete = complete && !slices.ContainsFunc(checks.WorkloadKinds(), n.isFull)
-		namespaces = append(namespaces, n)
+		n.complete, namespaces = complete, append(namespaces, n)
 	}
 	return namespaces, others
 }

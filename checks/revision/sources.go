@@ -71,7 +71,7 @@ func (o *observer) readSources(ctx context.Context, n *namespace, used keysBySou
 	for _, record := range o.records[n.name] {
 		room -= int64(len(record))
 	}
-	objects := slices.Collect(maps.Keys(used))
+	objects := slices.SortedFunc(maps.Keys(used), checks.Object.Compare)
 	sources := make(map[checks.Object]*sourceState, len(objects))
 	for i, v := range inSlots(o.slots, objects, func(object checks.Object) *sourceState {
 		stored, err := decodeRecord(o.records[object.Namespace][object])

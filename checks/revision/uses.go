@@ -34,7 +34,7 @@ type use struct {
 func podUses(namespace string, spec *corev1.PodSpec) (uses []use, err error) {
 	compared := 0
 	for reference := range podinfo.References(spec) {
-		if compared += 1 + len(reference.Items); compared > maxMountedItems {
+		if compared += mountCost(reference); compared > maxMountedItems {
 			return nil, errTooManyUses
 		}
 		if uses = appendUses(uses, namespace, reference); len(uses) > maxUses {
@@ -42,6 +42,17 @@ func podUses(namespace string, spec *corev1.PodSpec) (uses []use, err error) {
 		}
 	}
 	return uses, nil
+}
+
+// mountCost counts the items that are compared with a mount's subPath. A long path counts as several.
+func mountCost(reference podinfo.Reference) int {
+	const longPath = 256
+	each := 1 + len(reference.Mount.SubPath)/longPath
+	cost := each
+	for _, item := range reference.Items {
+		cost += each + len(item.Path)/longPath
+	}
+	return cost
 }
 
 // declaredUses is podUses with no regard to mounts, so it may name more keys. Its cost is linear.

@@ -22,7 +22,7 @@ type Reference struct {
 	// Source has no namespace.
 	Source   checks.Object
 	Optional bool
-
+	// Container and Mount are empty for a volume that Declared returns.
 	Container string
 	// Key is set for a variable that takes one key.
 	Key string

@@ -20,6 +20,8 @@ type check struct {
 	slots chan struct{}
 	// inPass is set during a pass, and hasPassed once one has ended.
 	inPass, hasPassed atomic.Bool
+	// overdue counts the observations that were given up, and are still computing.
+	overdue atomic.Int32
 	// lastPass is how long the latest pass took, until an update has told of it.
 	lastPass atomic.Pointer[time.Duration]
 }
@@ -36,6 +38,10 @@ const checkGrace = 3 * time.Second
 // stream has the check make one observation. It reports false if it has given up on a check that computes on
 // after the end of ctx. Nothing is delivered once it has returned.
 func (c *check) stream(ctx context.Context, env checks.Env, deliver func(checks.Result)) (finished bool) {
+	if env.Scope.Focus == nil && c.overdue.Load() > 0 {
+		// Another pass would most likely end the same way, and each holds all that it has read.
+		return false
+	}
 	var (
 		mu      sync.RWMutex
 		givenUp bool
@@ -72,6 +78,11 @@ func (c *check) stream(ctx context.Context, env checks.Env, deliver func(checks.
 			mu.Lock()
 			givenUp = true
 			mu.Unlock()
+			c.overdue.Add(1)
+			go func() {
+				<-ended
+				c.overdue.Add(-1)
+			}()
 			return false
 		}
 	}

@@ -68,7 +68,7 @@ func (e *Engine) observe(c *check, focus map[checks.Object]bool) {
 	}
 	d.env.Scope.Focus = focus
 	if !c.stream(ctx, d.env, deliver) {
-		finding := checks.Finding{Object: checks.NamespaceObject("")}.Unobserved(context.Cause(ctx))
+		finding := checks.Finding{Object: checks.NamespaceObject("")}.Unobserved(context.DeadlineExceeded)
 		finding.Message = "the check was given up before it had finished: " + finding.Message
 		deliver(checks.Result{Findings: []checks.Finding{finding}})
 	}

@@ -86,17 +86,6 @@ func (l *Ledger) Holds(change Change, subject checks.Object, now time.Time) bool
 
 func (l *Ledger) write(ctx context.Context, index int) error {
 	s, writer := l.shards[index], l.client.Writer(false)
-	// The first shard stays, to show that the ledger is not new.
-	if index > 0 && len(s.records) == 0 && s.resourceVersion != "" {
-		err := writer.Delete(ctx, l.object(index), s.resourceVersion)
-		if err == nil {
-			delete(l.shards, index)
-		}
-		// The roles of an earlier release do not allow it. The shard then stays, empty, until it is needed.
-		if !kube.Refused(err) {
-			return err
-		}
-	}
 	data, err := encodeShard(s.records)
 	if err != nil {
 		return err
@@ -113,5 +102,22 @@ func (l *Ledger) write(ctx context.Context, index int) error {
 		err = kube.Set(ctx, writer, at, secret, kube.Field[map[string][]byte]{Path: "/data", Value: data})
 	}
 	s.resourceVersion, s.dirty = secret.ResourceVersion, false
+	// The first shard stays, to show that the ledger is not new.
+	if err != nil || index == 0 || len(s.records) > 0 {
+		return err
+	}
+	return l.deleteEmpty(ctx, index)
+}
+
+// deleteEmpty follows the write that has emptied a shard, so that no finalizer can keep old records alive.
+func (l *Ledger) deleteEmpty(ctx context.Context, index int) error {
+	err := l.client.Writer(false).Delete(ctx, l.object(index), l.shards[index].resourceVersion)
+	if err == nil {
+		delete(l.shards, index)
+	}
+	if kube.Refused(err) {
+		// The roles of an earlier release do not allow it. The shard then stays until it is needed.
+		return nil
+	}
 	return err
 }

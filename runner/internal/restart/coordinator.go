@@ -241,7 +241,11 @@ func (c *Coordinator) store(ctx context.Context, input gate.Input, plan gate.Pla
 	if c.Mode == ReadOnly || len(histories) == 0 && moreRecordsComing {
 		return nil
 	}
-	return c.keeper.commit(ctx, histories, restsOn)
+	return c.keeper.commit(ctx, histories, func(changed checks.Object) bool {
+		// Merging takes time, in which a plan to restart may grow old.
+		lapsed := !c.keeper.lease.Held() || time.Since(input.Now) > planLife
+		return restsOn(changed) || lapsed && len(histories)+len(plan.Evict) > 0 && c.hold == nil
+	})
 }
 
 // basisOf returns whether a plan rests on the ledger's record about an object. One that changes or evicts anything

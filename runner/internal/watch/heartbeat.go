@@ -39,18 +39,18 @@ func (h *heartbeat) run(ctx context.Context) {
 			continue
 		}
 		if failures, pause = failures+1, askAgainIn; failures == 2 && ctx.Err() == nil {
-			h.silence.Store(new(fmt.Errorf("the API server has not answered since %s: %w", prose.Time(answered), err)))
+			h.silence.Store(new(fmt.Errorf("the API server could not be read since %s: %w", prose.Time(answered), err)))
 			h.queue.add(Change{Silence: true})
 		}
 	}
 }
 
-// ask takes a missing rule or CRD for an answer.
+// ask takes a missing rule or CRD, and a request to come back later, for an answer.
 func (h *heartbeat) ask(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, heartbeatPatience)
 	defer cancel()
 	_, err := h.source.Version(ctx, h.target)
-	if apierrors.IsForbidden(err) || apierrors.IsNotFound(err) {
+	if apierrors.IsForbidden(err) || apierrors.IsNotFound(err) || apierrors.IsTooManyRequests(err) {
 		return nil
 	}
 	return err
