@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -9,6 +10,7 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/apps"
 	"github.com/driftmend/driftmend/runner/internal/ledger"
 	"github.com/driftmend/driftmend/tests/inmemory"
 )
@@ -74,5 +76,37 @@ func TestAWatcherFinishesARestartAlthoughTheLeaseIsSlowToGet(t *testing.T) {
 
 		assert.Equal(t, map[string]int{"ok/Healthy": 1}, w.latest())
 		assert.Len(t, c.Served("patch", checks.Deployment), 1)
+	})
+}
+
+func TestAnotherNamespaceDoesNotKeepAWatcherHoldingTheLease(t *testing.T) {
+	inFakeTime(t, func(t *testing.T, c *fakeCluster) {
+		c.rotate("first")
+		web, slow := c.deploy("apps", "web"), c.deploy("noisy", "slow")
+		var rotated atomic.Bool
+		// The plan grows old, and the next has nothing to store.
+		c.intercept = func(r request, serve func() error) error {
+			if r.Object.Kind == checks.Lease && r.Verb == "create" {
+				paused := c.deployment(web)
+				paused.Annotations = map[string]string{apps.PausedAnnotation: "true"}
+				c.Put(paused)
+				<-time.After(3500 * time.Millisecond)
+			}
+			return serve()
+		}
+		check := secretCheck(web, slow).slowed(func(object checks.Object) time.Duration {
+			if object == slow && rotated.Load() {
+				return time.Minute
+			}
+			return 0
+		})
+		startWatching(t, c.runner(policyWith(func(*RestartPolicy) {}), check))
+
+		rotated.Store(true)
+		c.rotate("second")
+		elapse(10 * time.Second)
+
+		assert.Empty(t, c.leaseHolder())
+		elapse(2 * time.Minute)
 	})
 }

@@ -91,6 +91,8 @@ type Coordinator struct {
 	holdEnds time.Time
 	// begun counts the restarts that have landed, or may have.
 	begun turns.Spent
+	// replanning holds the workloads of the last plan that could not be stored in time.
+	replanning []checks.Object
 	// swept is set once this period has forgotten the workloads that are gone.
 	swept  bool
 	status atomic.Pointer[Status]
@@ -186,6 +188,7 @@ func (c *Coordinator) Step(ctx context.Context, passes Passes) {
 	case errors.Is(err, errPlanOutdated):
 		// If it were given up before the new plan is made, it might take as long to get again.
 		c.keeper.keepLease(leaseForReplanning)
+		c.replanning = slices.AppendSeq(slices.Collect(maps.Keys(plan.Histories)), maps.Keys(plan.Evict))
 		c.Store.Recheck(slices.Collect(maps.Keys(input.Workloads))...)
 		c.Store.Enqueue(findings.Restarts, 0)
 	case err != nil:
@@ -202,8 +205,7 @@ func (c *Coordinator) Step(ctx context.Context, passes Passes) {
 		c.poller.adopt(plan, input.Undecided, false, nil)
 	default:
 		c.keeper.err, c.begun = nil, plan.Begun
-		replanned := len(plan.Histories) > 0 || len(input.Undecided) == 0
-		if replanned && time.Until(c.keeper.releaseAt) > leaseLinger {
+		if !input.Undecided.HasAny(c.replanning...) && time.Until(c.keeper.releaseAt) > leaseLinger {
 			c.keeper.keepLease(leaseLinger)
 		}
 		c.gatherer.remember(input, plan)
