@@ -98,14 +98,14 @@ func TestTheLedgerShrinksWhenAPreviewEnvironmentGoes(t *testing.T) {
 		return len(list.Items)
 	}
 	require.Greater(t, shards(), 1)
-	require.Contains(t, s.Run("", "status").Stdout, `"preview"`)
+	require.Contains(t, s.Run("", "status").Stdout, "/preview")
 
 	s.Delete(preview)
 	fix := s.RunWith(roles, config, "fix").Exits(0)
 
 	assert.Empty(t, fix.Requests.Forbidden())
 	assert.Equal(t, 1, shards())
-	assert.NotContains(t, s.Run("", "status").Stdout, `"preview"`)
+	assert.NotContains(t, s.Run("", "status").Stdout, "/preview")
 }
 
 func TestTheReportIsUnknownWhileTheAPIServerDoesNotAnswer(t *testing.T) {
