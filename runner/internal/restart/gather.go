@@ -153,15 +153,9 @@ func (g *gatherer) read(
 		OwnAttempt: !m.begun.IsZero() && last.At.Equal(m.begun),
 	}
 	state.Rollout, state.Err = w.Snapshot.RolloutOf(ctx, workload)
-	shows := func() bool {
-		effect := method.Of(workload, last).Effect(state.Rollout)
-		return effect != method.NotSeen && effect != method.TakenBack
-	}
-	// A write whose reply was lost, or a dead run's, may have landed between two of the reads. Its attempt must not
-	// be dropped or called reverted on such evidence.
-	if state.Err == nil && last.State == ledger.Intended && !last.At.Equal(m.landed) && !shows() {
-		state.Rollout, state.Err = apps.NewSnapshot(g.API).RolloutOf(ctx, workload)
-		if state.Err == nil && shows() {
+	if state.Err == nil && last.State == ledger.Intended && !last.At.Equal(m.landed) {
+		var hasLanded bool
+		if state.Rollout, hasLanded, state.Err = g.confirmEffect(ctx, state.Rollout, last); hasLanded {
 			m.landed = last.At
 			g.Store.Changed(workload, time.Time{})
 			return nil
@@ -174,6 +168,28 @@ func (g *gatherer) read(
 		state.Namespace, state.NamespaceErr = w.Snapshot.Namespaces.Get(ctx, workload.Namespace)
 	}
 	return state
+}
+
+// confirmEffect reads a workload again for as long as that changes what has become of an attempt's write, and
+// reports whether the write has landed meanwhile. One whose reply was lost, or another run's, can land between the
+// read of the workload and that of its revisions. Its attempt must not be dropped or called reverted on such evidence.
+func (g *gatherer) confirmEffect(
+	ctx context.Context, rollout apps.Rollout, attempt ledger.Attempt,
+) (latest apps.Rollout, hasLanded bool, err error) {
+	workload := rollout.Workload.Object
+	how := method.Of(workload, attempt)
+	isAbsent := func(effect method.Effect) bool { return effect == method.NotSeen || effect == method.TakenBack }
+	for before := how.Effect(rollout); isAbsent(before); {
+		if rollout, err = apps.NewSnapshot(g.API).RolloutOf(ctx, workload); err != nil {
+			return rollout, false, err
+		}
+		after := how.Effect(rollout)
+		if after == before || !isAbsent(after) {
+			return rollout, !isAbsent(after), nil
+		}
+		before = after
+	}
+	return rollout, false, nil
 }
 
 // dateCauses gives each cause the time from which it settles. Where its check does not
