@@ -111,7 +111,7 @@ func TestASecondFaultInALongRunStartsAtTheFirstStep(t *testing.T) {
 		}
 		time.AfterFunc(time.Minute-time.Second, func() { uncured.Add(1) })
 		sidecar := fakeCheck{name: "sidecar", needs: checks.Needs{Restarts: true}, objects: []checks.Object{app}}
-		sidecar.judge = func(_ context.Context, env checks.Env, finding checks.Finding) checks.Finding {
+		sidecar.judge = func(_ context.Context, _ checks.Env, finding checks.Finding) checks.Finding {
 			if uncured.Load() == 0 {
 				return finding.With(checks.OK, checks.ReasonHealthy, "it is current")
 			}

@@ -91,10 +91,13 @@ func (w *watching) addNoisyTeam(ctx context.Context) error {
 func (w *watching) churn(ctx context.Context) error {
 	tick := time.Tick(2 * time.Second / noisyApps)
 	for n := 0; ; n++ {
-		<-tick
-		if err := w.patchSecret(ctx, noisyNamespace, appName(n%noisyApps), "password", fmt.Sprint(n)); ctx.Err() != nil {
+		select {
+		case <-ctx.Done():
 			return nil
-		} else if err != nil {
+		case <-tick:
+		}
+		name := appName(n % noisyApps)
+		if err := w.patchSecret(context.WithoutCancel(ctx), noisyNamespace, name, "password", fmt.Sprint(n)); err != nil {
 			return err
 		}
 	}
