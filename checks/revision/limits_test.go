@@ -1,3 +1,7 @@
+//go:build !race
+
+// The race detector empties the pools that these tests' counts of allocations rest on.
+
 package revision
 
 import (
