@@ -20,6 +20,10 @@ const (
 // measureBesideNoise times a quiet team's restart, alone and then beside a namespace that does its worst. Each
 // has a watcher of its own, so that the peak of memory includes a pass.
 func (w *watching) measureBesideNoise(ctx context.Context) error {
+	// Wave has changed the templates of the fleet, and no controller ends those rollouts.
+	if _, err := w.fleet.rewrite(ctx); err != nil {
+		return err
+	}
 	rounds := reactionRounds * w.rounds
 	next := w.entrants() * rounds
 	measure := func(name string, noise func(context.Context) error) error {
