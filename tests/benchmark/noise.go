@@ -13,7 +13,8 @@ import (
 
 const (
 	noisyNamespace = "noisy"
-	// noisyApps have opted in, and each one's Secret changes every two seconds. hugeApps have a megabyte each.
+	// noisyApps have opted in, and each one's Secret changes every two seconds. hugeApps have not, and
+	// have a megabyte each.
 	noisyApps, hugeApps = 100, 150
 )
 
@@ -87,6 +88,7 @@ func (w *watching) addNoisyTeam(ctx context.Context) error {
 			deployment.Annotations["driftmend.io/paused"] = "true"
 			return w.Store(ctx, w.fleet.running(deployment, replicas)...)
 		}
+		delete(deployment.Annotations, optIn)
 		deployment.Spec.Template.Spec.Containers[0].Args = []string{strings.Repeat("x", 1<<20)}
 		return w.Store(ctx, deployment)
 	}))
