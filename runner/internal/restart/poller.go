@@ -85,7 +85,7 @@ func (p *poller) adopt(plan gate.Plan, undecided sets.Set[checks.Object], stored
 
 func (p *poller) setTimes() {
 	// The longest pause grows with the number of rollouts under way.
-	const perRollout, least, most = 700 * time.Millisecond, 2 * time.Second, 5 * time.Second
+	const perRollout, least, most = 900 * time.Millisecond, 2 * time.Second, 5 * time.Second
 	longest := min(max(time.Duration(len(p.rollouts()))*perRollout, least), most)
 	next := p.store.Poll(p.wait(), cmp.Or(p.store.LastWrite(), p.began), longest, 0)
 	if p.pollAt.IsZero() || next.Before(p.pollAt) {
