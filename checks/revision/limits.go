@@ -21,8 +21,9 @@ const (
 	maxPatternSteps = 1024
 	// maxPredecessors is how many workloads one may name, and maxAncestors how many it may follow in all.
 	maxPredecessors, maxAncestors = 32, 256
-	// maxWorkloadBytes is the size of what is kept of one workload, and maxNamespaceBytes that of all tracked
-	// workloads of one kind in a namespace. None counts for less than minWorkloadBytes.
+	// maxWorkloadBytes is the size of what is kept of one workload, and maxNamespaceBytes that of all
+	// workloads of one kind in a namespace that are tracked or get a finding. Each counts as at least
+	// minWorkloadBytes.
 	maxWorkloadBytes, maxNamespaceBytes, minWorkloadBytes = 512 << 10, 16 << 20, 2 << 10
 	// maxRecordBytes is a namespace's share of the ledger, for the records of its sources.
 	maxRecordBytes = 16 << 20

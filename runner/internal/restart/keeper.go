@@ -105,7 +105,8 @@ func (k *keeper) keepLease(length time.Duration) {
 }
 
 // commit stores histories, and with them every record that has changed. If another run has written the ledger
-// meanwhile, it adds to that, unless restsOn accepts one of the records that this has changed.
+// meanwhile, it reads the ledger and tries again. It returns errPlanOutdated if restsOn is true of a record
+// that the other run has changed.
 func (k *keeper) commit(
 	ctx context.Context, histories map[checks.Object]ledger.History, restsOn func(checks.Object) bool,
 ) error {
@@ -130,7 +131,7 @@ func (k *keeper) commit(
 		case err != nil:
 			return err
 		case len(changed) == 0 && try > 1:
-			// It is no other run that is in the way.
+			// No other run has written, so trying again would not help.
 			return refusal
 		case slices.ContainsFunc(changed, outdates):
 			return errPlanOutdated

@@ -21,7 +21,7 @@ type heartbeat struct {
 	// target is one that the roles let us list.
 	target checks.Query
 	queue  *queue
-	// silence is nil while it does.
+	// silence is nil while the API server answers.
 	silence atomic.Pointer[error]
 }
 
@@ -45,7 +45,7 @@ func (h *heartbeat) run(ctx context.Context) {
 	}
 }
 
-// ask takes a missing rule or CRD, and a request to come back later, for an answer.
+// ask returns nil for 403, 404 and 429 too, since those show that the API server is alive.
 func (h *heartbeat) ask(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, heartbeatPatience)
 	defer cancel()
