@@ -1,6 +1,10 @@
 package checks
 
-import "time"
+import (
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+)
 
 // Advice is what a finding tells the engine, and no report shows. A simple check needs none.
 type Advice struct {
@@ -26,6 +30,12 @@ type Advice struct {
 	Behind []Object
 	// UnwellWith names the sources with whose last change a pod of Object has started, and is not well.
 	UnwellWith []Object
+	// Redirected names the sources in whose place new pods of Object get the last good copy, and OnCopy counts
+	// the pods that have.
+	Redirected []Object
+	OnCopy     []PodsOnCopy
+	// Rescue, if set, is a pod that is down on a halted value, and whose successor would get the copy.
+	Rescue *Rescue
 	// NoCrash is set if the check has read the pods of Object, and none is crash-looping. The engine then need
 	// not read them while the workload is on probation.
 	NoCrash bool
@@ -34,6 +44,20 @@ type Advice struct {
 	CallsFail FailureMode
 	// Expiring is set if a certificate that is in use is near its end.
 	Expiring bool
+}
+
+// PodsOnCopy counts the pods of a workload that run on the last good copy of a source.
+type PodsOnCopy struct {
+	Source Object
+	Count  int
+	// Since is when the oldest of them was created.
+	Since time.Time
+}
+
+// Rescue is a pod to evict for as long as Source is halted.
+type Rescue struct {
+	Source Object
+	Pod    types.UID
 }
 
 // FailureMode is what becomes of a request for which a backend cannot be called.

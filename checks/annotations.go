@@ -11,6 +11,9 @@ const AnnotationPrefix = "driftmend.io/"
 // IgnoreAnnotation makes driftmend leave alone any object on which it says yes.
 const IgnoreAnnotation = AnnotationPrefix + "ignore"
 
+// FallbackAnnotation, on a source or on its Namespace, asks for a copy of its last good content.
+const FallbackAnnotation = AnnotationPrefix + "fallback"
+
 // Answer is what a yes-or-no annotation says.
 type Answer int
 

@@ -55,6 +55,8 @@ type Review struct {
 // Query selects objects of one kind.
 type Query struct {
 	Kind Kind
+	// Version, if set, is an earlier version of the API to ask, which has the same fields.
+	Version string
 	// Namespace is empty for all.
 	Namespace string
 	// Labels is a label selector.

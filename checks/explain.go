@@ -42,7 +42,7 @@ type TrackedSource struct {
 type TrackedPod struct {
 	Name  string   `json:"name"`
 	State PodState `json:"state"`
-	// Why is empty for a current pod.
+	// Why is empty for a current pod, unless that runs on a last good copy.
 	Why string `json:"why,omitempty"`
 }
 

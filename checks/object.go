@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/driftmend/driftmend/checks/internal/csi"
 	"github.com/driftmend/driftmend/checks/internal/workloadkind"
 )
 
@@ -39,6 +40,14 @@ const (
 	Service            Kind = "Service"
 	StatefulSet        Kind = "StatefulSet"
 	ValidatingWebhooks Kind = "ValidatingWebhookConfiguration"
+
+	// PolicyBinding puts a MutatingAdmissionPolicy to work.
+	PolicyBinding Kind = "MutatingAdmissionPolicyBinding"
+	// ProviderClass is what a volume of the Secrets Store CSI driver shows, and MountStatus what one pod has of it.
+	ProviderClass Kind = "SecretProviderClass"
+	MountStatus   Kind = "SecretProviderClassPodStatus"
+	// AnyOwner stands for every kind of which IsOwner is true.
+	AnyOwner Kind = "PodOwner"
 )
 
 // kindNames is how the API and kubectl name a kind.
@@ -46,7 +55,11 @@ type kindNames struct {
 	group string
 	// version is v1 if it is empty.
 	version string
-	short   []string
+	// plural is the kind's own name and an s if it is empty.
+	plural string
+	short  []string
+	// custom is set if a cluster may lack its CRD.
+	custom bool
 }
 
 // kinds leaves out the workloads, which have a table of their own, and the
@@ -63,10 +76,13 @@ var kinds = map[Kind]kindNames{
 	Lease:              {group: "coordination.k8s.io"},
 	MutatingWebhooks:   {group: "admissionregistration.k8s.io"},
 	ReplicaSet:         {group: "apps"},
+	PolicyBinding:      {group: "admissionregistration.k8s.io"},
+	ProviderClass:      {group: csi.Group, plural: "secretproviderclasses", custom: true},
+	MountStatus:        {group: csi.Group, plural: "secretproviderclasspodstatuses", custom: true},
 	ValidatingWebhooks: {group: "admissionregistration.k8s.io"},
 }
 
-// WorkloadKinds returns the kinds whose pods driftmend can restart.
+// WorkloadKinds returns the kinds of workload that driftmend reads.
 func WorkloadKinds() (all []Kind) {
 	for _, row := range workloadkind.Table {
 		all = append(all, Kind(row.Kind))
@@ -74,32 +90,53 @@ func WorkloadKinds() (all []Kind) {
 	return all
 }
 
+// OwnerKind names a kind of workload that driftmend knows only from the pods that it controls. The group is part of
+// the name, as in Broker.example.com, since several projects have a kind named StatefulSet.
+func OwnerKind(kind schema.GroupKind) Kind { return Kind(kind.Kind + "." + kind.Group) }
+
+// IsOwner reports whether the kind is an OwnerKind.
+func (k Kind) IsOwner() bool { return strings.Contains(string(k), ".") }
+
+// Bare returns the kind as the API spells it, with no group.
+func (k Kind) Bare() string { return schema.ParseGroupKind(string(k)).Kind }
+
+// IsWorkload reports whether driftmend can restart the pods of the kind.
+func (k Kind) IsWorkload() bool {
+	_, found := workloadkind.Find(k)
+	return found || k.IsOwner()
+}
+
+// IsSource reports whether pods take their config from the kind.
+func (k Kind) IsSource() bool { return k == Secret || k == ConfigMap || k == ProviderClass }
+
 // HolderKinds returns the kinds that hold a caBundle.
 func HolderKinds() []Kind { return []Kind{APIService, MutatingWebhooks, ValidatingWebhooks, CRD} }
 
 // Resource returns where the API serves the kind.
 func (k Kind) Resource() schema.GroupVersionResource {
+	names := k.names()
 	return schema.GroupVersionResource{
-		Group: k.names().group, Version: cmp.Or(k.names().version, "v1"), Resource: k.Lower() + "s",
+		Group: names.group, Version: cmp.Or(names.version, "v1"), Resource: cmp.Or(names.plural, k.Lower()+"s"),
 	}
 }
 
 func (k Kind) names() kindNames {
 	if row, found := workloadkind.Find(k); found {
-		return kindNames{group: row.Group, version: row.Version, short: row.ShortNames}
+		return kindNames{group: row.Group, version: row.Version, short: row.ShortNames, custom: row.Custom}
+	}
+	if k.IsOwner() {
+		return kindNames{group: schema.ParseGroupKind(string(k)).Group}
 	}
 	return kinds[k]
 }
 
-// Custom reports whether it is a kind of workload whose CRD a cluster may lack. A list of it is then empty.
-func (k Kind) Custom() bool {
-	row, _ := workloadkind.Find(k)
-	return row.Custom
-}
+// Custom reports whether a cluster may lack the kind's CRD. A list of such workloads is then empty.
+func (k Kind) Custom() bool { return k.names().custom }
 
-// AddToScheme registers the Go types of the kinds of workload that client-go does not know.
+// AddToScheme registers the Go types of the kinds that client-go does not know.
 func AddToScheme(scheme *runtime.Scheme) error {
 	workloadkind.AddToScheme(scheme)
+	csi.AddToScheme(scheme)
 	return nil
 }
 
@@ -141,9 +178,12 @@ func (o Object) Sibling(kind Kind, name string) Object {
 
 // Covers reports whether other is among the objects that o stands for. An empty namespace or name stands for all.
 func (o Object) Covers(other Object) bool {
-	return o.Kind == other.Kind && (o.Namespace == "" || o.Namespace == other.Namespace) &&
-		(o.Name == "" || o.Name == other.Name)
+	return (o.Kind == other.Kind || o.Kind == AnyOwner && other.Kind.IsOwner()) &&
+		(o.Namespace == "" || o.Namespace == other.Namespace) && (o.Name == "" || o.Name == other.Name)
 }
+
+// Anywhere returns the object's kind and name, with no namespace.
+func (o Object) Anywhere() Object { return Object{Kind: o.Kind, Name: o.Name} }
 
 // NamespaceObject names a Namespace, or with an empty name all of them.
 func NamespaceObject(name string) Object { return Object{Kind: Namespace, Name: name} }

@@ -3,6 +3,7 @@ package checks
 import (
 	"time"
 
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 )
 
@@ -31,7 +32,7 @@ type Repair struct {
 	AfterRefusal bool
 }
 
-// An Action is a Patch, Touch, Call, Exec, Restart, Issue or Promote.
+// An Action is a Patch, Touch, Call, Exec, Restart, Issue, Promote, Put or Delete.
 type Action interface{ isAction() }
 
 // Patch sets one field. Patches of one object are merged into one request.
@@ -60,6 +61,24 @@ type Owner struct {
 type Touch struct {
 	Object          Object
 	ResourceVersion string
+}
+
+// Put creates a Secret or ConfigMap that is driftmend's own. With a ResourceVersion it exists, and its data are
+// replaced, and its annotations if Content has any.
+type Put struct {
+	Object          Object
+	ResourceVersion string
+	// Content returns the object. It is a function so that no printed repair shows a value.
+	Content func() runtime.Object
+	// Pause is how long the API servers need to learn of the write. Nothing is observed again before.
+	Pause time.Duration
+}
+
+// Delete deletes an object that is driftmend's own. Pause is as in Put.
+type Delete struct {
+	Object          Object
+	ResourceVersion string
+	Pause           time.Duration
 }
 
 // Call sends an HTTP request with no body to a port of a pod.
@@ -121,6 +140,8 @@ type Flapping struct {
 
 func (Patch) isAction()   {}
 func (Touch) isAction()   {}
+func (Put) isAction()     {}
+func (Delete) isAction()  {}
 func (Call) isAction()    {}
 func (Exec) isAction()    {}
 func (Restart) isAction() {}

@@ -20,6 +20,8 @@ type Scope struct {
 	// Selected holds the namespaces that Selector matches. The engine fills it in for each
 	// observation. While it is nil, as when permissions are worked out, any namespace may match.
 	Selected sets.Set[string]
+	// Pods, unless empty, is a label selector. Whatever controls such pods is a workload, of whichever kind.
+	Pods string
 	// Only limits everything to these namespaces, also the objects that the
 	// config names. Empty means no limit.
 	Only []string
@@ -50,6 +52,11 @@ func (s Scope) Searches(namespace string) bool {
 		!s.Excludes(namespace) && (s.Selected == nil || s.Selected.Has(namespace))
 }
 
+// Sees reports whether a run with this scope would find a workload.
+func (s Scope) Sees(workload Object) bool {
+	return s.Searches(workload.Namespace) && (s.Pods != "" || !workload.Kind.IsOwner())
+}
+
 // Excludes reports whether a name in Exclude matches namespace.
 func (s Scope) Excludes(namespace string) bool {
 	return slices.ContainsFunc(s.Exclude, func(pattern string) bool {
@@ -67,7 +74,8 @@ func (s Scope) Allows(namespace string) bool {
 // Wants reports whether the engine needs findings about object this time.
 func (s Scope) Wants(object Object) bool {
 	return s.Focus == nil || s.Focus[object] ||
-		s.Focus[object.Sibling(object.Kind, "")] || s.Focus[Object{Kind: object.Kind}]
+		s.Focus[object.Sibling(object.Kind, "")] || s.Focus[Object{Kind: object.Kind}] ||
+		object.Kind.IsOwner() && s.Focus[object.Sibling(AnyOwner, "")]
 }
 
 // Needs returns the permissions that the engine uses to apply Selector.

@@ -76,7 +76,7 @@ func newEvent(finding checks.Finding, now time.Time) *corev1.Event {
 	identity := fmt.Sprint(finding.UID, finding.Check, finding.Part, finding.Reason)
 	if finding.Hold != nil {
 		// The command that lifts one halt does not lift the next.
-		identity += finding.Hint
+		identity += fmt.Sprint(finding.Hint, len(finding.OnCopy))
 	}
 	eventType, reason := corev1.EventTypeWarning, "DriftNotRepaired"
 	if finding.Status == checks.Fixed {
@@ -94,7 +94,7 @@ func newEvent(finding checks.Finding, now time.Time) *corev1.Event {
 			Namespace: cmp.Or(finding.Object.Namespace, metav1.NamespaceDefault), Name: eventName(identity),
 		},
 		InvolvedObject: corev1.ObjectReference{
-			APIVersion: finding.Object.Kind.Resource().GroupVersion().String(), Kind: string(finding.Object.Kind),
+			APIVersion: finding.Object.Kind.Resource().GroupVersion().String(), Kind: finding.Object.Kind.Bare(),
 			Namespace: finding.Object.Namespace, Name: finding.Object.Name, UID: finding.UID,
 		},
 		Type: eventType, Reason: reason, Message: strings.ToValidUTF8(message[:min(len(message), maxEventMessage)], ""),

@@ -67,14 +67,14 @@ type RecordedEvent struct {
 func (r *Runner) Explain(ctx context.Context, object checks.Object) (Explanation, error) {
 	ctx, cancel := context.WithTimeout(ctx, r.options.Timeout)
 	defer cancel()
-	env := checks.Env{Cluster: r.client, Cache: &sync.Map{}}
+	env := checks.Env{Cluster: r.client, Scope: r.options.Scope, Cache: &sync.Map{}}
 	view := apps.In(env)
 	workload, err := view.Get(ctx, object)
 	if err != nil {
 		return Explanation{}, err
 	}
 	x := &explainer{Runner: r, view: view, workload: workload, Explanation: Explanation{
-		APIVersion: APIVersion, Kind: "Explanation", Workload: object,
+		APIVersion: APIVersion, Kind: "Explanation", Workload: workload.Object,
 		Tracking: []checks.Tracking{}, Restarts: []Restart{}, Events: []RecordedEvent{}, Unknown: []string{},
 	}}
 	env.Memory = x.readLedger(ctx)
@@ -132,6 +132,9 @@ func (m readOnlyMemory) Records(_ context.Context, namespace string) (checks.Rec
 }
 
 func (readOnlyMemory) Keeps() bool { return false }
+
+// Standing is not asked for an explanation.
+func (readOnlyMemory) Standing(checks.Input, []byte) checks.Standing { return checks.Standing{} }
 
 func (x *explainer) readEvents(ctx context.Context) {
 	selector := fields.Set{"involvedObject.uid": string(x.workload.UID), "source": checks.FieldManager}

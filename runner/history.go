@@ -44,8 +44,9 @@ type Restart struct {
 	// Checks asked for it.
 	Checks []string `json:"checks"`
 	// Message says why it was made, and Failure why it failed, if it ever did.
-	Message string `json:"message"`
-	Failure string `json:"failure,omitempty"`
+	Message  string    `json:"message"`
+	Failure  string    `json:"failure,omitempty"`
+	FailedAt time.Time `json:"failedAt,omitzero"`
 	// Standstill is set while it does not move. It says why, and Cure what would free it.
 	Standstill string `json:"standstill,omitempty"`
 	Cure       string `json:"cure,omitempty"`
@@ -59,7 +60,7 @@ func newRestart(workload checks.Object, attempt ledger.Attempt) Restart {
 		restart.Pod = attempt.Eviction.Pod
 	}
 	if attempt.Failure != nil {
-		restart.Failure = attempt.Failure.Message
+		restart.Failure, restart.FailedAt = attempt.Failure.Message, attempt.Failure.At
 	}
 	if still := attempt.Standstill; still != nil && attempt.State.Open() {
 		restart.Standstill = cmp.Or(still.Obstacle, "its new pods have started, and it waits for them")

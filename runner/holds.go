@@ -55,7 +55,7 @@ func (r *Runner) holdEvents(report Report) map[string]*corev1.Event {
 
 // holdOf also knows the two holds that a check finds by itself, so that the gate is never asked.
 func holdOf(finding checks.Finding) *checks.Hold {
-	if finding.Hold == nil && !finding.Status.Healthy() && slices.Contains(checks.WorkloadKinds(), finding.Object.Kind) &&
+	if finding.Hold == nil && !finding.Status.Healthy() && finding.Object.Kind.IsWorkload() &&
 		(finding.Reason == checks.ReasonPaused || finding.Reason == checks.ReasonSourceMissing) {
 		return &checks.Hold{Reason: finding.Reason, Message: finding.Message, Workload: finding.Object, UID: finding.UID}
 	}

@@ -147,9 +147,11 @@ func (r *Runner) engineOptions(mode engine.Mode) engine.Options {
 	}
 }
 
+func (r *Runner) snapshot() *apps.Snapshot { return apps.NewSnapshot(r.client, r.options.Scope) }
+
 // Scope returns the scope of a run that began now, with its selector applied.
 func (r *Runner) Scope(ctx context.Context) (checks.Scope, error) {
-	return apps.NewSnapshot(r.client).Namespaces.Resolve(ctx, r.options.Scope)
+	return r.snapshot().Namespaces.Resolve(ctx, r.options.Scope)
 }
 
 // Check observes once, and writes nothing. A finding whose restart Fix would hold back has a Hold.

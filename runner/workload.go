@@ -7,7 +7,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/driftmend/driftmend/checks"
-	"github.com/driftmend/driftmend/checks/apps"
 	"github.com/driftmend/driftmend/checks/conf"
 	"github.com/driftmend/driftmend/runner/internal/engine"
 	"github.com/driftmend/driftmend/runner/internal/findings"
@@ -20,6 +19,12 @@ const ReasonNotTracked checks.Reason = "NotTracked"
 // runNarrowed makes a run about a target. The checks look at a workload's whole namespace:
 // a neighbour may have halted its source, or have to go first.
 func (r *Runner) runNarrowed(ctx context.Context, run engine.Options, target gate.Target) (result engine.Result) {
+	if target.Workload.Kind.IsOwner() {
+		// Its kind may have been given in lower case. If it cannot be read, the run says why.
+		if owner, err := r.snapshot().Get(ctx, target.Workload); err == nil {
+			target.Workload = owner.Object
+		}
+	}
 	workload := target.Workload
 	run.Only = target
 	if workload.Name == "" {
@@ -54,12 +59,13 @@ func mayBeVerdict(finding checks.Finding) bool {
 // remark beside it.
 func isVerdict(finding checks.Finding) bool {
 	return finding.Check != engine.Name && finding.Object.Name != "" && finding.Object.Kind != checks.Namespace &&
+		!finding.Object.Kind.IsSource() &&
 		(finding.Part == "" || finding.Status != checks.Warning || len(finding.Inputs) > 0)
 }
 
 func (r *Runner) notTracked(ctx context.Context, workload checks.Object) checks.Finding {
 	finding := checks.Finding{Check: engine.Name, Object: workload}
-	switch _, err := apps.NewSnapshot(r.client).Get(ctx, workload); {
+	switch _, err := r.snapshot().Get(ctx, workload); {
 	case apierrors.IsNotFound(err):
 		return finding.With(checks.Failed, checks.ReasonNotFound, workload.String()+" does not exist").
 			WithHint("correct the name after --workload")

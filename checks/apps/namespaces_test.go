@@ -57,7 +57,7 @@ func TestWhichNamespacesAreSearched(t *testing.T) {
 				cluster.Add(namespace)
 			}
 
-			scope, err := apps.NewSnapshot(cluster).Namespaces.Resolve(t.Context(), test.scope)
+			scope, err := apps.NewSnapshot(cluster, test.scope).Namespaces.Resolve(t.Context(), test.scope)
 
 			assert.Equal(t, test.fails, err)
 			var searched []string

@@ -9,6 +9,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
@@ -43,6 +44,8 @@ type Pod struct {
 	// template does. Pods that are alike share one.
 	OwnSpec *Template
 
+	// OnCopyOf names the sources in whose place it has got the last good copy.
+	OnCopyOf []checks.Object
 	// revision marks the template of any pod but a Deployment's, and templateGeneration that of a DaemonSet's.
 	revision, templateGeneration string
 	// owner is the UID of its controller.
@@ -77,7 +80,7 @@ func NewPod(pod *corev1.Pod) *Pod {
 	p := &Pod{
 		Object: ObjectOf(pod), UID: pod.UID, Labels: ownLabels(pod.Labels), Created: pod.CreationTimestamp.Time,
 		Running: pod.Status.Phase == corev1.PodRunning, Terminating: pod.DeletionTimestamp != nil,
-		Node: pod.Spec.NodeName, NodeLost: podinfo.NodeLost(pod),
+		Node: pod.Spec.NodeName, NodeLost: podinfo.NodeLost(pod), OnCopyOf: podinfo.OnCopyOf(pod),
 		revision:           cmp.Or(pod.Labels[appsv1.ControllerRevisionHashLabelKey], pod.Labels[workloadkind.ArgoHashLabel]),
 		templateGeneration: pod.Labels["pod-template-generation"],
 	}
@@ -120,6 +123,9 @@ func (p *Pod) Unwell(now time.Time) bool {
 	return !p.Ready || slices.ContainsFunc(p.Containers, func(c Container) bool { return now.Sub(c.Crashed) < lately })
 }
 
+// IsOnCopyOf reports whether it has got the last good copy in the place of a source.
+func (p *Pod) IsOnCopyOf(source checks.Object) bool { return slices.Contains(p.OnCopyOf, source) }
+
 // CrashLooping reports whether any of its containers is.
 func (p *Pod) CrashLooping() bool {
 	return slices.ContainsFunc(p.Containers, func(c Container) bool { return c.CrashLooping })
@@ -148,8 +154,15 @@ func LikelyWorkload(pod metav1.Object) (workload checks.Object, found bool) {
 			workload.Kind, workload.Name = checks.Kind(row.Kind), name
 		}
 	}
-	_, found = workloadkind.Find(workload.Kind)
-	return workload, found && workload.Name != ""
+	row, found := workloadkind.Find(workload.Kind)
+	// OpenKruise has a StatefulSet and a DaemonSet of its own.
+	group := groupOf(owner)
+	isBuiltIn := owner.APIVersion == "" || group == appsv1.GroupName || group == row.Group
+	return workload, found && isBuiltIn && workload.Name != ""
+}
+
+func groupOf(owner metav1.OwnerReference) string {
+	return schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind).Group
 }
 
 // Ref names the pod for a Restart.

@@ -37,10 +37,21 @@ func (s Selection) HasOwnPod() bool {
 // Select reads the pods of several workloads of one namespace, in few requests and without their revisions.
 // It returns a Selection for each, in order.
 func Select(ctx context.Context, cluster checks.Cluster, workloads []*Workload) ([]Selection, error) {
-	selections := make([]Selection, len(workloads))
+	all := make([]Selection, len(workloads))
+	var (
+		toRead     []*Workload
+		selections []*Selection
+	)
 	for i, workload := range workloads {
-		selections[i].Workload = workload
+		// An owner comes with its pods.
+		if all[i] = (Selection{workload, workload.pods}); !workload.Kind.IsOwner() {
+			toRead, selections = append(toRead, workload), append(selections, &all[i])
+		}
 	}
+	return all, readPods(ctx, cluster, toRead, selections)
+}
+
+func readPods(ctx context.Context, cluster checks.Cluster, workloads []*Workload, selections []*Selection) error {
 	for _, list := range mergeSelectors(workloads) {
 		specs := map[sample]*Template{}
 		add := func(pod *corev1.Pod, owner *metav1.OwnerReference) {
@@ -63,10 +74,10 @@ func Select(ctx context.Context, cluster checks.Cluster, workloads []*Workload) 
 			}
 		}
 		if err := eachControlledPod(ctx, cluster, workloads[0].Namespace, list.Selector, add); err != nil {
-			return nil, err
+			return err
 		}
 	}
-	return selections, nil
+	return nil
 }
 
 // likelyOwners narrows the indexes of the workloads whose selectors match a pod. Each holds a copy of the pod,
@@ -104,6 +115,7 @@ func VariantOf(pod *corev1.Pod) Variant {
 
 // ownSpec returns a pod's spec if that refers to other sources than the workload's template, and else nil.
 func (w *Workload) ownSpec(pod *corev1.Pod) *Template {
+	podinfo.UndoRedirects(pod)
 	if slices.Equal(podinfo.Sources(&pod.Spec), w.sources) {
 		return nil
 	}

@@ -27,21 +27,29 @@ type Snapshot struct {
 	// Namespaces holds the Namespaces, whose annotations apply to their workloads.
 	Namespaces *Namespaces
 
-	cluster   checks.Cluster
+	cluster checks.Cluster
+	// pods is Scope.Pods, and selected holds what it selects in each namespace that was asked about.
+	pods      labels.Selector
+	selected  memo.Cache[string, Selected]
 	workloads memo.Cache[checks.Object, *Workload]
 	rollouts  memo.Cache[workloadID, reader[rolloutParts]]
 	// listings goes by the query for the revisions of a namespace.
 	listings memo.Cache[checks.Query, *listing]
 }
 
-// NewSnapshot returns one that has read nothing yet.
-func NewSnapshot(cluster checks.Cluster) *Snapshot {
-	return &Snapshot{cluster: cluster, Namespaces: &Namespaces{cluster: cluster}}
+// NewSnapshot returns one that has read nothing yet. It knows the owners of the pods that a scope selects.
+func NewSnapshot(cluster checks.Cluster, scope checks.Scope) *Snapshot {
+	s := &Snapshot{cluster: cluster, pods: labels.Nothing(), Namespaces: &Namespaces{cluster: cluster}}
+	// A selector that cannot be read must not widen the scope.
+	if parsed, err := labels.Parse(scope.Pods); err == nil && !parsed.Empty() {
+		s.pods = parsed
+	}
+	return s
 }
 
 // In returns the snapshot that the checks of an observation share.
 func In(env checks.Env) *Snapshot {
-	return checks.Shared(env, func() *Snapshot { return NewSnapshot(env.Cluster) })
+	return checks.Shared(env, func() *Snapshot { return NewSnapshot(env.Cluster, env.Scope) })
 }
 
 // workloadID tells a workload from an earlier one of the same name.
@@ -81,6 +89,9 @@ func once[T any](read reader[T]) reader[T] {
 // Get reads one workload.
 func (s *Snapshot) Get(ctx context.Context, object checks.Object) (*Workload, error) {
 	return s.workloads.Get(object, func() (*Workload, error) {
+		if object.Kind.IsOwner() {
+			return s.getOwner(ctx, object)
+		}
 		row, found := workloadkind.Find(object.Kind)
 		if !found {
 			return nil, fmt.Errorf("%s is not a workload", object)
@@ -100,7 +111,7 @@ func (s *Snapshot) Summarise(ctx context.Context, object runtime.Object) (*Workl
 		return nil, fields.Err
 	}
 	if fields.TemplateFrom == "" {
-		return newWorkload(row, fields), nil
+		return s.WithSelection(newWorkload(row, fields)), nil
 	}
 	from := checks.Object{Kind: checks.Deployment, Namespace: fields.Meta.Namespace, Name: fields.TemplateFrom}
 	deployment, err := checks.Get[appsv1.Deployment](ctx, s.cluster, from)
@@ -120,7 +131,7 @@ func (s *Snapshot) Summarise(ctx context.Context, object runtime.Object) (*Workl
 	fields.Selector = cmp.Or(fields.Selector, deployment.Spec.Selector)
 	workload := newWorkload(row, fields)
 	workload.TemplateFrom = from
-	return workload, nil
+	return s.WithSelection(workload), nil
 }
 
 // RolloutOf reads one workload and its rollout. That takes three requests: for
@@ -136,6 +147,9 @@ func (s *Snapshot) RolloutOf(ctx context.Context, object checks.Object) (Rollout
 
 // Rollout sorts the workload's pods by the template that they run.
 func (s *Snapshot) Rollout(ctx context.Context, workload *Workload) (Rollout, error) {
+	if workload.Kind.IsOwner() {
+		return ownerRollout(workload), nil
+	}
 	read := s.rollouts.Value(workload.id(), func() reader[rolloutParts] {
 		return once(func(ctx context.Context) (rolloutParts, error) { return s.readRollout(ctx, workload) })
 	})
@@ -177,8 +191,9 @@ func (s *Snapshot) readNamespace(ctx context.Context, query checks.Query) (rollo
 func (s *Snapshot) Keep(selections []Selection) {
 	alike := map[checks.Query][]*Workload{}
 	for _, selection := range selections {
-		query := historyQuery(selection.Workload)
-		alike[query] = append(alike[query], selection.Workload)
+		if workload := selection.Workload; !workload.Kind.IsOwner() {
+			alike[historyQuery(workload)] = append(alike[historyQuery(workload)], workload)
+		}
 	}
 	histories := map[checks.Query]reader[historyIndex]{}
 	for query, workloads := range alike {
@@ -207,7 +222,8 @@ func (s *Snapshot) Owner(ctx context.Context, pod *corev1.Pod) (workload *Worklo
 		}
 		owner = metav1.GetControllerOfNoCopy(set)
 	}
-	if owner == nil || !slices.Contains(checks.WorkloadKinds(), checks.Kind(owner.Kind)) {
+	if owner == nil || !slices.Contains(checks.WorkloadKinds(), checks.Kind(owner.Kind)) ||
+		groupOf(*owner) != checks.Kind(owner.Kind).Resource().Group && owner.APIVersion != "" {
 		return nil, false, nil
 	}
 	workload, err = s.Get(ctx, at.Sibling(checks.Kind(owner.Kind), owner.Name))

@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/checks/apps"
 	"github.com/driftmend/driftmend/checks/parallel"
 	"github.com/driftmend/driftmend/tests/inmemory"
@@ -16,7 +17,7 @@ func TestOneRolloutCostsThreeRequestsHoweverManyAsk(t *testing.T) {
 	cluster := &inmemory.Cluster{}
 	web := cluster.AddApp("shop", "web")
 	cluster.AddApp("shop", "other")
-	workloads := apps.NewSnapshot(cluster)
+	workloads := apps.NewSnapshot(cluster, checks.Scope{})
 
 	for _, rollout := range parallel.Map(make([]int, 100), func(int) apps.Rollout {
 		rollout, err := workloads.RolloutOf(t.Context(), web.Object)
@@ -38,7 +39,7 @@ func TestManyRolloutsInOneNamespaceShareItsLists(t *testing.T) {
 	for i := range count {
 		deployed = append(deployed, cluster.AddApp("shop", fmt.Sprint("app-", i)))
 	}
-	workloads := apps.NewSnapshot(cluster)
+	workloads := apps.NewSnapshot(cluster, checks.Scope{})
 
 	for _, app := range deployed {
 		rollout, err := workloads.RolloutOf(t.Context(), app.Object)

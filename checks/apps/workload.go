@@ -53,6 +53,8 @@ type Workload struct {
 	Failure string
 	// Operator names the object that controls it, if any.
 	Operator string
+	// Selected is set if Scope.Pods selects its pods.
+	Selected bool
 	// TemplateOwner is the last manager other than driftmend to write its template.
 	TemplateOwner checks.Owner
 
@@ -72,6 +74,8 @@ type Workload struct {
 	reportsPods bool
 	// neverObserved is set if no controller has ever acted on it.
 	neverObserved bool
+	// pods is set for an owner, which is nothing but its pods.
+	pods []*Pod
 }
 
 // NewWorkload summarises a workload. One with a workloadRef has an empty template: [Snapshot.Summarise] follows that.
@@ -135,6 +139,15 @@ func newWorkload(row workloadkind.Row, fields workloadkind.Fields) *Workload {
 func historyOf(workload checks.Kind) workloadkind.History {
 	row, _ := workloadkind.Find(workload)
 	return row.History
+}
+
+// TemplateHash changes when someone deploys the workload. Of an owner nothing shows that, since what stands for its
+// template changes whenever a pod is missing.
+func (w *Workload) TemplateHash() string {
+	if w.Kind.IsOwner() {
+		return ""
+	}
+	return w.Template.Hash()
 }
 
 // Frozen reports whether its own settings keep driftmend from replacing its pods.

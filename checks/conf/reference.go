@@ -2,6 +2,7 @@ package conf
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -40,6 +41,28 @@ func (r *WorkloadRef) UnmarshalText(text []byte) error {
 
 func (r WorkloadRef) String() string { return r.Namespace + "/" + r.Kind.Lower() + "/" + r.Name }
 
+// ParseWorkload reads a WorkloadRef, or one to any owner of pods, whose kind then has its group, as in
+// shop/broker.example.com/bus. Such a kind keeps the letter case that it was given.
+func ParseWorkload(text string) (checks.Object, error) {
+	var ref WorkloadRef
+	err := ref.UnmarshalText([]byte(text))
+	if parts := strings.Split(strings.TrimSpace(text), "/"); err != nil && len(parts) == 3 {
+		owner := checks.Object{Namespace: parts[0], Kind: checks.Kind(parts[1]), Name: parts[2]}
+		if ValidateNamespace(owner.Namespace) == nil && IsOwner(owner) {
+			return owner, nil
+		}
+	}
+	return checks.Object(ref), err
+}
+
+var ownerKind = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9]{0,62}\.[a-z0-9.-]{0,253}$`)
+
+// IsOwner reports whether a real owner of pods could have this kind and name. Anyone can write anything
+// into an ownerReference, and these end up in the ledger and in the commands of hints.
+func IsOwner(object checks.Object) bool {
+	return ownerKind.MatchString(string(object.Kind)) && len(validation.IsDNS1123Subdomain(object.Name)) == 0
+}
+
 // SourceRef is KIND/NAME, for a Secret or ConfigMap in a workload's namespace.
 type SourceRef checks.Object
 
@@ -49,6 +72,12 @@ func (r *SourceRef) UnmarshalText(text []byte) error {
 }
 
 func (r SourceRef) String() string { return r.Kind.Lower() + "/" + r.Name }
+
+// ParseSource reads a SourceRef, or one to a SecretProviderClass.
+func ParseSource(text string) (ref SourceRef, err error) {
+	err = parseReference((*checks.Object)(&ref), text, "KIND/NAME", checks.Secret, checks.ConfigMap, checks.ProviderClass)
+	return ref, err
+}
 
 // In returns the source as an object in namespace.
 func (r SourceRef) In(namespace string) checks.Object {

@@ -22,12 +22,12 @@ var errTooManyAncestors = fmt.Errorf("annotation %s: it follows more than %d wor
 func predecessors(workload *apps.Workload) (all []checks.Object, err error) {
 	items, err := listIn(workload.Annotations, AfterAnnotation, maxPredecessors)
 	for _, item := range items {
-		var ref conf.WorkloadRef
-		if ref.UnmarshalText([]byte(workload.Namespace+"/"+item)) != nil {
+		predecessor, invalid := conf.ParseWorkload(workload.Namespace + "/" + item)
+		if invalid != nil {
 			return nil, fmt.Errorf("annotation %s: %.60q is not a workload of this namespace, such as deployment/redis",
 				AfterAnnotation, item)
 		}
-		all = append(all, checks.Object(ref))
+		all = append(all, predecessor)
 	}
 	return all, err
 }
@@ -35,6 +35,17 @@ func predecessors(workload *apps.Workload) (all []checks.Object, err error) {
 // rejectCycles moves the workloads that would wait for themselves from a namespace's
 // tracked ones to its findings.
 func (o *observer) rejectCycles(ctx context.Context, n *namespace) {
+	for _, w := range n.tracked {
+		for i, predecessor := range w.after {
+			if !predecessor.Kind.IsOwner() {
+				continue
+			}
+			// Its kind may be in lower case. One that cannot be read is met again on the way to a cycle.
+			if owner, err := apps.In(o.env).Get(ctx, predecessor); err == nil {
+				w.after[i] = owner.Object
+			}
+		}
+	}
 	n.tracked = slices.DeleteFunc(n.tracked, func(w trackedWorkload) bool {
 		switch cycle, err := o.pathTo(ctx, n, w.workload.Object, w.after, sets.New[checks.Object]()); {
 		case errors.Is(err, errTooManyAncestors):

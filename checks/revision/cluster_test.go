@@ -44,6 +44,8 @@ func forgotten(result checks.Result) (sources []checks.Object) {
 
 func (*testCluster) Keeps() bool { return true }
 
+func (*testCluster) Standing(checks.Input, []byte) checks.Standing { return checks.Standing{} }
+
 func (c *testCluster) optIn(namespace, name string) inmemory.App {
 	app := c.AddApp(namespace, name)
 	app.Deployment.Annotations = map[string]string{OptInAnnotation: "true"}

@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/driftmend/driftmend/checks/fallback"
 )
 
 // Options configures the check.
@@ -23,6 +25,8 @@ type Options struct {
 	CountUntracked bool
 	// Deadline is how long to wait for a missing source, or for a rollout that someone else began.
 	Deadline time.Duration
+	// Fallback says whether sources get a copy of their last good content.
+	Fallback fallback.Options
 	// InPlace, unless nil, names the sources that containers are made to reload, so that no roll is needed.
 	InPlace InPlaceReloads
 }
@@ -57,6 +61,14 @@ func (s *Selector) UnmarshalText(text []byte) (err error) {
 		return fmt.Errorf("%q is not a label selector: %w", text, err)
 	}
 	return nil
+}
+
+// String returns "" for one that selects nothing.
+func (s Selector) String() string {
+	if s.parsed == nil {
+		return ""
+	}
+	return s.parsed.String()
 }
 
 func (s Selector) matches(set labels.Set) bool {

@@ -85,6 +85,9 @@ func (d dependency) freshnessOf(pod *apps.Pod, now time.Time) (result freshness,
 	}
 	for _, u := range d.uses {
 		for _, started := range startsOf(pod, u.container, label != "", now) {
+			if d.keptItsFiles(pod, started) {
+				continue
+			}
 			verdict := d.freshnessAt(started, label, u)
 			if result = max(result, verdict); verdict == stale {
 				keys = append(keys, d.changedKeys(u, started)...)
@@ -187,7 +190,7 @@ func (d dependency) firstChange(keys sets.Set[string]) time.Time {
 
 // ailsIn reports whether a pod has started with the source's last change, and is not well.
 func (d dependency) ailsIn(pod *apps.Pod, now time.Time) bool {
-	if !d.newest.Witnessed || !pod.Unwell(now) {
+	if !d.newest.Witnessed || !pod.Unwell(now) || pod.IsOnCopyOf(d.source) {
 		return false
 	}
 	return slices.ContainsFunc(pod.Containers, func(c apps.Container) bool {

@@ -2,6 +2,7 @@ package revision
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/checks/apps"
+	"github.com/driftmend/driftmend/checks/fallback"
 	"github.com/driftmend/driftmend/checks/internal/podinfo"
 	"github.com/driftmend/driftmend/checks/prose"
 )
@@ -45,7 +47,12 @@ func (c check) Explain(ctx context.Context, env checks.Env, object checks.Object
 	all := dependencies(w.uses, sources)
 	tracking.Sources = e.explainSources(w, all)
 	for _, pod := range rollout.Live() {
-		tracking.Pods = append(tracking.Pods, e.explainPod(pod, all, time.Now()))
+		explained := e.explainPod(pod, all, time.Now())
+		for _, original := range pod.OnCopyOf {
+			explained.Why = prose.Clauses(explained.Why,
+				fmt.Sprintf("it has run on %s since %s", fallback.CopyOf(original), prose.Time(pod.Created)))
+		}
+		tracking.Pods = append(tracking.Pods, explained)
 	}
 	slices.SortFunc(tracking.Pods, func(a, b checks.TrackedPod) int { return strings.Compare(a.Name, b.Name) })
 	return tracking, nil
@@ -56,8 +63,10 @@ func (o Options) whyTracked(workload *apps.Workload) string {
 	switch {
 	case annotated:
 		return "it is annotated " + OptInAnnotation + "=true"
+	case workload.Selected:
+		return "its pods match revisions.podSelector"
 	case o.Selector.matches(workload.Labels):
-		return "its labels match revisions.selector, " + o.Selector.parsed.String()
+		return "its labels match revisions.selector, " + o.Selector.String()
 	case o.Wave && UsesWave(workload):
 		return "it has Wave's annotation, and compat.wave is on"
 	case UsesReloader(workload):
@@ -106,7 +115,9 @@ func (e evaluator) explainSources(w trackedWorkload, all []dependency) (sources 
 	ignored, _ := listedUses(w.workload, IgnoreSourcesAnnotation) // A workload is not tracked if that has an error.
 	for _, u := range w.inTemplate() {
 		why := "a sidecar entry reloads it in place, or Reloader's annotations leave it out"
-		if state := e.sources[u.source]; state != nil && state.ignored {
+		if state := e.sources[u.source]; state != nil && state.unavailable != nil {
+			why = "what its pods have mounted cannot be read"
+		} else if state != nil && state.ignored {
 			why = "it is annotated " + checks.IgnoreAnnotation
 		} else if usesSource(ignored, u.source) {
 			why = IgnoreSourcesAnnotation + " lists it"

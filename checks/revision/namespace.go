@@ -13,6 +13,7 @@ import (
 
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/checks/apps"
+	"github.com/driftmend/driftmend/checks/internal/memo"
 	"github.com/driftmend/driftmend/checks/prose"
 )
 
@@ -32,6 +33,15 @@ type namespace struct {
 	// complete is set if every workload was seen, so that what is not in
 	// referenced may be forgotten.
 	complete bool
+	// searchedWhole is set if the search tried to see them all. needsAllUsers is set by an observation
+	// that did not, and has met a source whose fallback is out of date.
+	searchedWhole, needsAllUsers bool
+	// ofOwners holds the sources that owners of pods use.
+	ofOwners sets.Set[checks.Object]
+	// annotations are those of the Namespace.
+	annotations map[string]string
+	// mounts holds the statuses of the CSI driver by their class, once a workload has needed them.
+	mounts *memo.Cache[struct{}, mountsByClass]
 	// bytes is the size of what is kept of the workloads of each kind, and recordGrowth what this observation
 	// adds to the ledger.
 	bytes        map[checks.Kind]int
@@ -40,6 +50,7 @@ type namespace struct {
 
 func newNamespace(name string) *namespace {
 	return &namespace{
+		ofOwners: sets.New[checks.Object](), mounts: &memo.Cache[struct{}, mountsByClass]{},
 		name: name, referenced: keysBySource{}, lenders: sets.New[checks.Object](),
 		after: map[checks.Object][]checks.Object{}, bytes: map[checks.Kind]int{}, recordGrowth: &atomic.Int64{},
 	}
@@ -139,6 +150,9 @@ func (o *observer) consider(n *namespace, w foundWorkload) {
 	if isTracked {
 		n.tracked = append(n.tracked, trackedWorkload{workload: w.summarise(), uses: uses, after: after})
 	}
+	if w.Kind.IsOwner() {
+		n.ofOwners = n.ofOwners.Insert(sourcesOf(uses).UnsortedList()...)
+	}
 }
 
 // admit returns the uses by which a workload is tracked. If it has opted in and is not, refusal says why.
@@ -152,10 +166,10 @@ func (o *observer) admit(w foundWorkload, afterErr error) (uses []use, isTracked
 		return nil, false, nil
 	case checks.Ignored(w.Annotations):
 		return nil, false, new(finding.Ignoring(w.Object, w.Annotations))
+	case errors.Is(w.err, errTooManyBytes), w.size() > maxWorkloadBytes:
+		return nil, false, new(tooLarge(finding, errTooManyBytes))
 	case w.err != nil:
 		return nil, false, new(unreadable(finding, w.err))
-	case w.size() > maxWorkloadBytes:
-		return nil, false, new(tooLarge(finding, errTooManyBytes))
 	}
 	inPods, err := podUses(w.Namespace, w.spec)
 	if err != nil {
@@ -173,7 +187,7 @@ func (o *observer) admit(w foundWorkload, afterErr error) (uses []use, isTracked
 
 // heedNamespace applies the annotations of the Namespace itself to what was found in it.
 func (o *observer) heedNamespace(ctx context.Context, n *namespace) {
-	if len(n.tracked)+len(n.findings) == 0 {
+	if len(n.tracked)+len(n.findings) == 0 && (!o.Fallback.Enabled || len(o.records[n.name]) == 0) {
 		return
 	}
 	switch meta, err := o.readNamespace(ctx, n.name); {
@@ -190,6 +204,7 @@ func (o *observer) heedNamespace(ctx context.Context, n *namespace) {
 		}
 		n.tracked = nil
 	default:
+		n.annotations = meta.Annotations
 		n.findings = append(n.findings,
 			unknownAnnotations(checks.Finding{Object: meta.Object}, meta.Annotations, namespaceAnnotations)...)
 	}

@@ -19,6 +19,12 @@ func (c check) Needs(scope checks.Scope) checks.Needs {
 			needs.Roll(workloads)
 			needs.Searches = append(needs.Searches, workloads)
 		}
+		needs.Read(checks.Object{Kind: checks.ProviderClass, Namespace: namespace})
+		needs.List(namespace, checks.MountStatus)
+		c.Fallback.AddNeeds(&needs, namespace)
+		if scope.Pods != "" {
+			needs.Searches = append(needs.Searches, checks.Object{Kind: checks.AnyOwner, Namespace: namespace})
+		}
 		if c.Reloader {
 			// Reloader starts Jobs anew. They are listed to say that driftmend does not.
 			needs.List(namespace, checks.CronJob, checks.Job)

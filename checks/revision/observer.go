@@ -5,10 +5,12 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/checks/apps"
+	"github.com/driftmend/driftmend/checks/fallback"
 	"github.com/driftmend/driftmend/checks/parallel"
 )
 
@@ -20,12 +22,16 @@ type observer struct {
 	// records holds the ledger's records by namespace, unless ledgerErr is set.
 	records   map[string]checks.Records
 	ledgerErr error
+	fallback  *fallback.Observer
+	// maySelectPods is set unless Scope.Pods was seen to match none.
+	maySelectPods atomic.Bool
 }
 
 // newObserver reads the records. That must come before any source is read: a
 // record that is newer than the content would look like a change.
 func newObserver(ctx context.Context, options Options, env checks.Env) *observer {
 	o := &observer{Options: options, env: env, slots: make(slots, parallel.Limit), records: map[string]checks.Records{}}
+	o.fallback = fallback.NewObserver(ctx, env.Cluster, options.Fallback)
 	for _, s := range searches(env.Scope) {
 		records, err := env.Memory.Records(ctx, s.namespace)
 		if err != nil {
@@ -59,11 +65,6 @@ func (o *observer) observe(ctx context.Context, n *namespace) checks.Result {
 		result.Findings = append(result.Findings, unobserved(n.tracked, o.ledgerErr)...)
 		return result
 	}
-	if len(n.tracked) == 0 {
-		o.forgetUnreferenced(n, result.Remember)
-		return result
-	}
-
 	// Pods are listed while sources are read. A pod that starts in between is
 	// either missed or fresh, and neither causes a roll.
 	var (
@@ -81,7 +82,9 @@ func (o *observer) observe(ctx context.Context, n *namespace) checks.Result {
 		return result
 	}
 	o.readInjected(ctx, n, selections, sources)
-	o.forgetUnreferenced(n, result.Remember)
+	e := evaluator{Options: o.Options, sources: sources, remembers: o.env.Memory.Keeps()}
+	result.Findings = append(result.Findings, o.protect(ctx, e, n, selections)...)
+	result.Findings = append(result.Findings, unavailableMounts(sources)...)
 	for object, v := range sources {
 		if v.record.Remade != nil {
 			v.followRemade(usersOf(object, n.tracked, selections), n.complete)
@@ -95,15 +98,23 @@ func (o *observer) observe(ctx context.Context, n *namespace) checks.Result {
 			result.Remember[object] = encoded
 		}
 	}
-	e := evaluator{Options: o.Options, sources: sources, remembers: o.env.Memory.Keeps()}
+	o.forgetUnreferenced(n, sources, result.Remember)
 	result.Findings = append(result.Findings, o.verdicts(ctx, e, n.tracked, selections)...)
 	return result
 }
 
 // forgetUnreferenced drops the records of the sources that no workload of a namespace refers to any more.
-func (o *observer) forgetUnreferenced(n *namespace, changes checks.Records) {
-	for source := range o.records[n.name] {
-		if n.complete && n.referenced[source] == nil {
+func (o *observer) forgetUnreferenced(n *namespace, sources map[checks.Object]*sourceState, changes checks.Records) {
+	for source, encoded := range o.records[n.name] {
+		if !n.complete || n.referenced[source] != nil {
+			continue
+		}
+		// One that is damaged is forgotten like any other.
+		record, _ := decodeRecord(encoded)
+		if v := sources[source]; v != nil && v.err == nil {
+			record = v.record
+		}
+		if !record.Protected && !o.mayHaveUnseenUsers(record) {
 			changes[source] = nil
 		}
 	}
@@ -150,6 +161,7 @@ func (o *observer) verdicts(
 			}
 			findings[i] = e.verdict(w, rollout, time.Now())
 		}
+		findings[i] = e.withFallback(findings[i], w, selections[i].Pods, time.Now())
 		findings[i].NoCrash = !slices.ContainsFunc(selections[i].Pods, (*apps.Pod).CrashLooping)
 	}
 	return findings

@@ -39,7 +39,7 @@ func (o Options) optInOf(workload *apps.Workload) (by optIn, err error) {
 		return by, errNotOptedIn
 	}
 	by = optIn{
-		ours: annotated == checks.Yes || o.Selector.matches(workload.Labels) && !o.Reloader,
+		ours: annotated == checks.Yes || workload.Selected || o.Selector.matches(workload.Labels) && !o.Reloader,
 		wave: o.Wave && UsesWave(workload), reloader: o.Reloader && usesReloader(workload, o.reloadsAll(workload)),
 	}
 	if by == (optIn{}) {
@@ -103,8 +103,8 @@ func annotatedUses(workload *apps.Workload) []use {
 func listedUses(workload *apps.Workload, annotation string) (uses []use, err error) {
 	items, err := listIn(workload.Annotations, annotation, maxSources)
 	for _, item := range items {
-		var ref conf.SourceRef
-		if refErr := ref.UnmarshalText([]byte(item)); refErr != nil {
+		ref, refErr := conf.ParseSource(item)
+		if refErr != nil {
 			err = cmp.Or(err, fmt.Errorf("annotation %s: %w", annotation, refErr))
 			continue
 		}

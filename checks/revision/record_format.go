@@ -36,6 +36,10 @@ type sourceRecord struct {
 	// Remade is set while kubelets may still hand out the content that an immutable
 	// source had before it was deleted and made again.
 	Remade *remaking `json:"remade,omitempty"`
+	// Protected is a hint. It is set while the source may have a last good copy, or a redirect to that.
+	Protected bool `json:"protected,omitempty"`
+	// OfOwner is a hint. It is set if an owner of pods uses the source, which a run with no podSelector cannot see.
+	OfOwner bool `json:"ofOwner,omitempty"`
 	// Snapshot is a hint.
 	Snapshot sourceSnapshot `json:"snapshot,omitzero"`
 }

@@ -16,7 +16,6 @@ import (
 	"github.com/driftmend/driftmend/checks/apps"
 	"github.com/driftmend/driftmend/checks/internal/memo"
 	"github.com/driftmend/driftmend/checks/internal/podinfo"
-	"github.com/driftmend/driftmend/checks/prose"
 )
 
 const (
@@ -28,9 +27,6 @@ const (
 	// reloaderStrategy is "restart" to set a Rollout's restartAt.
 	// With any other value, or none, Reloader changes its template.
 	reloaderStrategy = "reloader.stakater.com/rollout-strategy"
-
-	// secretProviderClass is the source of the Secrets Store CSI driver. Reloader follows it, and driftmend does not.
-	secretProviderClass checks.Kind = "SecretProviderClass"
 )
 
 // reloaderRule is what Reloader's annotations say about one kind of source.
@@ -56,10 +52,7 @@ func reloaderRuleFor(workload *apps.Workload, kind checks.Kind, autoAll bool) re
 		value, err := strconv.ParseBool(annotations[key])
 		return err == nil && value
 	}
-	plural := kind.Lower() + "s"
-	if kind == secretProviderClass {
-		plural = kind.Lower() + "es"
-	}
+	plural := kind.Resource().Resource
 	patterns, err := listIn(annotations, named, maxSources)
 	if err == nil && isTooComplex(patterns) {
 		patterns = nil
@@ -184,10 +177,6 @@ func updatedByReloader(workload *apps.Workload, autoAll bool) bool {
 }
 
 func reloaderGaps(workload *apps.Workload, spec *corev1.PodSpec, autoAll bool) (gaps []string) {
-	if classes := reloadedClasses(workload, spec, autoAll); len(classes) > 0 {
-		gaps = append(gaps, "a change of the SecretProviderClass "+prose.Quote(prose.List(classes))+
-			" restarts nothing: have it sync to a Secret, and use that")
-	}
 	sources := sync.OnceValue(func() []checks.Object { return podinfo.Sources(spec) })
 	for _, kind := range sourceKinds {
 		for _, text := range reloaderRuleFor(workload, kind, false).named {
@@ -216,19 +205,4 @@ func reloaderGaps(workload *apps.Workload, spec *corev1.PodSpec, autoAll bool) (
 		gaps = append(gaps, gapNoUpdate)
 	}
 	return gaps
-}
-
-// reloadedClasses returns the SecretProviderClasses on whose change Reloader would restart a workload.
-func reloadedClasses(workload *apps.Workload, spec *corev1.PodSpec, autoAll bool) []string {
-	rule := reloaderRuleFor(workload, secretProviderClass, autoAll)
-	classes := sets.New(rule.named...)
-	for _, volume := range spec.Volumes {
-		if volume.CSI == nil || !rule.auto && !rule.search {
-			continue
-		}
-		if name := volume.CSI.VolumeAttributes["secretProviderClass"]; name != "" {
-			classes.Insert(name)
-		}
-	}
-	return sets.List(classes.Difference(rule.excluded))
 }

@@ -31,6 +31,8 @@ const (
 	ReasonNotReloaded           checks.Reason = "NotReloaded"
 	ReasonUnknownAnnotation     checks.Reason = "UnknownAnnotation"
 	ReasonNotCarriedOver        checks.Reason = "NotCarriedOver"
+	ReasonAwaitingSync          checks.Reason = "AwaitingSync"
+	ReasonNothingSelected       checks.Reason = "NothingSelected"
 	ReasonInvalidTemplate       checks.Reason = "InvalidTemplate"
 )
 
@@ -66,6 +68,7 @@ func (c check) Stream(ctx context.Context, env checks.Env, deliver func(checks.R
 }
 
 func (c check) streamTracked(ctx context.Context, env checks.Env, deliver func(checks.Result)) {
+	env.Scope = withUsersOfSources(env.Scope)
 	o := newObserver(ctx, c.Options, env)
 	parallel.Each(searches(env.Scope), func(s search) {
 		namespaces, others := o.find(ctx, s)
@@ -73,11 +76,21 @@ func (c check) streamTracked(ctx context.Context, env checks.Env, deliver func(c
 			deliver(checks.Result{Findings: others})
 		}
 		parallel.Each(namespaces, func(n *namespace) {
-			if result := o.observe(ctx, n); len(result.Findings)+len(result.Remember) > 0 {
+			if result := o.observe(ctx, n); n.needsAllUsers {
+				whole := env
+				whole.Scope.Focus = map[checks.Object]bool{{Kind: checks.Secret, Namespace: n.name}: true}
+				c.streamTracked(ctx, whole, deliver)
+			} else if len(result.Findings)+len(result.Remember) > 0 {
 				deliver(result)
 			}
 			// The slice would otherwise hold every workload until the last namespace is done.
 			*n = namespace{}
 		})
 	})
+	if env.Scope.Focus != nil {
+		return
+	}
+	if findings := append(o.fallback.PolicyFindings(), o.nothingSelected()...); len(findings) > 0 {
+		deliver(checks.Result{Findings: findings})
+	}
 }

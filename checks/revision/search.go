@@ -23,6 +23,33 @@ type search struct {
 	namespace string
 	// targets are workloads to get. One with no name is a kind to list.
 	targets []checks.Object
+	// isWhole is set if it finds every workload of its namespace.
+	isWhole bool
+}
+
+// allWorkloads returns the kinds to list in a namespace.
+func allWorkloads(scope checks.Scope, namespace string) (targets []checks.Object) {
+	for _, kind := range checks.WorkloadKinds() {
+		targets = append(targets, checks.Object{Kind: kind, Namespace: namespace})
+	}
+	if scope.Pods != "" {
+		targets = append(targets, checks.Object{Kind: checks.AnyOwner, Namespace: namespace})
+	}
+	return targets
+}
+
+// withUsersOfSources adds to a focus the namespace of each source in it, since any workload there may use that.
+func withUsersOfSources(scope checks.Scope) checks.Scope {
+	focus := maps.Clone(scope.Focus)
+	for object := range scope.Focus {
+		if object.Kind.IsSource() {
+			for _, target := range allWorkloads(scope, object.Namespace) {
+				focus[target] = true
+			}
+		}
+	}
+	scope.Focus = focus
+	return scope
 }
 
 // maxGets is the number of workloads of one kind in one namespace up to which
@@ -34,11 +61,7 @@ func searches(scope checks.Scope) (all []search) {
 		return focusedSearches(scope)
 	}
 	for _, namespace := range scope.Searched() {
-		s := search{namespace: namespace}
-		for _, kind := range checks.WorkloadKinds() {
-			s.targets = append(s.targets, checks.Object{Kind: kind, Namespace: namespace})
-		}
-		all = append(all, s)
+		all = append(all, search{namespace, allWorkloads(scope, namespace), true})
 	}
 	return all
 }
@@ -46,20 +69,26 @@ func searches(scope checks.Scope) (all []search) {
 func focusedSearches(scope checks.Scope) (all []search) {
 	byKind := map[checks.Object][]checks.Object{}
 	for object, wanted := range scope.Focus {
-		if _, isWorkload := workloadkind.Find(object.Kind); isWorkload && wanted && scope.Searches(object.Namespace) {
+		if object.Kind.IsOwner() {
+			// One list of pods finds them all.
+			object = object.Sibling(checks.AnyOwner, "")
+		}
+		if (object.Kind.IsWorkload() || object.Kind == checks.AnyOwner) && wanted && scope.Searches(object.Namespace) {
 			kind := object.Sibling(object.Kind, "")
 			byKind[kind] = append(byKind[kind], object)
 		}
 	}
 	byNamespace := map[string][]checks.Object{}
 	for kind, targets := range byKind {
-		if len(targets) > maxGets || scope.Focus[kind] {
+		if len(targets) > maxGets || scope.Focus[kind] || kind.Kind == checks.AnyOwner {
 			targets = []checks.Object{kind}
 		}
 		byNamespace[kind.Namespace] = append(byNamespace[kind.Namespace], targets...)
 	}
 	for _, namespace := range slices.Sorted(maps.Keys(byNamespace)) {
-		all = append(all, search{namespace, byNamespace[namespace]})
+		isLeftOut := func(kind checks.Object) bool { return !scope.Focus[kind] }
+		isWhole := !slices.ContainsFunc(allWorkloads(scope, namespace), isLeftOut)
+		all = append(all, search{namespace, byNamespace[namespace], isWhole})
 	}
 	return all
 }
@@ -76,7 +105,7 @@ func (o *observer) find(ctx context.Context, s search) (namespaces []*namespace,
 		}
 		return byName[name]
 	}
-	complete := o.env.Scope.Focus == nil
+	complete := s.isWhole
 	for i, err := range inSlots(o.slots, s.targets, func(target checks.Object) error {
 		return o.readTarget(ctx, target, func(w foundWorkload) {
 			mu.Lock()
@@ -104,15 +133,16 @@ func (o *observer) find(ctx context.Context, s search) (namespaces []*namespace,
 			return f.Object.Name != "" && !o.env.Scope.Searches(f.Object.Namespace)
 		})...)
 	}
-	// A namespace whose last workload is gone still has records to forget.
-	for name := range o.records {
+	others = append(others, o.unowned(ctx, s)...)
+	// A namespace whose last workload is gone still has records to forget, and perhaps a redirect to end.
+	for _, name := range slices.AppendSeq(o.redirectedNamespaces(), maps.Keys(o.records)) {
 		if (s.namespace == "" || s.namespace == name) && !leftOut.Has(name) {
 			named(name)
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(byName)) {
 		n := byName[name]
-		n.complete, namespaces = complete, append(namespaces, n)
+		n.complete, n.searchedWhole, namespaces = complete, s.isWhole, append(namespaces, n)
 	}
 	return namespaces, others
 }
@@ -157,8 +187,12 @@ func summarised(workload *apps.Workload) foundWorkload {
 }
 
 func (o *observer) readTarget(ctx context.Context, target checks.Object, each func(foundWorkload)) error {
+	if target.Kind == checks.AnyOwner {
+		return o.readOwners(ctx, target.Namespace, each)
+	}
+	snapshot := apps.In(o.env)
 	if target.Name != "" {
-		workload, err := apps.In(o.env).Get(ctx, target)
+		workload, err := snapshot.Get(ctx, target)
 		if err == nil {
 			each(summarised(workload))
 		} else if !apierrors.IsNotFound(err) {
@@ -183,13 +217,15 @@ func (o *observer) readTarget(ctx context.Context, target checks.Object, each fu
 		metadata := &apps.Workload{
 			Object: object, UID: meta.UID, Labels: meta.Labels,
 			Annotations: apps.WithTemplateAnnotations(meta.Annotations, template.Annotations),
+			Selected:    snapshot.Selects(template.Labels),
 			Deleting:    meta.DeletionTimestamp != nil,
 			Template:    apps.Template{Labels: template.Labels, Annotations: template.Annotations},
 		}
 		if fields.TemplateFrom != "" {
 			metadata.TemplateFrom = object.Sibling(checks.Deployment, fields.TemplateFrom)
 		}
-		found := foundWorkload{metadata, &template.Spec, func() *apps.Workload { return apps.NewWorkload(item) }, fields.Err}
+		summarise := func() *apps.Workload { return snapshot.WithSelection(apps.NewWorkload(item)) }
+		found := foundWorkload{metadata, &template.Spec, summarise, fields.Err}
 		if fields.TemplateFrom == "" {
 			each(found)
 		} else {
@@ -198,7 +234,7 @@ func (o *observer) readTarget(ctx context.Context, target checks.Object, each fu
 	})
 	parallel.Each(referring, func(r referrer) {
 		var workload *apps.Workload
-		if workload, r.err = apps.In(o.env).Summarise(ctx, r.object); r.err == nil {
+		if workload, r.err = snapshot.Summarise(ctx, r.object); r.err == nil {
 			r.foundWorkload = summarised(workload)
 		}
 		each(r.foundWorkload)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/checks/apps"
+	"github.com/driftmend/driftmend/checks/internal/csi"
 	"github.com/driftmend/driftmend/checks/internal/source"
 )
 
@@ -36,6 +37,16 @@ type sourceState struct {
 	ignored, reloaderIgnored, reloaderMatched bool
 	// malformed is set if its annotation that would exclude it cannot be read.
 	malformed error
+
+	// protection is nil unless it asks for a fallback, or has had one.
+	protection       *protection
+	isNewlyProtected bool
+	// synced is set for a Secret that the CSI driver writes.
+	synced bool
+	// rotated is set for a SecretProviderClass. It holds, by pod, when the driver last changed the mounted files.
+	rotated map[string]time.Time
+	// unavailable is set, beside ignored, for one whose CRD or role is missing.
+	unavailable error
 }
 
 func newSourceState(
@@ -46,6 +57,7 @@ func newSourceState(
 		dataTime: writtenAt(content, now), writeTime: content.WriteTime,
 		lacks: used.Difference(sets.KeySet(content.Data)), content: digest(nil, content, apps.WholeSource),
 		reloaderIgnored: content.Annotations[reloaderIgnore] == "true",
+		synced:          content.Labels[csi.SyncedLabel] == "true",
 		reloaderMatched: content.Annotations[reloaderMatch] == "true",
 	}
 	ignore, err := checks.AnswerOf(content.Annotations, checks.IgnoreAnnotation)
@@ -74,19 +86,7 @@ func (o *observer) readSources(ctx context.Context, n *namespace, used keysBySou
 	objects := slices.SortedFunc(maps.Keys(used), checks.Object.Compare)
 	sources := make(map[checks.Object]*sourceState, len(objects))
 	for i, v := range inSlots(o.slots, objects, func(object checks.Object) *sourceState {
-		stored, err := decodeRecord(o.records[object.Namespace][object])
-		if err != nil {
-			return &sourceState{err: err}
-		}
-		content, err := source.Read(ctx, o.env.Cluster, object)
-		if err != nil {
-			return &sourceState{err: err}
-		}
-		var referenced sets.Set[string]
-		if n.complete {
-			referenced = n.referenced[object]
-		}
-		v := newSourceState(stored, content, used[object], referenced, time.Now())
+		v := o.readSource(ctx, n, object, used[object])
 		if v.updated {
 			// An error of the encoding is reported when the record is stored.
 			encoded, _ := json.Marshal(v.record)
@@ -101,4 +101,32 @@ func (o *observer) readSources(ctx context.Context, n *namespace, used keysBySou
 		sources[objects[i]] = v
 	}
 	return sources
+}
+
+func (o *observer) readSource(
+	ctx context.Context, n *namespace, object checks.Object, used sets.Set[string],
+) *sourceState {
+	stored, err := decodeRecord(o.records[object.Namespace][object])
+	if err != nil {
+		return &sourceState{err: err}
+	}
+	var referenced sets.Set[string]
+	if n.complete && !o.mayHaveUnseenUsers(stored) {
+		referenced = n.referenced[object]
+	}
+	var v *sourceState
+	if object.Kind == checks.ProviderClass {
+		v = o.readClass(ctx, n, object, stored)
+	} else if content, err := source.Read(ctx, o.env.Cluster, object); err != nil {
+		return &sourceState{err: err}
+	} else {
+		v = newSourceState(stored, content, used, referenced, time.Now())
+		o.readProtection(ctx, n, v, content)
+	}
+	// Only an observation of all workloads shows that no owner uses it any more.
+	ofOwner := n.ofOwners.Has(object) || stored.OfOwner && referenced == nil
+	if v.record.Salt != nil && v.record.OfOwner != ofOwner {
+		v.record.OfOwner, v.updated = ofOwner, true
+	}
+	return v
 }

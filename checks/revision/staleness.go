@@ -46,6 +46,9 @@ func (e evaluator) stalenessOf(pods []*apps.Pod, all []dependency, now time.Time
 			if e.byLabels {
 				podFreshness, podKeys = freshnessByLabel(pod.Labels[d.label], e.labelValue(d)), nil
 			}
+			if pod.IsOnCopyOf(d.source) {
+				podFreshness, podKeys = d.freshnessOnCopy()
+			}
 			if podFreshness == stale || podFreshness == suspect && e.RollSuspects {
 				replace.Insert(pod)
 			}
@@ -101,6 +104,10 @@ func (s staleness) evidence() string {
 	for i, pod := range s.pods {
 		names[i] = pod.Name
 	}
-	return fmt.Sprintf("%s (%s) started before the change at %s",
-		prose.Count(len(s.pods), "pod"), prose.List(names), prose.Time(slices.MaxFunc(s.times(), time.Time.Compare)))
+	how := "started before"
+	if slices.ContainsFunc(s.pods, func(pod *apps.Pod) bool { return len(pod.OnCopyOf) > 0 }) {
+		how = "got the values from before"
+	}
+	return fmt.Sprintf("%s (%s) %s the change at %s",
+		prose.Count(len(s.pods), "pod"), prose.List(names), how, prose.Time(slices.MaxFunc(s.times(), time.Time.Compare)))
 }

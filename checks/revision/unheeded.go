@@ -13,14 +13,15 @@ import (
 )
 
 var (
+	onBoth = []string{checks.IgnoreAnnotation, apps.PausedAnnotation, apps.WindowsAnnotation}
 	// namespaceAnnotations are all of driftmend's that mean something on a Namespace.
-	namespaceAnnotations = []string{checks.IgnoreAnnotation, apps.PausedAnnotation, apps.WindowsAnnotation}
+	namespaceAnnotations = append([]string{checks.FallbackAnnotation}, onBoth...)
 	// workloadAnnotations are those that do on a workload or its pod template.
 	workloadAnnotations = append([]string{
 		OptInAnnotation, ExtraSourcesAnnotation, IgnoreSourcesAnnotation,
 		AfterAnnotation, apps.RestartByAnnotation, apps.ResumeAnnotation,
 		apps.CanaryAnnotation,
-	}, namespaceAnnotations...)
+	}, onBoth...)
 )
 
 // unheeded warns of what a workload asks for, and will not get. That is so whether or not it has
@@ -63,6 +64,9 @@ func unknownAnnotations(finding checks.Finding, annotations map[string]string, k
 		WithHint("did you mean " + prose.List(meant) + "?")
 	if len(misplaced) > 0 {
 		finding.Message, finding.Hint = finding.Message+" on a Namespace", "put "+prose.List(misplaced)+" on the workload"
+	}
+	if slices.Contains(unknown, checks.FallbackAnnotation) {
+		finding.Hint = "put " + checks.FallbackAnnotation + " on the Secret or ConfigMap, or on the Namespace"
 	}
 	return []checks.Finding{finding}
 }

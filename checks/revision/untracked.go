@@ -87,6 +87,9 @@ func oldestStarts(
 			}
 			for _, used := range podinfo.Sources(&pod.Spec) {
 				object := workload.Sibling(used.Kind, used.Name)
+				if object.Kind == checks.ProviderClass {
+					continue
+				}
 				if starts[object] == nil {
 					starts[object] = map[checks.Object]time.Time{}
 				}

@@ -72,7 +72,9 @@ func appendUses(uses []use, namespace string, reference podinfo.Reference) []use
 		needsSource: !reference.Optional, needsKey: !reference.Optional,
 	}, len(uses)
 	u.source.Namespace = namespace
-	if reference.Volume == "" {
+	if reference.Volume == "" || u.source.Kind == checks.ProviderClass {
+		// A class has no keys. Its driver refreshes the files.
+		u.refreshed = reference.Volume != "" && reference.Refreshed()
 		uses = append(uses, u)
 	} else {
 		uses = append(uses, fileUses(u, reference.Items, path.Clean(reference.Mount.SubPath))...)
@@ -109,6 +111,6 @@ func fileUses(whole use, items []corev1.KeyToPath, subPath string) (uses []use) 
 	return uses
 }
 
-var sourceKinds = []checks.Kind{checks.Secret, checks.ConfigMap}
+var sourceKinds = []checks.Kind{checks.Secret, checks.ConfigMap, checks.ProviderClass}
 
 func isName(name string) bool { return len(validation.IsDNS1123Subdomain(name)) == 0 }

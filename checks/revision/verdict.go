@@ -106,7 +106,7 @@ func (e evaluator) verdict(w trackedWorkload, rollout apps.Rollout, now time.Tim
 	if e.byLabels {
 		if template := e.stalenessOfTemplate(workload.Template.Labels, all); len(template.causes) > 0 {
 			finding.Behind = template.sources()
-			return e.roll(finding, w, all, template)
+			return e.roll(finding, w, all, template, "")
 		}
 	}
 	// A roll makes pods from the template, and so cures those that lack a source.
@@ -127,13 +127,18 @@ func (e evaluator) verdict(w trackedWorkload, rollout apps.Rollout, now time.Tim
 	moved := slices.MaxFunc(times, time.Time.Compare)
 	overdue := now.Sub(moved) > e.Deadline
 	mayRoll := !rollout.Unsorted && (len(rollout.Old) == 0 || beganByUs(rollout) || overdue)
-	switch {
+	switch syncEnds := awaitedSync(all, allPods); {
+	case now.Before(syncEnds):
+		finding = finding.With(checks.Pending, ReasonAwaitingSync,
+			allPods.summary()+", and the CSI driver may be about to change a synced Secret too")
+		finding.Await, finding.RecheckAt = 2*syncLag, syncEnds
+		return finding
 	case workload.Paused || workload.OnDelete:
-		return e.roll(finding, w, all, allPods)
+		return e.roll(finding, w, all, allPods, offCopyValue(rollout, allPods))
 	case mayRoll && (len(current.causes) > 0 || overdue && workload.RestartBy != apps.ByLabel):
 		// Name the sources that only old pods are behind on, too. If restarts are halted
 		// for one of those, the gate must know that this roll would spread it.
-		return e.roll(finding, w, all, allPods)
+		return e.roll(finding, w, all, allPods, offCopyValue(rollout, allPods))
 	case overdue:
 		message := fmt.Sprintf("%s, and the rollout that would replace the stale pods has not moved for %s: %s",
 			allPods.summary(), e.Deadline, rollout.Remaining(workload.Desired, 0, now))
@@ -181,7 +186,9 @@ func (e evaluator) nothingToRoll(
 
 // roll asks for one patch that brings every label up to date, unless the
 // workload is set not to roll.
-func (e evaluator) roll(finding checks.Finding, w trackedWorkload, all []dependency, behind staleness) checks.Finding {
+func (e evaluator) roll(
+	finding checks.Finding, w trackedWorkload, all []dependency, behind staleness, offCopy string,
+) checks.Finding {
 	workload := w.workload
 	switch {
 	case workload.Paused:
@@ -195,7 +202,11 @@ func (e evaluator) roll(finding checks.Finding, w trackedWorkload, all []depende
 	}
 	message := prose.Clauses(append([]string{behind.summary()}, caveats(w)...)...)
 	finding = finding.With(checks.Drifted, ReasonSourceChanged, message).WithHint("driftmend fix rolls it")
-	finding.Repairs = []checks.Repair{{Name: "roll", Action: e.restart(w, all, behind)}}
+	restart := e.restart(w, all, behind)
+	if offCopy != "" {
+		restart.Labels[offCopyLabel] = offCopy
+	}
+	finding.Repairs = []checks.Repair{{Name: "roll", Action: restart}}
 	return finding
 }
 

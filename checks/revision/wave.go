@@ -3,6 +3,7 @@ package revision
 import (
 	"strings"
 
+	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/checks/apps"
 )
 
@@ -15,7 +16,7 @@ func UsesWave(workload *apps.Workload) bool { return workload.Annotations[waveOp
 // other namespaces too. Those are left out, since a tenant could learn from its
 // restarts when another tenant's Secret changes.
 func waveExtras(workload *apps.Workload) (uses []use) {
-	for _, kind := range sourceKinds {
+	for _, kind := range []checks.Kind{checks.Secret, checks.ConfigMap} {
 		for _, item := range splitList(workload.Annotations["wave.pusher.com/extra-"+kind.Lower()+"s"]) {
 			if name := strings.TrimPrefix(item, workload.Namespace+"/"); isName(name) {
 				uses = append(uses, use{source: workload.Sibling(kind, name), key: apps.WholeSource})

@@ -20,14 +20,14 @@ func TestAlerts(t *testing.T) {
 		"alerts-selected.yaml": `metrics: {prometheusRule: {enabled: true, selector: 'cluster="east"'}}`,
 		"alerts-named.yaml":    "{clusterName: east, metrics: {prometheusRule: {enabled: true, clusterLabel: site}}}",
 	} {
-		rendered := s.parse(s.must(s.command(s.Tool(tools.Helm4), "template", "driftmend", chart, "--namespace=driftmend",
+		rendered := s.parse(s.must(s.Command(s.Tool(tools.Helm4), "template", "driftmend", chart, "--namespace=driftmend",
 			"--show-only=templates/prometheusrule.yaml", "--values", s.file("values.yaml", values))))
 		rules, err := yaml.Marshal(rendered[0].Object["spec"])
 		require.NoError(t, err)
 		dir := filepath.Dir(s.file("rules.yaml", string(rules)))
 		require.NoError(t, os.CopyFS(dir, os.DirFS("testdata")))
 
-		promtool := s.command(s.Tool(tools.Promtool), "test", "rules", tests)
+		promtool := s.Command(s.Tool(tools.Promtool), "test", "rules", tests)
 		promtool.Dir = dir
 		s.must(promtool)
 	}

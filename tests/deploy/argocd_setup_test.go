@@ -87,7 +87,7 @@ func (s site) startArgoCD() argoCD {
 		crd := s.file("crd.yaml", fmt.Sprintf(argoKind, kind, strings.ToLower(kind)+"s"))
 		s.kubectl("apply", "--filename", crd)
 		s.EventuallySucceeds(kind+" is served", func() error {
-			_, err := output(s.command(s.Tool(tools.Kubectl), "get", kind))
+			_, err := output(s.Command(s.Tool(tools.Kubectl), "get", kind))
 			return err
 		})
 	}
@@ -95,7 +95,7 @@ func (s site) startArgoCD() argoCD {
 	s.kubectl("create", "--namespace", a.home, "--filename", manifest)
 
 	const redis, repoServer, metrics = "127.0.0.1:6379", "127.0.0.1:8081", "127.0.0.1:8082"
-	a.serve(redis, s.command("redis-server", "--bind", "127.0.0.1", "--save", ""))
+	a.serve(redis, s.Command("redis-server", "--bind", "127.0.0.1", "--save", ""))
 	a.serve(repoServer, a.component("argocd-repo-server", "--redis", redis, "--address", "127.0.0.1"))
 	a.serve(metrics, a.component("argocd-application-controller",
 		"--redis", redis, "--repo-server", repoServer, "--namespace", a.home))
@@ -104,7 +104,7 @@ func (s site) startArgoCD() argoCD {
 
 // component runs the argocd program as one of its servers, outside the cluster.
 func (a argoCD) component(name string, args ...string) *exec.Cmd {
-	cmd, dir := a.command("argocd", append(args, "--loglevel=warn")...), a.t.TempDir()
+	cmd, dir := a.Command("argocd", append(args, "--loglevel=warn")...), a.t.TempDir()
 	cmd.Env = append(cmd.Env, "ARGOCD_BINARY_NAME="+name, "ARGOCD_FAKE_IN_CLUSTER=true", "ARGOCD_GPG_ENABLED=false",
 		"ARGOCD_LOG_LEVEL=warn", "TMPDIR="+dir, "ARGOCD_ASK_PASS_SOCK=ask.sock")
 	cmd.Dir = dir
@@ -129,7 +129,7 @@ func (a argoCD) serve(address string, cmd *exec.Cmd) {
 func (a argoCD) git(args ...string) string {
 	a.t.Helper()
 	flags := []string{"-C", a.repository, "-c", "user.name=test", "-c", "user.email=test@example.com"}
-	return a.must(a.command("git", append(flags, args...)...))
+	return a.must(a.Command("git", append(flags, args...)...))
 }
 
 // commit puts one file in the repository.

@@ -23,8 +23,8 @@ func TestGeneratedFilesAreCurrentAndTheChartLints(t *testing.T) {
 	// The generator reads it, and go test's cache must know.
 	require.FileExists(t, root+"/docs/config.schema.json")
 	for _, helm := range helms {
-		s.must(s.command(s.Cluster.Program(generate), "-check", "-root", root, "-helm", s.Tool(helm)))
-		s.must(s.command(s.Tool(helm), "lint", "--strict", chart,
+		s.must(s.Command(s.Cluster.Program(generate), "-check", "-root", root, "-helm", s.Tool(helm)))
+		s.must(s.Command(s.Tool(helm), "lint", "--strict", chart,
 			"--set=hooks.deployer=helm,metrics.prometheusRule.enabled=true"))
 	}
 }

@@ -86,7 +86,7 @@ func (s site) installFluxCRDs() error {
 		files = append(files, "--filename", dir)
 	}
 	for _, command := range [][]string{{"create"}, {"wait", "--for=condition=Established", "--timeout=90s"}} {
-		if _, err := output(s.command(s.Tool(tools.Kubectl), append(command, files...)...)); err != nil {
+		if _, err := output(s.Command(s.Tool(tools.Kubectl), append(command, files...)...)); err != nil {
 			return err
 		}
 	}
@@ -109,7 +109,7 @@ func (s site) startFlux(kind fluxKind, name string) flux {
 	s.kubectl("create", "--namespace", s.StateNamespace, "--filename", manifest)
 
 	// With no port and one namespace each, the controllers of parallel tests do not meet.
-	cmd := s.command(*kind.program,
+	cmd := s.Command(*kind.program,
 		"--metrics-addr=0", "--health-addr=0", "--watch-all-namespaces=false", "--log-encoding=console")
 	cmd.Env = append(cmd.Env, "RUNTIME_NAMESPACE="+s.StateNamespace, "TMPDIR="+s.t.TempDir())
 	cmd.Stdout, cmd.Stderr = s.t.Output(), s.t.Output()
@@ -201,7 +201,7 @@ func (f flux) publish(archive []byte) {
 func (f flux) deployChart(dir string) {
 	f.t.Helper()
 	destination := f.t.TempDir()
-	f.must(f.command(f.Tool(tools.Helm4), "package", dir, "--destination", destination))
+	f.must(f.Command(f.Tool(tools.Helm4), "package", dir, "--destination", destination))
 	paths, err := filepath.Glob(filepath.Join(destination, "*.tgz"))
 	require.NoError(f.t, err)
 	require.Len(f.t, paths, 1)

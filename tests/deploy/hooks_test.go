@@ -60,7 +60,7 @@ driftmend:
     namespaces: [%[1]s]
     caBundles: [{target: apiservice/v1.%[1]s.example.com, secret: %[1]s/tls}]`, later)
 			umbrella := s.umbrella(fmt.Sprintf("{apiVersion: v1, kind: Namespace, metadata: {name: %s}}", later))
-			s.must(s.command(s.Tool(helm), "install", "driftmend", umbrella,
+			s.must(s.Command(s.Tool(helm), "install", "driftmend", umbrella,
 				"--namespace", s.StateNamespace, "--values", s.file("values.yaml", values)))
 
 			requests := s.requestsOf("driftmend-pre-hook").To("apiservices", "v1."+later+".example.com")
@@ -131,7 +131,7 @@ func TestHelmTreatsARepairedBundleAsTheManualSays(t *testing.T) {
 				"upgrade", "--install", "app", s.umbrella(s.Manifest(webhook)),
 				"--namespace", s.StateNamespace, "--set=driftmend.enabled=false",
 			}
-			s.must(s.command(s.Tool(helm), deploy...))
+			s.must(s.Command(s.Tool(helm), deploy...))
 			t.Cleanup(func() {
 				webhooks := s.Cluster.Kube.AdmissionregistrationV1().ValidatingWebhookConfigurations()
 				assert.NoError(t, webhooks.Delete(context.Background(), webhook.Name, metav1.DeleteOptions{}))
@@ -140,11 +140,11 @@ func TestHelmTreatsARepairedBundleAsTheManualSays(t *testing.T) {
 			require.Equal(t, 1, fix.Report.Summary["fixed"])
 
 			if helm == tools.Helm4 {
-				_, err := output(s.command(s.Tool(helm), deploy...))
+				_, err := output(s.Command(s.Tool(helm), deploy...))
 				require.ErrorContains(t, err, `conflict with "driftmend"`)
 				deploy = append(deploy, "--force-conflicts")
 			}
-			s.must(s.command(s.Tool(helm), deploy...))
+			s.must(s.Command(s.Tool(helm), deploy...))
 			assert.Equal(t, stale, s.CABundle(webhook))
 		})
 	}
@@ -170,7 +170,7 @@ func (s site) freeze(group, resource, name string) {
 		},
 	})
 	s.Eventually("the freeze holds", func() bool {
-		_, err := output(s.command(s.Tool(tools.Kubectl), "label", "--dry-run=server", resource, name, "probe=1"))
+		_, err := output(s.Command(s.Tool(tools.Kubectl), "label", "--dry-run=server", resource, name, "probe=1"))
 		return strings.Contains(fmt.Sprint(err), "change freeze")
 	})
 }

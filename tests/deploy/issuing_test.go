@@ -93,10 +93,10 @@ func TestHelmHooksReplaceCertgenAsTheManualSays(t *testing.T) {
 				"--values", s.file("values.yaml", app.values), "--set=driftmend.cronJob.suspend=true",
 			}
 
-			s.must(s.command(s.Tool(helm), append(deploy, "--wait")...))
+			s.must(s.Command(s.Tool(helm), append(deploy, "--wait")...))
 			app.assertAnswers()
 
-			s.must(s.command(s.Tool(helm), deploy...))
+			s.must(s.Command(s.Tool(helm), deploy...))
 			app.assertAnswers()
 			app.assertEachHookWroteOnce("app-driftmend")
 		})

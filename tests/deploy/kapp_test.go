@@ -20,7 +20,7 @@ import (
 var kappProgram = flag.String("kapp", "kapp", "the kapp `program`, on PATH or as an absolute path")
 
 func (s site) kappDeploy(files ...string) error {
-	cmd := s.command(*kappProgram, "deploy", "--yes", "--app", "app",
+	cmd := s.Command(*kappProgram, "deploy", "--yes", "--app", "app",
 		"--namespace", s.StateNamespace, "--wait-check-interval=500ms")
 	for _, file := range files {
 		cmd.Args = append(cmd.Args, "--file", file)
@@ -45,7 +45,7 @@ func TestKappRerunsTheReadyHooksOnEachDeploy(t *testing.T) {
 	}
 	assert.Len(t, seen, 4)
 
-	s.must(s.command(*kappProgram, "delete", "--yes", "--app", "app", "--namespace", s.StateNamespace))
+	s.must(s.Command(*kappProgram, "delete", "--yes", "--app", "app", "--namespace", s.StateNamespace))
 	s.StateNamespace = "driftmend"
 	assert.Empty(t, s.release(tools.Helm4).identities())
 }

@@ -126,13 +126,6 @@ func output(cmd *exec.Cmd) (string, error) {
 	return stdout.String(), nil
 }
 
-func (s site) command(program string, args ...string) *exec.Cmd {
-	cmd := exec.CommandContext(s.t.Context(), program, args...)
-	// Helm and kubectl keep caches in the home directory.
-	cmd.Env = []string{"HOME=" + s.t.TempDir(), "KUBECONFIG=" + s.Cluster.Kubeconfig, "PATH=" + os.Getenv("PATH")}
-	return cmd
-}
-
 func (s site) must(cmd *exec.Cmd) string {
 	s.t.Helper()
 	stdout, err := output(cmd)
@@ -142,7 +135,7 @@ func (s site) must(cmd *exec.Cmd) string {
 
 func (s site) kubectl(args ...string) string {
 	s.t.Helper()
-	return s.must(s.command(s.Tool(tools.Kubectl), args...))
+	return s.must(s.Command(s.Tool(tools.Kubectl), args...))
 }
 
 // file writes a file that lasts as long as the test.

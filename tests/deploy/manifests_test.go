@@ -109,7 +109,7 @@ func (s site) runManual(dir, page, text string) string {
 	bin := s.t.TempDir()
 	require.NoError(s.t, os.Symlink(s.Tool(tools.Kubectl), filepath.Join(bin, "kubectl")))
 	require.NoError(s.t, os.Symlink(s.Tool(tools.Helm4), filepath.Join(bin, "helm")))
-	shell := s.command("sh", "-ec", blocks[i][1])
+	shell := s.Command("sh", "-ec", blocks[i][1])
 	shell.Dir = dir
 	searchPath := strings.Join([]string{bin, filepath.Join(dir, ".local", "bin"), os.Getenv("PATH")}, ":")
 	shell.Env = append(shell.Env, "HOME="+dir, "PATH="+searchPath)

@@ -30,7 +30,8 @@
 
 {{/*
 The config as JSON. The entries of its presets are added to caBundles, apis and sidecars.
-Its namespaces are bare names, less those that are excluded. audit and revisions.enabled have their defaults.
+Its namespaces are bare names, less those that are excluded. audit and revisions.enabled have their defaults,
+and fallback says whether restarts.fallback is in effect.
 */}}
 {{- define "driftmend.config" -}}
 {{- include "driftmend.keepsConfig" . -}}
@@ -75,6 +76,7 @@ Its namespaces are bare names, less those that are excluded. audit and revisions
 {{- $_ := set $config "namespaces" $namespaces -}}
 {{- $_ := set $config "audit" (ne (toString $config.audit) "false") -}}
 {{- $_ := set $config "revisions" (dict "enabled" (ne (toString ($config.revisions).enabled) "false")) -}}
+{{- $_ := set $config "fallback" (and $config.revisions.enabled (eq (toString ($config.restarts).fallback) "true")) -}}
 {{- toJson $config -}}
 {{- end -}}
 

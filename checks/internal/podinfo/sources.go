@@ -8,6 +8,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/internal/csi"
 )
 
 // IsClusterCA reports whether a source is a ConfigMap that Kubernetes or OpenShift mounts in every pod.
@@ -17,7 +18,7 @@ func IsClusterCA(source checks.Object) bool {
 		(source.Name == "kube-root-ca.crt" || source.Name == "openshift-service-ca.crt")
 }
 
-// A Reference is one place where the spec of a pod names a Secret or ConfigMap.
+// A Reference is one place where the spec of a pod names a source.
 type Reference struct {
 	// Source has no namespace.
 	Source   checks.Object
@@ -132,6 +133,9 @@ func appendVolume(all []Reference, volume *corev1.Volume) []Reference {
 	if ref := volume.ConfigMap; ref != nil {
 		add(checks.ConfigMap, ref.Name, ref.Items, ref.Optional)
 	}
+	if ref := volume.CSI; ref != nil && ref.Driver == csi.Driver {
+		add(checks.ProviderClass, ref.VolumeAttributes[csi.ClassAttribute], nil, nil)
+	}
 	for _, projection := range ptr.Deref(volume.Projected, corev1.ProjectedVolumeSource{}).Sources {
 		if ref := projection.Secret; ref != nil {
 			add(checks.Secret, ref.Name, ref.Items, ref.Optional)
@@ -143,7 +147,7 @@ func appendVolume(all []Reference, volume *corev1.Volume) []Reference {
 	return all
 }
 
-// Sources returns the Secrets and ConfigMaps that a spec refers to, but for the cluster's CAs. They are
+// Sources returns the sources that a spec refers to, but for the cluster's CAs. They are
 // sorted, and have no namespace.
 func Sources(spec *corev1.PodSpec) (sources []checks.Object) {
 	for _, reference := range Declared(spec) {

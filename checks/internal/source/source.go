@@ -11,6 +11,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 
 	"github.com/driftmend/driftmend/checks"
@@ -22,8 +24,12 @@ type Source struct {
 	Object          checks.Object
 	Exists          bool
 	ResourceVersion string
+	UID             types.UID
+	Labels          map[string]string
 	Annotations     map[string]string
 	Data            map[string][]byte
+	// Binary holds the keys that a ConfigMap has under binaryData.
+	Binary sets.Set[string]
 	// DataTime is the last write by a manager that owns data. It also moves when
 	// that manager changes only a label, and stays when a key is deleted. So it
 	// can date a change that is known from the content, but is no proof of one.
@@ -71,11 +77,12 @@ func Read(ctx context.Context, cluster checks.Cluster, object checks.Object) (So
 	}
 	metadata, err := writable.Marshal()
 	return Source{
+		UID: meta.UID, Labels: meta.Labels, Binary: sets.KeySet(configMap.BinaryData),
 		Metadata: metadata, Appliers: appliersOf(meta), Owners: meta.OwnerReferences,
 		Object: object, Exists: true, ResourceVersion: meta.ResourceVersion, Annotations: meta.Annotations, Data: data,
 		DataTime: lastWrite(meta, ownsData), DataWriter: owners.Newest(meta.ManagedFields, ownsData).Name,
 		Immutable: ptr.Deref(cmp.Or(secret.Immutable, configMap.Immutable), false),
-		WriteTime: lastWrite(meta, func(string, []byte) bool { return true }),
+		WriteTime: WriteTime(meta),
 	}, err
 }
 
@@ -86,6 +93,11 @@ func appliersOf(meta *metav1.ObjectMeta) (names []string) {
 		}
 	}
 	return names
+}
+
+// WriteTime dates the last write to an object, by the API server's clock.
+func WriteTime(meta *metav1.ObjectMeta) time.Time {
+	return lastWrite(meta, func(string, []byte) bool { return true })
 }
 
 func lastWrite(meta *metav1.ObjectMeta, owns func(manager string, fields []byte) bool) time.Time {

@@ -10,6 +10,7 @@ import (
 	"github.com/driftmend/driftmend/checks/apiready"
 	"github.com/driftmend/driftmend/checks/cabundle"
 	"github.com/driftmend/driftmend/checks/conf"
+	"github.com/driftmend/driftmend/checks/fallback"
 	"github.com/driftmend/driftmend/checks/revision"
 	"github.com/driftmend/driftmend/checks/sidecar"
 	"github.com/driftmend/driftmend/runner"
@@ -59,6 +60,9 @@ type Revisions struct {
 	Enabled bool `json:"enabled,omitempty"`
 	// Selector also opts in workloads with these labels. Empty selects none.
 	Selector revision.Selector `json:"selector,omitempty"`
+	// PodSelector also opts in pods with these labels, whatever controls them. If that is an operator,
+	// they are restarted by eviction.
+	PodSelector revision.Selector `json:"podSelector,omitempty"`
 	// Track is content, or resourceVersion to roll on any write to a source.
 	Track revision.Track `json:"track,omitempty"`
 }
@@ -132,6 +136,9 @@ func (c Config) Validate() (problems []conf.Problem) {
 // Scope returns the namespaces to work in, narrowed to only unless that is empty.
 func (c Config) Scope(only []string) checks.Scope {
 	scope := checks.Scope{Only: only, Selector: string(c.NamespaceSelector)}
+	if c.Revisions.Enabled {
+		scope.Pods = c.Revisions.PodSelector.String()
+	}
 	for _, pattern := range c.ExcludeNamespaces {
 		scope.Exclude = append(scope.Exclude, string(pattern))
 	}
@@ -180,6 +187,9 @@ func (c Config) Checks(in Invocation) []checks.Check {
 			Selector: c.Revisions.Selector, Track: c.Revisions.Track, Reloader: c.Compat.Reloader, Wave: c.Compat.Wave,
 			ReloaderAutoAll: c.Compat.ReloaderAutoAll, RollSuspects: in.RollSuspects, Deadline: c.Restarts.Deadline,
 			InPlace: sidecar.Entries(c.Sidecars), CountUntracked: in.StrictAudit,
+			Fallback: fallback.Options{
+				Enabled: c.Restarts.Fallback, StateNamespace: in.StateNamespace, Probation: c.Restarts.Probation,
+			},
 		}))
 	}
 	return all

@@ -93,7 +93,7 @@ func Start(parent context.Context, options Options) *Engine {
 	}
 	e.queue = newQueue(e.cancel)
 	e.store = findings.NewStore(findings.Options{
-		Cluster: e.API, Log: e.Log, Limits: limits, Enqueue: e.queue.add,
+		Cluster: e.API, Scope: e.Scope, Log: e.Log, Limits: limits, Enqueue: e.queue.add,
 		Repairs: e.Mode == Repair, NoWait: e.NoWait, Only: e.Only,
 	})
 	for _, c := range options.Checks {
@@ -109,7 +109,7 @@ func Start(parent context.Context, options Options) *Engine {
 
 func (e *Engine) restartOptions() restart.Options {
 	options := restart.Options{
-		API: e.API, Store: e.store, Policy: e.Policy, Namespace: e.StateNamespace,
+		API: e.API, Store: e.store, Scope: e.Scope, Policy: e.Policy, Namespace: e.StateNamespace,
 		AnyTime: e.AnyTime, FindLimits: e.FindLimits, Go: e.queue.spawn,
 	}
 	for _, c := range e.checks {
@@ -166,7 +166,7 @@ func (e *Engine) reconcile(key findings.Key) {
 		return
 	case selectorKey:
 		// The checks report it if that fails.
-		_, _ = e.resolveScope(e.ctx, apps.NewSnapshot(e.API))
+		_, _ = e.resolveScope(e.ctx, apps.NewSnapshot(e.API, e.Scope))
 		return
 	}
 	c := e.checks[slices.IndexFunc(e.checks, func(c *check) bool { return c.Name() == key.Check })]

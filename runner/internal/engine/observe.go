@@ -168,6 +168,8 @@ type noMemory struct{}
 
 func (noMemory) Keeps() bool { return false }
 
+func (noMemory) Standing(checks.Input, []byte) checks.Standing { return checks.Standing{} }
+
 func (noMemory) Records(context.Context, string) (checks.Records, error) {
 	return nil, &checks.LedgerError{Err: errors.New("no check declares that it needs one"), Cure: "set Needs.Restarts"}
 }

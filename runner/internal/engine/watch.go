@@ -93,6 +93,12 @@ func (e *Engine) notice(change watch.Change, watches *watch.Set) {
 		return
 	}
 	e.store.Changed(object, change.At)
+	if owner := change.Owner; owner.Name != "" && e.Scope.Pods != "" {
+		e.store.Changed(owner, change.At)
+		if change.PodLabels {
+			e.announce(owner, owner)
+		}
+	}
 
 	// An object that no finding names may have opted in, or have come under a selector.
 	pods := object.Sibling(checks.Pod, "")

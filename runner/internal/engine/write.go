@@ -36,6 +36,12 @@ func carryOut(ctx context.Context, api kube.API, repairs []checks.Repair, dryRun
 		return promote(kube.Urgent(ctx), api.Writer(dryRun), action)
 	case checks.Touch:
 		return touch(ctx, api.Writer(dryRun), action, time.Now())
+	case checks.Put:
+		at := kube.Version{Object: action.Object, ResourceVersion: action.ResourceVersion}
+		return pauseAfter(ctx, kube.Put(ctx, api.Writer(dryRun), at, action.Content()), action.Pause, dryRun)
+	case checks.Delete:
+		err := api.Writer(dryRun).Delete(ctx, action.Object, action.ResourceVersion)
+		return pauseAfter(ctx, err, action.Pause, dryRun)
 	case checks.Call:
 		if dryRun {
 			return nil
@@ -61,6 +67,17 @@ func carryOut(ctx context.Context, api kube.API, repairs []checks.Repair, dryRun
 	default:
 		return fmt.Errorf("%T is not a harmless repair", action)
 	}
+}
+
+// pauseAfter gives a write that may have landed time to reach every API server, and returns its error.
+func pauseAfter(ctx context.Context, err error, pause time.Duration, dryRun bool) error {
+	if !dryRun && !kube.Refused(err) {
+		select {
+		case <-ctx.Done():
+		case <-time.After(pause):
+		}
+	}
+	return err
 }
 
 func touch(ctx context.Context, writer kube.Writer, action checks.Touch, now time.Time) error {
@@ -95,6 +112,13 @@ func diffOf(r checks.Repair) []string {
 		return diffOfIssue(action)
 	case checks.Promote:
 		return diffOfPromote(action)
+	case checks.Put:
+		if action.ResourceVersion == "" {
+			return []string{"create " + action.Object.String()}
+		}
+		return []string{"patch " + action.Object.String()}
+	case checks.Delete:
+		return []string{"delete " + action.Object.String()}
 	case checks.Touch:
 		verb := "patch "
 		if action.ResourceVersion == "" && action.Object.Kind == checks.ConfigMap {

@@ -11,7 +11,7 @@ import (
 // attends reports whether a finding is repaired, waited for and reported in a run about a target. The
 // gate still learns of the others, since they may have halted its source, or have to go first.
 func attends(target gate.Target, x index, p *repair.Progress) bool {
-	return (target.Workload.Name == "" || bearsOn(p, target.Workload)) &&
+	return (target.Workload.Name == "" || bearsOn(p, target.Workload) || isSourceOf(target.Workload, x, p)) &&
 		(target.Source.Name == "" || mayRestOn(p.Finding, target) || clearsTheWay(target, x, p))
 }
 
@@ -19,8 +19,15 @@ func bearsOn(p *repair.Progress, workload checks.Object) bool {
 	object := p.Finding.Object
 	// A list that failed may be why the workload has no finding.
 	listFailed := object.Name == "" && p.Finding.Status == checks.Unknown &&
-		slices.Contains([]checks.Kind{workload.Kind, checks.Pod, checks.Namespace}, object.Kind)
+		slices.Contains([]checks.Kind{workload.Kind, checks.AnyOwner, checks.Pod, checks.Namespace}, object.Kind)
 	return p.Workload() == workload || object == checks.NamespaceObject(workload.Namespace) || listFailed
+}
+
+// isSourceOf reports whether a finding is about a source that a workload uses.
+func isSourceOf(workload checks.Object, x index, p *repair.Progress) bool {
+	return p.Finding.Object.Kind.IsSource() && slices.ContainsFunc(x[workload], func(s *subject) bool {
+		return s.object == workload && slices.Contains(s.names, p.Finding.Object)
+	})
 }
 
 // mayRestOn also holds where a fault has kept a check from seeing which sources a workload uses.
@@ -28,7 +35,7 @@ func mayRestOn(finding checks.Finding, target gate.Target) bool {
 	unsure := finding.Status == checks.Unknown ||
 		finding.Status == checks.Failed && len(finding.Inputs)+len(finding.DependsOn) == 0
 	return RestsOn(finding, target) ||
-		unsure && (finding.Object.Name == "" || slices.Contains(checks.WorkloadKinds(), finding.Object.Kind))
+		unsure && (finding.Object.Name == "" || finding.Object.Kind.IsWorkload())
 }
 
 // RestsOn reports whether a finding is about a target's source, or about something that uses it.

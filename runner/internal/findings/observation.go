@@ -23,7 +23,7 @@ type Observation struct {
 func (st *Store) Observe(check string, focus map[checks.Object]bool) *Observation {
 	st.mu.Lock()
 	defer st.mu.Unlock()
-	return &Observation{store: st, round: st.rounds.join(st.Cluster), check: check, focus: focus}
+	return &Observation{store: st, round: st.rounds.join(), check: check, focus: focus}
 }
 
 // Env returns the cluster and the cache that the check is to read through.

@@ -55,6 +55,10 @@ func mergeKeyOf(r checks.Repair) mergeKey {
 		return mergeKey{target: action.Secret}
 	case checks.Touch:
 		return mergeKey{target: action.Object}
+	case checks.Put:
+		return mergeKey{target: action.Object}
+	case checks.Delete:
+		return mergeKey{target: action.Object}
 	case checks.Call:
 		return mergeKey{target: action.Pod, name: r.Name}
 	case checks.Exec:

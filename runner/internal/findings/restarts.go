@@ -3,7 +3,6 @@ package findings
 import (
 	"maps"
 	"math"
-	"slices"
 	"time"
 
 	"github.com/driftmend/driftmend/checks"
@@ -82,10 +81,9 @@ func (st *Store) View(followed map[checks.Object]ledger.Attempt) View {
 		st.restarts.followed[workload], wanted = earlier[workload], append(wanted, workload)
 		addVersions(attempt.Causes)
 	}
-	kinds := checks.WorkloadKinds()
 	for s := range st.active {
 		for _, p := range s.findings {
-			if workload := p.Workload(); !s.atRest() && workload.Name != "" && slices.Contains(kinds, workload.Kind) {
+			if workload := p.Workload(); !s.atRest() && workload.Name != "" && workload.Kind.IsWorkload() {
 				wanted = append(wanted, workload)
 			}
 			view.TrustSettling = view.TrustSettling || p.TrustSettling(s.posted, time.Now()) && attends(st.Only, st.index, p)
@@ -127,7 +125,7 @@ func (st *Store) merge(workload checks.Object) (w Workload) {
 		return w
 	}
 	if own == nil {
-		own = st.rounds.newRound(st.Cluster)
+		own = st.rounds.newRound()
 	}
 	if isFollowed {
 		st.restarts.followed[workload] = own

@@ -39,23 +39,25 @@ func (r *round) missedChangeOf(s *subject) bool {
 
 // rounds holds those under way.
 type rounds struct {
+	cluster    checks.Cluster
+	scope      checks.Scope
 	generation int
 	running    sets.Set[*round]
 	// latest may be joined. It is nil once anything needs newer reads than that one has.
 	latest *round
 }
 
-func (rs *rounds) newRound(cluster checks.Cluster) *round {
+func (rs *rounds) newRound() *round {
 	rs.generation++
 	return &round{
 		generation: rs.generation, began: time.Now(),
-		env: checks.Env{Cluster: cluster, Cache: &sync.Map{}}, changed: sets.New[checks.Object](),
+		env: checks.Env{Cluster: rs.cluster, Scope: rs.scope, Cache: &sync.Map{}}, changed: sets.New[checks.Object](),
 	}
 }
 
-func (rs *rounds) join(cluster checks.Cluster) *round {
+func (rs *rounds) join() *round {
 	if rs.latest == nil || time.Since(rs.latest.began) > roundOpenFor {
-		rs.latest = rs.newRound(cluster)
+		rs.latest = rs.newRound()
 		rs.running.Insert(rs.latest)
 	}
 	rs.latest.observations++

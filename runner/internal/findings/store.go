@@ -30,6 +30,7 @@ var Restarts = Key{}
 // Options configures a Store.
 type Options struct {
 	Cluster checks.Cluster
+	Scope   checks.Scope
 	Log     zerolog.Logger
 	Limits  repair.Limits
 	// Enqueue asks for a key to be worked on, after a delay.
@@ -64,7 +65,8 @@ type Store struct {
 func NewStore(options Options) *Store {
 	return &Store{
 		Options: options, subjects: map[subjectKey]*subject{}, index: index{}, todo: map[Key]sets.Set[checks.Object]{},
-		active: sets.New[*subject](), rounds: rounds{running: sets.New[*round]()}, versions: versions{},
+		active: sets.New[*subject](), versions: versions{},
+		rounds:   rounds{cluster: options.Cluster, scope: options.Scope, running: sets.New[*round]()},
 		restarts: restarts{ended: map[checks.Object]gate.Decision{}}, touched: map[checks.Object]time.Time{},
 	}
 }

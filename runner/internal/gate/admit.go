@@ -33,7 +33,7 @@ type rule func(Request) Decision
 // admit begins each request, or gives it the decision of the first rule that objects.
 func (a *admission) admit() {
 	mayHappen := []rule{
-		a.observed, a.halted, a.copyHasNotFailed, a.allowedByTeam, a.afterOwnTrial,
+		a.observed, a.halted, a.copyHasNotFailed, a.afterRedirect, a.allowedByTeam, a.afterOwnTrial,
 		a.rollable, a.nobodyCrashesOnIt, a.unreverted, a.askedFor,
 	}
 	requests := slices.DeleteFunc(a.bestCanariesFirst(), func(request Request) bool {

@@ -31,6 +31,10 @@ func (a *admission) newAttempt(request Request) ledger.Attempt {
 	if len(request.Readers) <= maxReaders {
 		attempt.Readers = request.Readers
 	}
+	// An owner that still lacks a pod from the last attempt must not lose another to this one.
+	if last := a.last(workload); last.State.Open() && last.UID == attempt.UID && attempt.ByAge != nil {
+		attempt.ByAge.Size = max(attempt.ByAge.Size, last.Size())
+	}
 	dropped := a.dropped[workload]
 	attempt = method.Repeat(dropped, attempt, slices.EqualFunc(dropped.Causes, attempt.Causes, sameVersion))
 	if a.retrying.Has(workload) {

@@ -45,7 +45,8 @@ func followOpen(d *draft, trials *trials, workload checks.Object) {
 		}
 	case effect == method.TakenBack:
 		d.mark(workload, ledger.Reverted)
-	case effect != method.InEffect, attempt.Canary && state.Workload.Desired == 0:
+	case effect != method.InEffect, attempt.Canary && state.Workload.Desired == 0 && attempt.Size() == 0,
+		anyOnCopy(where(state.Current, method.Of(workload, attempt).Made), attempt.Causes):
 		// What happens to its pods from here on says nothing about our change.
 		d.mark(workload, ledger.Closed)
 	default:

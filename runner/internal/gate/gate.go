@@ -48,6 +48,7 @@ func Decide(policy Policy, input Input) Plan {
 
 	newAdmission(d, halts, trials).admit()
 
+	halts.rescueDownPods()
 	trials.forgetCorrectedContent()
 	trials.watchCanaries()
 	return d.plan

@@ -105,7 +105,7 @@ func (s *halts) cannotGoFirst(state WorkloadState, failed ledger.Attempt) bool {
 
 // hasRolledOut reports whether a failed attempt has come to its end after all.
 func (s *halts) hasRolledOut(state WorkloadState, failed ledger.Attempt) bool {
-	if crashIn(state.Current) != "" {
+	if crashIn(state.Current) != "" || anyOnCopy(state.Current, failed.Causes) && !s.sourceChangedSince(failed.Causes) {
 		return false
 	}
 	how := method.Of(state.Workload.Object, failed)

@@ -29,7 +29,7 @@ func (a *admission) halted(request Request) Decision {
 				return sameVersion(failed, cause) || matches(failed.Fingerprint, request, cause)
 			})
 			if h.Failure.Reason == ReasonRolloutFailed && hasFailedValue {
-				decision.Message += "; " + a.exposure(request)
+				decision.Message += "; " + a.exposure(request, cause)
 				decision.Evidence = a.mountedFiles(request, cause)
 			}
 			return decision
@@ -53,7 +53,10 @@ func (a *admission) halted(request Request) Decision {
 const newPodsGetIt = "any pod or container that starts now gets the new value"
 
 // exposure says how much a halt spares a workload.
-func (a *admission) exposure(request Request) string {
+func (a *admission) exposure(request Request, cause ledger.Cause) string {
+	if slices.Contains(a.Workloads[request.Workload].Redirected, cause.Source) {
+		return "its new pods get the last good copy"
+	}
 	if crash := crashIn(a.Workloads[request.Workload].Live()); crash != "" {
 		return newPodsGetIt + ", and " + crash
 	}

@@ -136,8 +136,9 @@ type RestartFindings struct {
 	Unstartable checks.Reason
 	// Reloading is set while a step that may be refused has yet to be tried on one of its sidecars.
 	Reloading bool
-	// UnwellWith is as in checks.Finding.
-	UnwellWith []checks.Object
+	// UnwellWith, Redirected and Rescue are as in checks.Finding.
+	UnwellWith, Redirected []checks.Object
+	Rescue                 *checks.Rescue
 	// Behind holds the sources of which its pods have old values. One with no Source
 	// means that the check cannot tell.
 	Behind []SourceKey

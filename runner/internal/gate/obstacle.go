@@ -55,6 +55,13 @@ func findObstacle(rollout apps.Rollout, state WorkloadState, evicting *apps.Pod,
 			cure: "see whether it is running, whether a PodDisruptionBudget refuses, and whether an old pod is unready",
 		})
 	}
+	if owner := rollout.Workload.Object; owner.Kind.IsOwner() {
+		all = append(all, obstacle{
+			what: "a pod has gone and no successor has come, so no further pod is evicted",
+			cure: "see whether its operator is running; if it is meant to have fewer pods now, " +
+				askOperator + operatorResume(owner),
+		})
+	}
 	all = append(all, obstacle{
 		what: "no new pod has been made", cure: kubectl.Command("describe", rollout.Workload.Object) + " shows its Events",
 	})

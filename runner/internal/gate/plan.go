@@ -14,8 +14,8 @@ type Plan struct {
 	// Histories have changed, and must be stored before anything in Begin is written.
 	Histories map[checks.Object]ledger.History
 	Begin     []Start
-	// Evict holds, by workload, the next pod of a restart by eviction, or one that a failed roll has left in
-	// the way of its correction.
+	// Evict holds, by workload, the next pod of a restart by eviction, one that a failed roll has left in
+	// the way of its correction, or one that would come back on a last good copy.
 	Evict map[checks.Object]*apps.Pod
 	// Watch holds the canaries on probation whose change others are taking now.
 	Watch     []checks.Object

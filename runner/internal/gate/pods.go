@@ -23,7 +23,7 @@ func newPods(how method.Method, rollout apps.Rollout) []*apps.Pod {
 // has been started. Only those can be evidence against the causes.
 func usersOf(attempt ledger.Attempt, newPods []*apps.Pod) []*apps.Pod {
 	return where(newPods, func(pod *apps.Pod) bool {
-		return slices.ContainsFunc(pod.Containers, func(c apps.Container) bool {
+		return !isOnCopy(pod, attempt.Causes) && slices.ContainsFunc(pod.Containers, func(c apps.Container) bool {
 			return gotValues(c) && (len(attempt.Readers) == 0 || slices.Contains(attempt.Readers, c.Name))
 		})
 	})

@@ -30,6 +30,9 @@ type Policy struct {
 	// Probation is how long after a rollout a crash loop halts its sources, and how long a failed workload
 	// must stay Ready to lift its halt.
 	Probation time.Duration `json:"probation,omitempty"`
+	// Fallback has new pods get a copy of the last good content while a source is halted, if the source or its
+	// Namespace is annotated driftmend.io/fallback. It needs the chart's admission policy, and widens the roles.
+	Fallback bool `json:"fallback,omitempty"`
 	// Breaker stops all restarts when rollouts go wrong in many namespaces at once.
 	Breaker Breaker `json:"breaker,omitempty"`
 	// SharedSources are copies of one another in every namespace, such as secret/db. They have one canary and one halt.

@@ -3,11 +3,11 @@ package gate
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/checks/apps"
-	"github.com/driftmend/driftmend/checks/kubectl"
 )
 
 // unwellUsers returns, by source, the workloads with a pod that has read its last change and is not well.
@@ -52,7 +52,7 @@ func (a *admission) nobodyCrashesOnIt(request Request) Decision {
 				Message: fmt.Sprintf("it is not restarted, since %s has got that value by itself, "+
 					"and its new pod %s is crashing", user, crashing[0].Name),
 				Hint: fmt.Sprintf("correct %s. If the cause lies elsewhere, mend that pod, or have this workload try the value: %s",
-					cause.Source, kubectl.Command("annotate", workload, apps.CanaryAnnotation+"=true")),
+					cause.Source, strings.TrimPrefix(annotateCommand(workload, apps.CanaryAnnotation+"=true"), "run ")),
 			}
 		}
 	}

@@ -188,5 +188,10 @@ func (t *teams) outsideWindows(state WorkloadState) Decision {
 
 // annotateCommand is a clause of a hint.
 func annotateCommand(object checks.Object, arguments string) string {
+	if object.Kind.IsOwner() {
+		// Its annotations are read from its pods.
+		return "run " + kubectl.Command("annotate", object.Sibling(checks.Pod, "POD"), arguments) +
+			" for the pods of " + object.String()
+	}
 	return "run " + kubectl.Command("annotate", object, arguments)
 }

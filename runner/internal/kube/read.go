@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -34,7 +35,7 @@ func (c *Client) Get(ctx context.Context, object checks.Object, into runtime.Obj
 
 // List implements checks.Cluster.
 func (c *Client) List(ctx context.Context, query checks.Query, each func(runtime.Object)) error {
-	if query.Kind.Custom() {
+	if query.Kind.Custom() && query.Kind.IsWorkload() {
 		return c.crds.listIfInstalled(ctx, query.Kind, func() error { return c.list(ctx, query, each) })
 	}
 	return c.list(ctx, query, each)
@@ -62,7 +63,8 @@ func (c *Client) list(ctx context.Context, query checks.Query, each func(runtime
 const metadataList = runtime.ContentTypeProtobuf + ";as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 
 func (c *Client) listOnce(ctx context.Context, query checks.Query, each func(runtime.Object)) error {
-	all := checks.Object{Kind: query.Kind, Namespace: query.Namespace}
+	resource := query.Kind.Resource()
+	resource.Version = cmp.Or(query.Version, resource.Version)
 	options := listOptions(query)
 	for {
 		var (
@@ -71,7 +73,8 @@ func (c *Client) listOnce(ctx context.Context, query checks.Query, each func(run
 			tooLarge bool
 		)
 		if err := c.read(ctx, func(ctx context.Context) (err error) {
-			request := c.request(http.MethodGet, all).SpecificallyVersionedParams(&options, c.params, corev1.SchemeGroupVersion)
+			request := c.collection(http.MethodGet, resource, query.Namespace).
+				SpecificallyVersionedParams(&options, c.params, corev1.SchemeGroupVersion)
 			if query.StatusOnly && query.Kind == checks.Secret {
 				request.SetHeader("Accept", metadataList+","+c.config.AcceptContentTypes)
 			}

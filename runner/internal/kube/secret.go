@@ -2,7 +2,9 @@ package kube
 
 import (
 	"context"
+	"encoding/base64"
 	"regexp"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/types"
 
@@ -30,13 +32,27 @@ func withoutValues(kind checks.Kind, err error) error {
 	if kind != checks.Secret || err == nil {
 		return err
 	}
-	return withheldError{err}
+	return withheldError{error: err}
 }
 
-type withheldError struct{ error }
+// withheldError also strikes out values that are known, which may be too short to be told by their form.
+type withheldError struct {
+	error
+	values [][]byte
+}
 
 func (e withheldError) Error() string {
-	return encodedValue.ReplaceAllString(e.error.Error(), prose.Withheld)
+	// A shorter value would match within the error's own words.
+	const shortest = 4
+	text := e.error.Error()
+	for _, value := range e.values {
+		for _, form := range []string{base64.StdEncoding.EncodeToString(value), string(value)} {
+			if len(form) >= shortest {
+				text = strings.ReplaceAll(text, form, prose.Withheld)
+			}
+		}
+	}
+	return encodedValue.ReplaceAllString(text, prose.Withheld)
 }
 
 func (e withheldError) Unwrap() error { return e.error }

@@ -16,8 +16,9 @@ import (
 	"github.com/driftmend/driftmend/checks"
 )
 
-// Format is the version of the stored form that this release writes.
-const Format = 2
+// Format is the newest version of the stored form. Format 3 is format 2 with records about owners of pods and
+// about SecretProviderClasses. A shard that has none is written in format 2, so that a downgrade can read it.
+const Format = 3
 
 const (
 	formatKey  = "format"
@@ -51,10 +52,6 @@ type line struct {
 	History json.RawMessage `json:"history"`
 }
 
-func isSource(object checks.Object) bool {
-	return object.Kind == checks.Secret || object.Kind == checks.ConfigMap
-}
-
 // errSyntax quotes nothing, since a record holds digests.
 var errSyntax = errors.New("it does not parse")
 
@@ -63,7 +60,7 @@ func parseSource(encoded json.RawMessage) (record, error) {
 	switch {
 	case json.Unmarshal(encoded, &named) != nil || bytes.ContainsRune(encoded, '\n'):
 		return record{}, errSyntax
-	case !isSource(named.Source) || named.Source.Namespace == "" || named.Source.Name == "":
+	case !named.Source.Kind.IsSource() || named.Source.Namespace == "" || named.Source.Name == "":
 		return record{}, errors.New("it names no source")
 	}
 	return record{subject: named.Source, encoded: encoded}, nil
@@ -79,7 +76,7 @@ func parseHistory(encoded json.RawMessage) (record, error) {
 
 func (h History) validate() error {
 	switch workload := h.Workload; {
-	case !slices.Contains(checks.WorkloadKinds(), workload.Kind) || workload.Namespace == "" || workload.Name == "":
+	case !workload.Kind.IsWorkload() || workload.Namespace == "" || workload.Name == "":
 		return errors.New("it names no workload")
 	case slices.ContainsFunc(h.Attempts, incomplete):
 		return errors.New("it is not a whole history")
@@ -134,9 +131,13 @@ func encodeShard(records checks.Records) (map[string][]byte, error) {
 	zip := compressors.Get().(*gzip.Writer)
 	defer compressors.Put(zip)
 	zip.Reset(&packed)
+	format := 2
 	for _, subject := range slices.SortedFunc(maps.Keys(records), checks.Object.Compare) {
+		if subject.Kind.IsOwner() || subject.Kind == checks.ProviderClass {
+			format = Format
+		}
 		field := "history"
-		if isSource(subject) {
+		if subject.Kind.IsSource() {
 			field = "source"
 		}
 		if _, err := fmt.Fprintf(zip, "{%q:%s}\n", field, []byte(records[subject])); err != nil {
@@ -146,7 +147,7 @@ func encodeShard(records checks.Records) (map[string][]byte, error) {
 	if err := zip.Close(); err != nil {
 		return nil, err
 	}
-	return map[string][]byte{formatKey: []byte(strconv.Itoa(Format)), recordsKey: packed.Bytes()}, nil
+	return map[string][]byte{formatKey: []byte(strconv.Itoa(format)), recordsKey: packed.Bytes()}, nil
 }
 
 // decodeShard calls each for every record. Its errors quote none of the data.

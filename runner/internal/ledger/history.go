@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/checks/apps"
@@ -67,6 +68,8 @@ type ByAge struct {
 	Cutoff time.Time          `json:"cutoff"`
 	// Template is the hash of the pod template, by which someone else's deploy is noticed.
 	Template string `json:"template"`
+	// Size is set for an owner, of which nothing says how many pods it should have. It is how many it had.
+	Size int `json:"size,omitempty"`
 }
 
 // Progress is the furthest that an attempt was seen to have come. It is noted now
@@ -110,6 +113,9 @@ const (
 func (a Attempt) Blocked() bool {
 	return a.State.Open() && a.Standstill != nil && a.Standstill.Obstacle != ""
 }
+
+// Size is ByAge.Size, or 0.
+func (a Attempt) Size() int { return ptr.Deref(a.ByAge, ByAge{}).Size }
 
 // FailedOnCopy reports whether the attempt's failure counts against the content of a shared source.
 func (a Attempt) FailedOnCopy() bool {

@@ -54,7 +54,12 @@ func TooSoon(restart checks.Restart, workload *apps.Workload, pods []*apps.Pod, 
 
 func (m byAge) String() string { return "the restart of " + m.workload.String() }
 
-func (m byAge) Sort(rollout apps.Rollout) apps.Rollout { return rollout.ByAge(m.attempt.ByAge.Cutoff) }
+func (m byAge) Sort(rollout apps.Rollout) apps.Rollout {
+	sorted := rollout.ByAge(m.attempt.ByAge.Cutoff)
+	// A pod of an owner that has gone with no successor must count as missing.
+	sorted.Workload.Desired = max(sorted.Workload.Desired, m.attempt.ByAge.Size)
+	return sorted
+}
 
 // Made leaves out the pods that came after the attempt had failed, which may have other values.
 func (m byAge) Made(pod *apps.Pod) bool {
@@ -71,7 +76,7 @@ func (m byAge) oldPodsLeft(rollout apps.Rollout) bool {
 // effect is that of a write which has landed. stopped is set if no further pod will be replaced.
 func (m byAge) effect(rollout apps.Rollout, stopped bool) Effect {
 	switch {
-	case rollout.Workload.Template.Hash() != m.attempt.ByAge.Template:
+	case rollout.Workload.TemplateHash() != m.attempt.ByAge.Template:
 		return Overtaken
 	case rollout.Workload.Frozen(), stopped && m.oldPodsLeft(rollout):
 		return CalledOff

@@ -85,8 +85,11 @@ func Choose(restart checks.Restart, workload *apps.Workload, pods []*apps.Pod, n
 	}
 	if workload.RestartBy != apps.ByLabel {
 		attempt.ByAge = &ledger.ByAge{
-			Method: workload.RestartBy, Cutoff: cutoff(restart, workload, pods, now).UTC(), Template: workload.Template.Hash(),
+			Method: workload.RestartBy, Cutoff: cutoff(restart, workload, pods, now).UTC(), Template: workload.TemplateHash(),
 		}
+	}
+	if workload.Kind.IsOwner() {
+		attempt.ByAge.Size = workload.Desired
 	}
 	return attempt
 }

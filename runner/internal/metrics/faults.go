@@ -41,13 +41,27 @@ func (f fault) compare(other fault) int {
 	)
 }
 
-func haltFaults(halts []runner.Restart) (halted []fault) {
+func haltTimes(halts []runner.Restart) map[fault]float64 {
+	since := map[fault]float64{}
 	for _, halt := range halts {
 		for _, source := range halt.Sources {
-			halted = append(halted, fault{object: halt.Workload, source: source})
+			since[fault{object: halt.Workload, source: source}] = seconds(cmp.Or(halt.FailedAt, halt.At))
 		}
 	}
-	return halted
+	return since
+}
+
+func onCopy(findings []checks.Finding) (pods, since map[fault]float64) {
+	pods, since = map[fault]float64{}, map[fault]float64{}
+	for _, finding := range findings {
+		for _, some := range finding.OnCopy {
+			// A finding that is fixed still describes what was wrong.
+			if f := (fault{object: finding.Object, source: some.Source}); finding.Status != checks.Fixed {
+				pods[f], since[f] = float64(some.Count), seconds(some.Since)
+			}
+		}
+	}
+	return pods, since
 }
 
 // findingFaults gives no series a status or a reason as a label. Those change while the fault
@@ -72,19 +86,27 @@ func findingFaults(findings []checks.Finding) (broken, ending, stale []fault) {
 	return broken, ending, stale
 }
 
-// bounded has a series of 1 for each of the first faults. Namespaces take turns, so
+// bounded is boundedValues with 1 for each fault.
+func bounded(faults []fault) gauge {
+	values := map[fault]float64{}
+	for _, f := range faults {
+		values[f] = 1
+	}
+	return boundedValues(values)
+}
+
+// boundedValues has a series for each of the first faults. Namespaces take turns, so
 // that one with many faults does not keep another's from being named.
 //
 // The series that counts the rest is there even when it is 0. A Pushgateway replaces only
 // the gauges that a push names, and would otherwise keep the last fault for ever.
-func bounded(faults []fault) gauge {
-	slices.SortFunc(faults, fault.compare)
-	faults = slices.Compact(faults)
+func boundedValues(values map[fault]float64) gauge {
+	faults := slices.SortedFunc(maps.Keys(values), fault.compare)
 
 	g := gauge{}
 	named := turns.Share(faults, maxFaults, func(f fault) string { return f.object.Namespace })
 	for _, f := range named {
-		g.set(1, f.labels())
+		g.set(values[f], f.labels())
 	}
 	g.set(float64(len(faults)-len(named)), nil)
 	return g

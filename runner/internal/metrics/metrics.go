@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -28,6 +29,9 @@ const (
 	brokenWebhooks = "driftmend_broken_webhooks"
 	expiring       = "driftmend_expiring_certificates"
 	staleWorkloads = "driftmend_stale_workloads"
+	haltedSince    = "driftmend_halted_since_timestamp_seconds"
+	podsOnCopy     = "driftmend_pods_on_last_good"
+	onCopySince    = "driftmend_on_last_good_since_timestamp_seconds"
 )
 
 var help = map[string]string{
@@ -43,6 +47,9 @@ var help = map[string]string{
 	brokenWebhooks: "Webhooks that the API server cannot call." + restHelp,
 	expiring:       "Objects that rely on a certificate that is near its end." + restHelp,
 	staleWorkloads: "Workloads whose pods have old values of a source." + restHelp,
+	haltedSince:    "When the restart failed that halts a source." + restHelp,
+	podsOnCopy:     "Pods of a workload that run on the last good copy of a source." + restHelp,
+	onCopySince:    "When the oldest of those pods was created." + restHelp,
 }
 
 // repairsKept bounds the series of a process that lives for months.
@@ -82,12 +89,16 @@ func Of(run Run) Gauges {
 	}
 	if run.Report.Ledger != nil {
 		g.set(halts, float64(run.Report.Ledger.Halts), nil)
-		g.byName[haltedSources] = bounded(haltFaults(run.Report.Halts))
+		since := haltTimes(run.Report.Halts)
+		g.byName[haltedSources] = bounded(slices.Collect(maps.Keys(since)))
+		g.byName[haltedSince] = boundedValues(since)
 	}
 	broken, ending, stale := findingFaults(run.Report.Findings)
 	g.byName[brokenWebhooks] = bounded(broken)
 	g.byName[expiring] = bounded(ending)
 	g.byName[staleWorkloads] = bounded(stale)
+	pods, since := onCopy(run.Report.Findings)
+	g.byName[podsOnCopy], g.byName[onCopySince] = boundedValues(pods), boundedValues(since)
 	g.byName[findings] = countByStatus(run.Checks, run.Report.Findings)
 	g.byName[expiry] = earliestExpiries(run.Report.Findings)
 	for _, finding := range run.Report.Findings {
@@ -140,7 +151,7 @@ func earliestExpiries(all []checks.Finding) gauge {
 // ones: the last success, the halts, and a day of repairs.
 func (g Gauges) After(earlier Gauges) Gauges {
 	merged := map[string]gauge{}
-	for _, name := range []string{lastSuccess, halts, haltedSources} {
+	for _, name := range []string{lastSuccess, halts, haltedSources, haltedSince} {
 		merged[name] = earlier.byName[name]
 	}
 	maps.Copy(merged, g.byName)

@@ -186,6 +186,8 @@ func (p *Progress) failed() checks.Finding {
 		status, reason = checks.Failed, ReasonRepairRejected
 		if request.Denied() {
 			hint = request.Cure()
+		} else if strings.Contains(err.Error(), "exceeded quota") {
+			hint = "raise the ResourceQuota in namespace " + request.Access.Object.Namespace
 		} else if kube.UnderSeveralBudgets(err) {
 			hint = "narrow the selectors of the PodDisruptionBudgets, so that only one matches the pod"
 		}

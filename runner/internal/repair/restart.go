@@ -56,6 +56,8 @@ func (p *Progress) AddTo(merged *gate.RestartFindings) {
 	if aboutWorkload {
 		merged.Unstartable = cmp.Or(merged.Unstartable, finding.Unstartable)
 		merged.UnwellWith = append(merged.UnwellWith, finding.UnwellWith...)
+		merged.Redirected = append(merged.Redirected, finding.Redirected...)
+		merged.Rescue = cmp.Or(merged.Rescue, finding.Rescue)
 		if p.heldByRefusal() {
 			merged.Unstartable = cmp.Or(merged.Unstartable, ReasonConfigRefused)
 		}

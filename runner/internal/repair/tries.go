@@ -89,7 +89,7 @@ func (p *Progress) Record(repair checks.Repair, err error, now time.Time) {
 // wrong again in a long run, that is a new fault, and it starts at the first step.
 func (t *tries) observe(finding checks.Finding, observed time.Time) {
 	t.unverified, t.confirmed = false, !observed.Before(t.confirmAt)
-	if t.confirmed && finding.Status.Healthy() {
+	if t.confirmed && finding.Status.Healthy() && len(finding.Repairs) == 0 {
 		clear(t.steps)
 	}
 }

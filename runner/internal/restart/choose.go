@@ -34,7 +34,7 @@ func (g *gatherer) choose(
 	undecided, inDoubt := sets.New[checks.Object](), sets.New[checks.Object]()
 	for workload, w := range view.Workloads {
 		last, hasFindings := book.Histories[workload].Last(), len(w.Checks) > 0
-		follows := g.isLive(last) && g.askedFor(last) && (hasFindings || passes.Scope.Searches(workload.Namespace))
+		follows := g.isLive(last) && g.askedFor(last) && (hasFindings || passes.Scope.Sees(workload))
 		switch {
 		case !follows && !hasFindings:
 		case isIncomplete(w, passes):

@@ -53,6 +53,7 @@ const (
 type Options struct {
 	API    kube.API
 	Store  *findings.Store
+	Scope  checks.Scope
 	Mode   Mode
 	Policy gate.Policy
 	// Namespace holds the ledger and the Lease.
@@ -261,7 +262,7 @@ func basisOf(plan gate.Plan, before map[checks.Object]ledger.History) func(check
 		causes = append(causes, before[workload].Last().Causes...)
 	}
 	return func(object checks.Object) bool {
-		if slices.Contains(checks.WorkloadKinds(), object.Kind) {
+		if object.Kind.IsWorkload() {
 			return len(plan.Histories)+len(plan.Evict) > 0
 		}
 		return slices.ContainsFunc(causes, func(cause ledger.Cause) bool { return cause.Source == object })

@@ -28,7 +28,7 @@ func (c *Coordinator) forgetDeleted(ctx context.Context, scope checks.Scope) {
 	for workload, history := range c.keeper.ledger.Histories {
 		last := history.Last()
 		holdsOthers := c.gatherer.isLive(last) || slices.ContainsFunc(history.Attempts, ledger.Attempt.FailedOnCopy)
-		if !holdsOthers && c.gatherer.askedFor(last) && scope.Searches(workload.Namespace) && !c.Store.Names(workload) {
+		if !holdsOthers && c.gatherer.askedFor(last) && scope.Sees(workload) && !c.Store.Names(workload) {
 			unseen = append(unseen, workload)
 		}
 	}
@@ -37,7 +37,7 @@ func (c *Coordinator) forgetDeleted(ctx context.Context, scope checks.Scope) {
 	gone := map[checks.Object]ledger.History{}
 	for i, isGone := range parallel.Map(unseen, func(workload checks.Object) bool {
 		// After any other error the history stays, which does no harm.
-		_, err := apps.NewSnapshot(c.API).Get(ctx, workload)
+		_, err := apps.NewSnapshot(c.API, scope).Get(ctx, workload)
 		return apierrors.IsNotFound(err)
 	}) {
 		if isGone {

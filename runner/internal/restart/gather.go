@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -153,6 +154,9 @@ func (g *gatherer) read(
 		OwnAttempt: !m.begun.IsZero() && last.At.Equal(m.begun),
 	}
 	state.Rollout, state.Err = w.Snapshot.RolloutOf(ctx, workload)
+	if apierrors.IsNotFound(state.Err) && g.awaitsSuccessor(last) {
+		state.Rollout, state.Err = apps.Rollout{Workload: apps.OwnerWithoutPods(workload, last.UID)}, nil
+	}
 	if state.Err == nil && last.State == ledger.Intended && !last.At.Equal(m.landed) {
 		var hasLanded bool
 		if state.Rollout, hasLanded, state.Err = g.confirmEffect(ctx, state.Rollout, last); hasLanded {
@@ -164,10 +168,18 @@ func (g *gatherer) read(
 	if state.Err == nil && last.State.Open() {
 		state.Clues = m.clues.update(ctx, g.API, g.Policy, method.Of(workload, last).Sort(state.Rollout), last)
 	}
-	if state.Err == nil && (w.Request != nil || last.State.Open() || last.State == ledger.Halting) {
+	if state.Err == nil && (w.Request != nil || w.Rescue != nil || last.State.Open() || last.State == ledger.Halting) {
 		state.Namespace, state.NamespaceErr = w.Snapshot.Namespaces.Get(ctx, workload.Namespace)
 	}
 	return state
+}
+
+// awaitsSuccessor reports whether an owner with no pod may only be missing the one that an attempt has evicted.
+// Nothing tells that from an owner that was deleted, which it is taken for once the attempt has been overdue
+// for as long again as the deadline.
+func (g *gatherer) awaitsSuccessor(last ledger.Attempt) bool {
+	still := min(time.Since(last.At), time.Since(last.Progress.At))
+	return last.State.Open() && last.Size() > 0 && still < 2*g.Policy.Deadline
 }
 
 // confirmEffect reads a workload again for as long as that changes what has become of an attempt's write, and
@@ -180,7 +192,7 @@ func (g *gatherer) confirmEffect(
 	how := method.Of(workload, attempt)
 	isAbsent := func(effect method.Effect) bool { return effect == method.NotSeen || effect == method.TakenBack }
 	for before := how.Effect(rollout); isAbsent(before); {
-		if rollout, err = apps.NewSnapshot(g.API).RolloutOf(ctx, workload); err != nil {
+		if rollout, err = apps.NewSnapshot(g.API, g.Scope).RolloutOf(ctx, workload); err != nil {
 			return rollout, false, err
 		}
 		after := how.Effect(rollout)

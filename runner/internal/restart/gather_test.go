@@ -17,7 +17,7 @@ func TestAPatchThatLandsInTheMiddleOfTheSecondReadIsNoRevert(t *testing.T) {
 	cluster := &inmemory.Cluster{}
 	app := cluster.AddApp("shop", "web")
 	attempt := ledger.Attempt{State: ledger.Intended, Labels: map[string]string{checks.RestartLabel: "1"}}
-	before, err := apps.NewSnapshot(cluster).RolloutOf(t.Context(), app.Object)
+	before, err := apps.NewSnapshot(cluster, checks.Scope{}).RolloutOf(t.Context(), app.Object)
 	require.NoError(t, err)
 	cluster.Intercept = func(r inmemory.Request, serve func() error) error {
 		if r.Object.Kind == checks.ReplicaSet {

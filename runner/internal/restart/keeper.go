@@ -3,6 +3,8 @@ package restart
 import (
 	"context"
 	"errors"
+	"iter"
+	"maps"
 	"math"
 	"slices"
 	"time"
@@ -53,7 +55,9 @@ var ledgerBackoff = wait.Backoff{Duration: 100 * time.Millisecond, Factor: 2, Ca
 func newKeeper(api kube.API, namespace string, store *findings.Store) *keeper {
 	return &keeper{
 		ledger: ledger.New(api, namespace), lease: ledger.NewLease(api, namespace), store: store, mustRead: true,
-		records: &records{opened: make(chan struct{}), unstored: map[checks.Object]string{}}, backoff: ledgerBackoff,
+		backoff: ledgerBackoff, records: &records{
+			opened: make(chan struct{}), unstored: map[checks.Object]string{}, histories: map[checks.Object]ledger.History{},
+		},
 	}
 }
 
@@ -68,6 +72,7 @@ func (k *keeper) read(ctx context.Context) ([]checks.Object, error) {
 	if err != nil {
 		return nil, err
 	}
+	k.shareHistories(slices.Values(changed))
 	k.records.take(k.ledger.Sources, changed)
 	for _, object := range changed {
 		// No check has had the record of a source before the first reading.
@@ -80,6 +85,13 @@ func (k *keeper) read(ctx context.Context) ([]checks.Object, error) {
 	}
 	k.wasRead, k.mustRead = true, false
 	return changed, nil
+}
+
+// shareHistories lets checks know of halts, and has the findings that rest on one observed again.
+func (k *keeper) shareHistories(changed iter.Seq[checks.Object]) {
+	for _, source := range k.records.takeHistories(k.ledger.Histories, changed) {
+		k.store.Changed(source.Anywhere(), time.Time{})
+	}
 }
 
 // lock takes the Lease, and returns the objects whose records had changed before that.
@@ -116,6 +128,7 @@ func (k *keeper) commit(
 		refusal := k.ledger.Commit(ctx, change, now)
 		if refusal == nil {
 			k.records.stored(sources)
+			k.shareHistories(maps.Keys(histories))
 			if len(sources)+len(histories) > 0 {
 				k.failures, k.backoff = 0, ledgerBackoff
 			}

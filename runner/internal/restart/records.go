@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"iter"
 	"maps"
 	"slices"
 	"sync"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/runner/internal/gate"
+	"github.com/driftmend/driftmend/runner/internal/ledger"
 )
 
 // records holds what checks remember of sources: the ledger's records, and the changes that it does not have yet.
@@ -27,6 +29,36 @@ type records struct {
 	err         error
 	// unstored holds the sources that have changed, and the check that changed each.
 	unstored map[checks.Object]string
+	// histories holds the ledger's, for Memory.Standing.
+	histories map[checks.Object]ledger.History
+}
+
+// takeHistories adopts those of some workloads, and returns the sources whose halt has begun or ended with that.
+func (r *records) takeHistories(
+	stored map[checks.Object]ledger.History, changed iter.Seq[checks.Object],
+) (sources []checks.Object) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for workload := range changed {
+		if before, after := haltedBy(r.histories[workload]), haltedBy(stored[workload]); !slices.Equal(before, after) {
+			sources = slices.Concat(sources, before, after)
+		}
+		if r.histories[workload] = stored[workload]; len(stored[workload].Attempts) == 0 {
+			delete(r.histories, workload)
+		}
+	}
+	return sources
+}
+
+func haltedBy(history ledger.History) (sources []checks.Object) {
+	for i, attempt := range history.Attempts {
+		if attempt.FailedOnCopy() || i == len(history.Attempts)-1 && attempt.State == ledger.Halting {
+			for _, cause := range attempt.Causes {
+				sources = append(sources, cause.Source)
+			}
+		}
+	}
+	return sources
 }
 
 func (r *records) set(source checks.Object, record json.RawMessage) {
@@ -102,6 +134,13 @@ type Memory struct {
 
 // Keeps implements checks.Memory.
 func (m *Memory) Keeps() bool { return m.keeps }
+
+// Standing implements checks.Memory.
+func (m *Memory) Standing(input checks.Input, content []byte) checks.Standing {
+	m.records.mu.Lock()
+	defer m.records.mu.Unlock()
+	return gate.StandingOf(m.records.histories, ledger.Cause{Check: m.check, Input: input}, content)
+}
 
 // Records implements checks.Memory.
 func (m *Memory) Records(ctx context.Context, namespace string) (checks.Records, error) {

@@ -34,7 +34,7 @@ func (c *Coordinator) write(ctx context.Context, plan gate.Plan) {
 	abandon := c.Store.NoWait && len(plan.Begin) > parallel.Limit
 	c.beside(func() {
 		parallel.Each(plan.Begin, func(start gate.Start) {
-			err := writeRestart(ctx, c.API, c.API.Writer(false), method.Of(start.Workload, *start.Attempt), start.AsRead)
+			err := c.writeRestart(ctx, c.API.Writer(false), method.Of(start.Workload, *start.Attempt), start.AsRead)
 			if err == nil {
 				c.inbox.put(func(n *news) { n.landed = append(n.landed, start.Workload) })
 			}
@@ -60,12 +60,12 @@ func (c *Coordinator) beside(writes func()) {
 // writeRestart makes a restart's write. An autoscaler or the workload's own controller may write at any time, so
 // after a conflict it reads the workload again, and repeats the write if nothing that the decision rested on
 // has changed.
-func writeRestart(
-	ctx context.Context, cluster checks.Cluster, writer kube.Writer, how method.Method, decidedOn *apps.Workload,
+func (c *Coordinator) writeRestart(
+	ctx context.Context, writer kube.Writer, how method.Method, decidedOn *apps.Workload,
 ) error {
 	err := how.Write(ctx, writer, decidedOn)
 	for tries := 1; apierrors.IsConflict(err) && tries < maxConflicts && how.Extent() != method.OnePod; tries++ {
-		current, readErr := apps.NewSnapshot(cluster).Get(ctx, decidedOn.Object)
+		current, readErr := apps.NewSnapshot(c.API, c.Scope).Get(ctx, decidedOn.Object)
 		if readErr != nil || !current.SameIntent(decidedOn) {
 			break
 		}
@@ -103,7 +103,7 @@ func (c *Coordinator) DryRun(ctx context.Context) {
 		how := method.Of(request.Workload, method.Choose(restart, request.AsRead, nil, time.Now()))
 		diff := how.Diff(request.AsRead)
 		diff[0] += then
-		err := writeRestart(ctx, c.API, c.API.Writer(true), how, request.AsRead)
+		err := c.writeRestart(ctx, c.API.Writer(true), how, request.AsRead)
 		c.Store.RestartOrder(request).DryRun(func(checks.Repair) []string { return diff }, err)
 	})
 }

@@ -3,6 +3,7 @@ package watch
 import (
 	"hash/maphash"
 	"slices"
+	"strings"
 	"time"
 
 	discoveryv1 "k8s.io/api/discovery/v1"
@@ -21,6 +22,8 @@ type Change struct {
 	StatusOnly bool
 	// PodLabels is set if one of its pods is new or has other labels, so that a selector may now match it.
 	PodLabels bool
+	// Owner is set for a pod whose controller is of a kind that driftmend does not read.
+	Owner checks.Object
 	// At is when the first of the events that it stands for arrived.
 	At time.Time
 	// Silence is set, and nothing else, when the API server has stopped answering.
@@ -50,11 +53,22 @@ func (t *translator) translate(meta metav1.Object, deleted bool) (change Change,
 	object := checks.Object{Kind: t.kind, Namespace: meta.GetNamespace(), Name: meta.GetName()}
 	switch {
 	case t.kind == checks.Pod:
-		if workload, found := apps.LikelyWorkload(meta); found {
-			object = workload
+		change = Change{Object: object, StatusOnly: true, PodLabels: t.differs(meta, deleted) && !deleted}
+		if workload, found := apps.OwnerOf(meta); found && workload.Kind.IsOwner() {
+			change.Owner = workload
+		} else if found {
+			change.Object = workload
 		}
-		relabelled := t.differs(meta, deleted)
-		return Change{Object: object, StatusOnly: true, PodLabels: relabelled && !deleted}, true
+		return change, true
+	case t.kind == checks.MountStatus:
+		// The driver names it POD-NAMESPACE-CLASS, and has the pod own it. A first mount is no change of the class.
+		for _, pod := range meta.GetOwnerReferences() {
+			class, named := strings.CutPrefix(object.Name, pod.Name+"-"+object.Namespace+"-")
+			if named && meta.GetGeneration() > 1 && !deleted {
+				return Change{Object: object.Sibling(checks.ProviderClass, class)}, true
+			}
+		}
+		return Change{}, false
 	case t.kind == checks.EndpointSlice:
 		service := meta.GetLabels()[discoveryv1.LabelServiceName]
 		return Change{Object: object.Sibling(checks.Service, service)}, service != ""

@@ -78,7 +78,9 @@ func (s *stream) run(ctx context.Context, version string) {
 				polledAt = time.Now()
 			}
 		}
-		s.noCRD.Store(s.target.Kind.Custom() && apierrors.IsNotFound(err))
+		// The roles of an earlier release lack the CSI driver's kind. The check says so if a workload needs it.
+		notAllowed := s.target.Kind == checks.MountStatus && apierrors.IsForbidden(err)
+		s.noCRD.Store(s.target.Kind.Custom() && apierrors.IsNotFound(err) || notAllowed)
 		if s.noCRD.Load() {
 			// A cluster may lack the CRD for good. Asking again costs as much as renewing a watch would.
 			s.recovered()

@@ -40,7 +40,7 @@ func isWatched(access checks.Access) bool {
 	switch kind := access.Object.Kind; kind {
 	case checks.Secret, checks.ConfigMap, checks.Service, checks.EndpointSlice, checks.Namespace:
 		return true
-	case checks.Pod:
+	case checks.Pod, checks.MountStatus:
 		return access.Verb == "list"
 	default:
 		return slices.Contains(checks.HolderKinds(), kind) || slices.Contains(checks.WorkloadKinds(), kind)

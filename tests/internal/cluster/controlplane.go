@@ -99,6 +99,10 @@ func (c *Cluster) startAPIServer(ctx context.Context) (err error) {
 		"--proxy-client-cert-file=proxy.crt",
 		"--proxy-client-key-file=proxy.key",
 	}
+	if c.plan.AdmissionPolicies {
+		args = append(args,
+			"--feature-gates=MutatingAdmissionPolicy=true", "--runtime-config=admissionregistration.k8s.io/v1beta1=true")
+	}
 	if c.Audit != nil {
 		args = append(args,
 			"--audit-policy-file=audit.yaml",

@@ -41,6 +41,8 @@ type Options struct {
 	Releases []string
 	// Tools are wanted besides those that the cluster needs. It starts without them.
 	Tools []tools.Tool
+	// AdmissionPolicies turns on MutatingAdmissionPolicy, which is in beta in Kubernetes 1.34.
+	AdmissionPolicies bool
 	// NoAudit turns the audit log off, for benchmarks.
 	NoAudit bool
 	// Greeting is printed once, before the wait for programs to be fetched and built.

@@ -14,15 +14,16 @@ import (
 
 // A plan is what the outer process hands to those in the namespaces.
 type plan struct {
-	Dir     string
-	Others  int
-	Index   int // which of the network's clusters this is; the first is 0
-	Level   Level
-	NoNode  string // why Level is not Node
-	NoAudit bool
-	Tools   tools.Paths
-	Missing map[tools.Tool]string
-	Host    nodeHost
+	Dir               string
+	Others            int
+	Index             int // which of the network's clusters this is; the first is 0
+	Level             Level
+	NoNode            string // why Level is not Node
+	NoAudit           bool
+	AdmissionPolicies bool
+	Tools             tools.Paths
+	Missing           map[tools.Tool]string
+	Host              nodeHost
 
 	Releases  map[string]Release
 	NoRelease string // why one that was asked for is missing

@@ -65,7 +65,8 @@ func runOuter(options Options) (code int, err error) {
 
 	p := &plan{
 		Dir: workspace.dir, Others: options.Others, Level: options.Level, NoAudit: options.NoAudit,
-		NoNode: "no node was asked for",
+		AdmissionPolicies: options.AdmissionPolicies,
+		NoNode:            "no node was asked for",
 	}
 	if p.Level == Node {
 		p.NoNode = ""

@@ -2,6 +2,7 @@ package scenario
 
 import (
 	"encoding/json"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -119,15 +120,18 @@ func (r Result) RepairsNothing() Result {
 // Landed returns the Repairs that the API server accepted.
 func (r Result) Landed() audit.Events { return r.Repairs.Landed() }
 
+// ownObject matches the path of a shard of the ledger, a redirect or a last good copy.
+var ownObject = regexp.MustCompile(`/secrets/driftmend-(ledger|redirect)-|-last-good$`)
+
 // holdToPromises checks what must be true of any run, whatever the test is about.
 func (r Result) holdToPromises(watches bool) {
 	r.t.Helper()
 	assert.NotContains(r.t, r.Stderr, "WARNING: DATA RACE")
 	for _, e := range r.Requests {
 		path, _, _ := strings.Cut(e.URI, "?")
-		if e.Verb != "delete" || !strings.Contains(path, "/secrets/driftmend-ledger-") {
+		if e.Verb != "delete" || !ownObject.MatchString(path) {
 			assert.NotContains(r.t, []string{"update", "delete", "deletecollection"}, e.Verb,
-				"but for the empty shards of its ledger, driftmend only creates and patches: %s", e)
+				"but for its own objects, driftmend only creates and patches: %s", e)
 		}
 		assert.True(r.t, watches || e.Verb != "watch", "only --watch watches: %s", e)
 		assert.NotContains(r.t, []string{"/api", "/apis"}, path, "driftmend never asks discovery")

@@ -86,11 +86,12 @@ object to another, such as a get of a pod. The twin of Access in runner/internal
 {{- $watched := list "secrets" "configmaps" "services" "endpointslices.discovery.k8s.io" "namespaces" }}
 {{- $watched = concat $watched (include "driftmend.holderResources" . | fromYamlArray) }}
 {{- $watched = concat $watched (include "driftmend.workloadResources" . | fromYamlArray) }}
+{{- $watchedIfListed := list "pods" "secretproviderclasspodstatuses.secrets-store.csi.x-k8s.io" }}
 {{- range $need := . }}
   {{- range $need.resources }}
     {{- $lists := has "list" $need.verbs }}
     {{- $reads := or $lists (has "get" $need.verbs) }}
-    {{- if and $reads (not $need.forRepair) (or (has . $watched) (and $lists (eq . "pods"))) }}
+    {{- if and $reads (not $need.forRepair) (or (has . $watched) (and $lists (has . $watchedIfListed))) }}
 - verbs: [list, watch]
   resources: [{{ . }}]
   namespace: {{ quote $need.namespace }}
