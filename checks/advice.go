@@ -76,6 +76,8 @@ type Input struct {
 	Version string `json:"version"`
 	// Changed is when the content last changed, if that is known.
 	Changed time.Time `json:"changed,omitzero"`
+	// Writer is the field manager that made that change, if that is known.
+	Writer string `json:"writer,omitempty"`
 	// Seen is when driftmend first saw that change, by its own clock, if the check remembers it.
 	Seen time.Time `json:"seen,omitzero"`
 }

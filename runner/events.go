@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/checks/parallel"
@@ -27,32 +28,54 @@ const (
 	eventPatience   = 5 * time.Second
 )
 
-// recordEvents records the report's repairs and failures. It comes after
-// every repair, and its own failure changes no verdict.
-func (r *Runner) recordEvents(ctx context.Context, report Report) {
+// eventLog records the Events of one run, or of one update of a Watcher. Its own failure changes no verdict.
+type eventLog struct {
+	*Runner
+	// told holds the findings that have had their Event, and spent counts them by whether they are repairs.
+	told  sets.Set[string]
+	spent map[bool]int
+}
+
+func (r *Runner) newEventLog() *eventLog {
+	return &eventLog{Runner: r, told: sets.New[string](), spent: map[bool]int{}}
+}
+
+// recordEarly tells of the restarts that have ended, while the run still waits for others. Any other verdict may
+// yet change. Most of the budget is left for the end, when all namespaces can take turns.
+func (l *eventLog) recordEarly(ctx context.Context, findings []checks.Finding) {
+	l.record(ctx, slices.DeleteFunc(slices.Clone(findings), func(f checks.Finding) bool {
+		return !f.Object.Kind.IsWorkload() || f.Part != "" || f.Status != checks.Fixed && f.Hold == nil
+	}), maxEvents/5)
+}
+
+// record tells of repairs and failures, until it has told of most of each. It returns how many it has left out.
+func (l *eventLog) record(ctx context.Context, findings []checks.Finding, most int) (omitted int) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), eventPatience)
 	defer cancel()
-	var repairs, failures []checks.Finding
-	for _, finding := range report.Findings {
-		switch {
-		case finding.UID == "":
-		case finding.Status == checks.Fixed:
-			repairs = append(repairs, finding)
-		case isFailure(finding):
-			failures = append(failures, finding)
-		}
-	}
 	var events []*corev1.Event
-	for _, all := range [][]checks.Finding{repairs, failures} {
-		for _, finding := range turns.Share(all, maxEvents, func(f checks.Finding) string { return f.Object.Namespace }) {
+	for _, ofRepairs := range []bool{true, false} {
+		due := slices.DeleteFunc(slices.Clone(findings), func(f checks.Finding) bool {
+			isOfKind := ofRepairs && f.Status == checks.Fixed || !ofRepairs && isFailure(f)
+			return f.UID == "" || !isOfKind || l.told.Has(newEvent(f, time.Time{}).Name)
+		})
+		chosen := turns.Share(due, max(most-l.spent[ofRepairs], 0),
+			func(f checks.Finding) string { return f.Object.Namespace })
+		for _, finding := range chosen {
+			l.told.Insert(newEvent(finding, time.Time{}).Name)
 			events = append(events, newEvent(finding, time.Now()))
 		}
+		l.spent[ofRepairs] += len(chosen)
+		omitted += len(due) - len(chosen)
 	}
-	omitted := len(repairs) + len(failures) - len(events)
-	if omitted > 0 {
-		r.options.Log.Info().Int("omitted", omitted).Msg("too many Events for one run; the report has them all")
+	l.createEvents(ctx, events, "Events were not recorded")
+	return omitted
+}
+
+// recordAll is for a report that is final.
+func (l *eventLog) recordAll(ctx context.Context, findings []checks.Finding) {
+	if omitted := l.record(ctx, findings, maxEvents); omitted > 0 {
+		l.options.Log.Info().Int("omitted", omitted).Msg("too many Events for one run; the report has them all")
 	}
-	r.createEvents(ctx, events, "Events were not recorded")
 }
 
 // isFailure reports whether a finding is worth a warning Event.
@@ -83,10 +106,12 @@ func newEvent(finding checks.Finding, now time.Time) *corev1.Event {
 		eventType, reason = corev1.EventTypeNormal, "DriftRepaired"
 		identity = fmt.Sprint(identity, now.UnixNano())
 	}
-	message := strings.TrimSpace(finding.Check+" "+finding.Part) + ": " + string(finding.Reason) + ": " + finding.Message
-	// A long message gives way to the hint, which may be a command to copy.
-	room := max(maxEventMessage-len(finding.Hint)-len("; "), maxEventMessage/2)
-	message = prose.Escape(prose.Clauses(strings.ToValidUTF8(message[:min(len(message), room)], ""), finding.Hint))
+	subject := strings.TrimSpace(finding.Check + " " + finding.Part)
+	message := subject + ": " + string(finding.Reason) + ": " + brief(finding.Message)
+	if finding.Hint != "" {
+		message += ". What to do: " + finding.Hint
+	}
+	message = prose.Escape(message)
 	at := metav1.NewTime(now)
 	return &corev1.Event{
 		ObjectMeta: metav1.ObjectMeta{
@@ -100,6 +125,18 @@ func newEvent(finding checks.Finding, now time.Time) *corev1.Event {
 		Type: eventType, Reason: reason, Message: strings.ToValidUTF8(message[:min(len(message), maxEventMessage)], ""),
 		Source: corev1.EventSource{Component: checks.FieldManager}, FirstTimestamp: at, LastTimestamp: at, Count: 1,
 	}
+}
+
+// brief keeps the first clauses of a message, which say what is wrong. The report has the rest.
+func brief(message string) string {
+	const longest = 400
+	if len(message) <= longest {
+		return message
+	}
+	if end := strings.LastIndex(message[:longest], "; "); end > longest/2 {
+		return message[:end]
+	}
+	return strings.ToValidUTF8(message[:longest], "")
 }
 
 func eventName(identity string) string {

@@ -12,6 +12,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/checks/apps"
@@ -53,6 +54,34 @@ func (x *Explanation) LacksConfig(cause string) {
 			x.MayBeTracked = !x.Tracked
 		}
 	}
+}
+
+// HasPublishedConfig marks an explanation as made with the settings that teams may know. If those are narrowed, only
+// a trace of driftmend's work shows that it comes to this workload.
+func (x *Explanation) HasPublishedConfig(narrowed bool) {
+	x.Unknown = append(x.Unknown,
+		"entries of the platform's config that name workloads, such as sidecars, are not published")
+	if narrowed && x.Tracked && len(x.Events) == 0 {
+		x.Unknown = append(x.Unknown, "the platform leaves out some namespaces, and does not publish which")
+		x.Tracked, x.MayBeTracked = false, true
+	}
+}
+
+// Neighbours returns the workloads of a namespace as KIND/NAME, as far as they can be read.
+func (r *Runner) Neighbours(ctx context.Context, namespace string) (names []string) {
+	ctx, cancel := context.WithTimeout(ctx, r.options.Timeout)
+	defer cancel()
+	// They serve only to suggest a name, so an error makes no difference.
+	for _, kind := range checks.WorkloadKinds() {
+		_ = r.client.List(ctx, checks.Query{Kind: kind, Namespace: namespace}, func(item runtime.Object) {
+			names = append(names, kind.Lower()+"/"+item.(metav1.Object).GetName())
+		})
+	}
+	selected, _ := r.snapshot().Selected(ctx, namespace)
+	for _, owner := range selected.Owners {
+		names = append(names, owner.Kind.Lower()+"/"+owner.Name)
+	}
+	return names
 }
 
 // RecordedEvent is an Event that a repairing run left on a workload.

@@ -170,12 +170,18 @@ func (r *Runner) Fix(ctx context.Context, options FixOptions) Report {
 		return r.report(r.runNarrowed(ctx, run, target))
 	}
 	run.NoWait, run.NoRestarts, run.NextPass = options.NoWait, options.NoRestarts, options.NextPass
-	if progress := r.options.Progress; progress != nil {
-		run.Progress = func(findings []checks.Finding) { progress(unhealthy(findings)) }
+	events := r.newEventLog()
+	run.Progress = func(findings []checks.Finding) {
+		if r.options.Events {
+			events.recordEarly(ctx, findings)
+		}
+		if r.options.Progress != nil {
+			r.options.Progress(unhealthy(findings))
+		}
 	}
 	report := r.report(r.runNarrowed(ctx, run, target))
 	if r.options.Events {
-		r.recordEvents(ctx, report)
+		events.recordAll(ctx, report.Findings)
 		r.recordHolds(ctx, r.holdEvents(report))
 	}
 	return report

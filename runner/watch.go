@@ -107,7 +107,7 @@ func (w *Watcher) publish(ctx context.Context, update engine.Update) {
 		})
 	}
 	if w.runner.options.Events {
-		w.runner.recordEvents(ctx, Report{Findings: w.news(report, update.AfterPass)})
+		w.runner.newEventLog().recordAll(ctx, w.news(report, update.AfterPass))
 		w.recordNewHolds(ctx, report, update.AfterPass)
 	}
 }

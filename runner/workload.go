@@ -2,12 +2,12 @@ package runner
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/driftmend/driftmend/checks"
-	"github.com/driftmend/driftmend/checks/conf"
 	"github.com/driftmend/driftmend/runner/internal/engine"
 	"github.com/driftmend/driftmend/runner/internal/findings"
 	"github.com/driftmend/driftmend/runner/internal/gate"
@@ -73,5 +73,6 @@ func (r *Runner) notTracked(ctx context.Context, workload checks.Object) checks.
 		return finding.Unobserved(err)
 	}
 	return finding.With(checks.Warning, ReasonNotTracked, "no check of this run has anything to say about it").
-		WithHint("driftmend explain --workload " + conf.WorkloadRef(workload).String() + " says why")
+		WithHint(fmt.Sprintf("driftmend explain -n %s %s/%s says why", workload.Namespace, workload.Kind.Lower(),
+			workload.Name))
 }

@@ -19,6 +19,11 @@ mode: cronjob
 # A cron expression. In resident and watch mode it may also be a pause, such as "@every 10s".
 # Empty means "*/5 * * * *", or in watch mode, where it sets the full pass, "@every 10m".
 schedule: ""
+# In watch mode, 2 keeps one pod at work while the other is drained or killed. They are spread, and get a disruption budget.
+replicas: 1
+# Lets teams read the settings that driftmend explain needs: from a ConfigMap in each of config.namespaces,
+# or else from one in kube-public, whose ConfigMaps any authenticated user may then list.
+publish: true
 # Runs check, and grants no write.
 readOnly: false
 # driftmend's --timeout. The deadline of each Job follows from it.
@@ -58,6 +63,10 @@ hooks:
 metrics:
   # The URL to which each scheduled run pushes. Hooks never push.
   pushgateway: ""
+  dashboard:
+    # Adds a Grafana dashboard, as a ConfigMap labelled grafana_dashboard.
+    enabled: false
+    labels: {}
   # These two need the Prometheus operator's CRDs.
   podMonitor:
     # For resident and watch mode.
@@ -70,6 +79,9 @@ metrics:
     selector: ""
     # The label that tells clusters apart, where one Prometheus has several. Alerts keep it.
     clusterLabel: cluster
+    # The page to which alerts link. Each adds its own name as the anchor.
+    runbookURL: https://github.com/driftmend/driftmend/blob/main/docs/operate.md
+    # How long driftmend must be silent, or keep failing, to raise an alert.
     noSuccessMinutes: 30
     # How long a webhook must be broken, or a workload stale, to raise an alert.
     brokenWebhookMinutes: 10

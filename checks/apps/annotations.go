@@ -10,6 +10,9 @@ import (
 // RestartByAnnotation has a workload restarted ByEviction if its value is evict.
 const RestartByAnnotation = checks.AnnotationPrefix + "restart-by"
 
+// ReloaderStrategy is "restart" on a workload that is to be restarted with no change of its template.
+const ReloaderStrategy = "reloader.stakater.com/rollout-strategy"
+
 // The annotations by which a team steers its own restarts. Like IgnoreAnnotation, the
 // first two count on a workload and on its Namespace.
 const (

@@ -64,8 +64,9 @@ type Container struct {
 	Refused bool
 	// Restarted is set if Started is not its first start.
 	Restarted bool
-	// Crashed is when it last exited with an error.
-	Crashed time.Time
+	// ExitCode is that of its last run, and Crashed when it last exited with an error.
+	ExitCode int32
+	Crashed  time.Time
 }
 
 // Stuck is Kubernetes' own account of why a pod does not start.
@@ -106,6 +107,7 @@ func NewPod(pod *corev1.Pod) *Pod {
 		p.Containers = append(p.Containers, Container{
 			Name: status.Name, Started: podinfo.LastStart(status), CrashLooping: podinfo.CrashLooping(status),
 			Refused: podinfo.Refused(status), Restarted: status.RestartCount > 0, Crashed: podinfo.LastCrash(status),
+			ExitCode: podinfo.ExitCode(status),
 		})
 		// A quick restart can pass without the condition ever turning false.
 		if running := status.State.Running; p.Ready && running != nil && running.StartedAt.After(p.Since) {

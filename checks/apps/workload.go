@@ -120,7 +120,8 @@ func newWorkload(row workloadkind.Row, fields workloadkind.Fields) *Workload {
 	if restarts := fields.Restarts; restarts != nil {
 		w.RestartBy, w.RestartAt, w.RestartedAt = ByRestartAt, restarts.Asked, restarts.Ended
 	}
-	if RestartMethod(strings.TrimSpace(w.Annotations[RestartByAnnotation])) == ByEviction {
+	if RestartMethod(strings.TrimSpace(w.Annotations[RestartByAnnotation])) == ByEviction ||
+		w.RestartBy == ByLabel && w.Annotations[ReloaderStrategy] == "restart" {
 		w.RestartBy = ByEviction
 	}
 	// kubectl's copy would double the memory. The revision changes with no edit by

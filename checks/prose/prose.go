@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/agnivade/levenshtein"
 )
 
 // Count returns "1 pod" or "2 pods".
@@ -32,3 +34,11 @@ func Clauses(clauses ...string) string {
 
 // Time formats a moment as Kubernetes does.
 func Time(t time.Time) string { return t.UTC().Format(time.RFC3339) }
+
+// Nearest returns the one of some names, of which there must be any, that was most likely meant.
+func Nearest(typed string, names []string) string {
+	distance := func(name string) int {
+		return levenshtein.ComputeDistance(strings.ToLower(typed), strings.ToLower(name))
+	}
+	return slices.MinFunc(names, func(a, b string) int { return distance(a) - distance(b) })
+}

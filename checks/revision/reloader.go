@@ -24,9 +24,6 @@ const (
 	reloaderMatch  = "reloader.stakater.com/match"
 	reloaderIgnore = "reloader.stakater.com/ignore"
 	reloaderPause  = "deployment.reloader.stakater.com/pause-period"
-	// reloaderStrategy is "restart" to set a Rollout's restartAt.
-	// With any other value, or none, Reloader changes its template.
-	reloaderStrategy = "reloader.stakater.com/rollout-strategy"
 )
 
 // reloaderRule is what Reloader's annotations say about one kind of source.
@@ -129,6 +126,13 @@ func (r reloaderRule) chooser() func(name string) bool {
 // UsesReloader reports whether a workload has opted in to Reloader.
 func UsesReloader(workload *apps.Workload) bool { return usesReloader(workload, false) }
 
+// ReloadsClasses reports whether Reloader's annotations opt in a SecretProviderClass that a workload mounts.
+func ReloadsClasses(workload *apps.Workload, autoAll bool) bool {
+	// An annotation that cannot be read is reported by the check.
+	uses, _ := reloaderUses(workload, declaredUses(workload.Namespace, workload.Template.Spec()), autoAll)
+	return slices.ContainsFunc(uses, func(u use) bool { return u.source.Kind == checks.ProviderClass })
+}
+
 func usesReloader(workload *apps.Workload, autoAll bool) bool {
 	return slices.ContainsFunc(sourceKinds, func(kind checks.Kind) bool {
 		return reloaderRuleFor(workload, kind, autoAll).asksForAny()
@@ -162,18 +166,18 @@ func reloaderUses(workload *apps.Workload, inPods []use, autoAll bool) (uses []u
 func ReloaderGaps(workload *apps.Workload) []string {
 	gaps := reloaderGaps(workload, workload.Template.Spec(), false)
 	// Reloader's default is worth saying before the move. A warning in every run is for those who asked for it.
-	if _, asked := workload.Annotations[reloaderStrategy]; !asked && updatedByReloader(workload, false) {
+	if _, asked := workload.Annotations[apps.ReloaderStrategy]; !asked && updatedByReloader(workload, false) {
 		gaps = append(gaps, gapNoUpdate)
 	}
 	return gaps
 }
 
 const gapNoUpdate = "a change evicts its pods, and goes through no canary or blue-green update: " +
-	"to accept that, annotate it " + reloaderStrategy + "=restart"
+	"to accept that, annotate it " + apps.ReloaderStrategy + "=restart"
 
 func updatedByReloader(workload *apps.Workload, autoAll bool) bool {
 	return workload.Kind == checks.ArgoRollout &&
-		workload.Annotations[reloaderStrategy] != "restart" && usesReloader(workload, autoAll)
+		workload.Annotations[apps.ReloaderStrategy] != "restart" && usesReloader(workload, autoAll)
 }
 
 func reloaderGaps(workload *apps.Workload, spec *corev1.PodSpec, autoAll bool) (gaps []string) {
@@ -201,7 +205,7 @@ func reloaderGaps(workload *apps.Workload, spec *corev1.PodSpec, autoAll bool) (
 	if pauses && workload.Kind == checks.Deployment && usesReloader(workload, autoAll) {
 		gaps = append(gaps, "its pause-period is not kept: restarts.settle merges changes that come together")
 	}
-	if _, asked := workload.Annotations[reloaderStrategy]; asked && updatedByReloader(workload, autoAll) {
+	if _, asked := workload.Annotations[apps.ReloaderStrategy]; asked && updatedByReloader(workload, autoAll) {
 		gaps = append(gaps, gapNoUpdate)
 	}
 	return gaps

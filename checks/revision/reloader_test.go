@@ -179,9 +179,9 @@ func TestRolloutThatReloaderWouldUpdateInSteps(t *testing.T) {
 		byInit, byEachRun bool
 	}{
 		"Reloader's default": {map[string]string{reloaderAuto: "true"}, true, false},
-		"asked for":          {map[string]string{reloaderAuto: "true", reloaderStrategy: "rollout"}, true, true},
-		"restart":            {map[string]string{reloaderAuto: "true", reloaderStrategy: "restart"}, false, false},
-		"no opt-in":          {map[string]string{reloaderStrategy: "rollout"}, false, false},
+		"asked for":          {map[string]string{reloaderAuto: "true", apps.ReloaderStrategy: "rollout"}, true, true},
+		"restart":            {map[string]string{reloaderAuto: "true", apps.ReloaderStrategy: "restart"}, false, false},
+		"no opt-in":          {map[string]string{apps.ReloaderStrategy: "rollout"}, false, false},
 	} {
 		rollout := &apps.Workload{Object: checks.Object{Kind: checks.ArgoRollout}, Annotations: test.annotations}
 		assert.Equal(t, test.byInit, slices.Equal(ReloaderGaps(rollout), []string{gapNoUpdate}), name)

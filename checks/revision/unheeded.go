@@ -5,8 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/agnivade/levenshtein"
-
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/checks/apps"
 	"github.com/driftmend/driftmend/checks/prose"
@@ -28,15 +26,19 @@ var (
 // opted in, since the opt-in may be what is misspelt.
 func (o *observer) unheeded(finding checks.Finding, w foundWorkload) []checks.Finding {
 	warnings := unknownAnnotations(finding, w.Annotations, workloadAnnotations)
-	if !o.Reloader || optedOut(w.Workload) {
-		return warnings
-	}
-	if gaps := reloaderGaps(w.Workload, w.spec, o.reloadsAll(w.Workload)); len(gaps) > 0 {
+	warn := func(tool string, gaps []string) {
 		const shown = 3
-		finding.Part = "reloader"
-		warnings = append(warnings,
-			finding.With(checks.Warning, ReasonNotCarriedOver, "not all that Reloader does for it carries over").
-				WithHint(prose.Clauses(gaps[:min(len(gaps), shown)]...)))
+		if finding.Part = strings.ToLower(tool); len(gaps) > 0 && !optedOut(w.Workload) {
+			warnings = append(warnings,
+				finding.With(checks.Warning, ReasonNotCarriedOver, "not all that "+tool+" does for it carries over").
+					WithHint(prose.Clauses(gaps[:min(len(gaps), shown)]...)))
+		}
+	}
+	if o.Reloader {
+		warn("Reloader", reloaderGaps(w.Workload, w.spec, o.reloadsAll(w.Workload)))
+	}
+	if o.Wave {
+		warn("Wave", WaveGaps(w.Workload))
 	}
 	return warnings
 }
@@ -57,7 +59,7 @@ func unknownAnnotations(finding checks.Finding, annotations map[string]string, k
 		if slices.Contains(workloadAnnotations, key) {
 			misplaced = append(misplaced, key)
 		}
-		meant = append(meant, nearestAnnotation(key, known))
+		meant = append(meant, prose.Nearest(key, known))
 	}
 	finding.Part = "annotations"
 	finding = finding.With(checks.Warning, ReasonUnknownAnnotation, "driftmend knows no annotation "+prose.List(unknown)).
@@ -69,11 +71,6 @@ func unknownAnnotations(finding checks.Finding, annotations map[string]string, k
 		finding.Hint = "put " + checks.FallbackAnnotation + " on the Secret or ConfigMap, or on the Namespace"
 	}
 	return []checks.Finding{finding}
-}
-
-func nearestAnnotation(key string, known []string) string {
-	distance := func(name string) int { return levenshtein.ComputeDistance(strings.ToLower(key), name) }
-	return slices.MinFunc(known, func(a, b string) int { return distance(a) - distance(b) })
 }
 
 func checkRestartBy(workload *apps.Workload) error {

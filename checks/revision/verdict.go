@@ -281,7 +281,11 @@ func (e evaluator) input(d dependency) checks.Input {
 	if e.Track == TrackResourceVersion {
 		return checks.Input{Source: d.source, Version: e.labelValue(d), Changed: d.writeTime}
 	}
-	return checks.Input{Source: d.source, Version: d.record.Latest.Version, Changed: d.newest.At, Seen: d.newest.Seen}
+	input := checks.Input{Source: d.source, Version: d.record.Latest.Version, Changed: d.newest.At, Seen: d.newest.Seen}
+	if revisions := d.record.Revisions; len(revisions) > 0 && d.newest.Serial == d.record.Latest.Serial {
+		input.Writer = revisions[len(revisions)-1].Writer
+	}
+	return input
 }
 
 // beganByUs reports whether old pods differ from the template in our labels.

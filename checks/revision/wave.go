@@ -1,10 +1,12 @@
 package revision
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/checks/apps"
+	"github.com/driftmend/driftmend/checks/prose"
 )
 
 const waveOptIn = "wave.pusher.com/update-on-config-change"
@@ -24,4 +26,18 @@ func waveExtras(workload *apps.Workload) (uses []use) {
 		}
 	}
 	return uses
+}
+
+// WaveGaps says what Wave would do for a workload, and driftmend does not.
+func WaveGaps(workload *apps.Workload) (gaps []string) {
+	for _, annotation := range []string{"wave.pusher.com/extra-secrets", "wave.pusher.com/extra-configmaps"} {
+		foreign := slices.DeleteFunc(splitList(workload.Annotations[annotation]), func(item string) bool {
+			return !strings.Contains(strings.TrimPrefix(item, workload.Namespace+"/"), "/")
+		})
+		if len(foreign) > 0 && UsesWave(workload) {
+			gaps = append(gaps, "a change of "+prose.Quote(prose.List(foreign))+
+				" restarts nothing, since that is in another namespace: have it copied into this one")
+		}
+	}
+	return gaps
 }

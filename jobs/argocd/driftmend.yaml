@@ -42,6 +42,21 @@ metadata:
     argocd.argoproj.io/hook-delete-policy: BeforeHookCreation,HookSucceeded,HookFailed
     argocd.argoproj.io/sync-wave: "-2"
 ---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: "driftmend.driftmend"
+  namespace: "kube-public"
+  labels:
+    app.kubernetes.io/component: published
+    app.kubernetes.io/instance: driftmend
+    app.kubernetes.io/name: driftmend
+    app.kubernetes.io/version: 0.2.0
+data:
+  config: "revisions:\n  enabled: true"
+  stateNamespace: "driftmend"
+  narrowed: "false"
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -96,6 +111,12 @@ rules:
   - apiGroups: ["argoproj.io"]
     resources: [rollouts]
     verbs: [get, list, patch]
+  - apiGroups: ["secrets-store.csi.x-k8s.io"]
+    resources: [secretproviderclasses]
+    verbs: [get]
+  - apiGroups: ["secrets-store.csi.x-k8s.io"]
+    resources: [secretproviderclasspodstatuses]
+    verbs: [list]
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get]
@@ -168,6 +189,12 @@ rules:
   - apiGroups: ["argoproj.io"]
     resources: [rollouts]
     verbs: [get, list, patch]
+  - apiGroups: ["secrets-store.csi.x-k8s.io"]
+    resources: [secretproviderclasses]
+    verbs: [get]
+  - apiGroups: ["secrets-store.csi.x-k8s.io"]
+    resources: [secretproviderclasspodstatuses]
+    verbs: [list]
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get]
@@ -274,6 +301,19 @@ rules:
     verbs: [create, delete, list, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: "driftmend.driftmend"
+  namespace: "kube-public"
+  labels:
+    app.kubernetes.io/component: published
+    app.kubernetes.io/instance: driftmend
+    app.kubernetes.io/name: driftmend
+    app.kubernetes.io/version: 0.2.0
+rules:
+  - {apiGroups: [""], resources: [configmaps], verbs: [list]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
   name: "driftmend:driftmend"
@@ -313,6 +353,20 @@ subjects:
   - kind: ServiceAccount
     name: "driftmend-pre-hook"
     namespace: "driftmend"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: "driftmend.driftmend"
+  namespace: "kube-public"
+  labels:
+    app.kubernetes.io/component: published
+    app.kubernetes.io/instance: driftmend
+    app.kubernetes.io/name: driftmend
+    app.kubernetes.io/version: 0.2.0
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: "driftmend.driftmend"}
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:authenticated"}
 ---
 apiVersion: batch/v1
 kind: Job

@@ -27,6 +27,21 @@ metadata:
     app.kubernetes.io/name: driftmend
     app.kubernetes.io/version: 0.2.0
 ---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: "driftmend.driftmend"
+  namespace: "kube-public"
+  labels:
+    app.kubernetes.io/component: published
+    app.kubernetes.io/instance: driftmend
+    app.kubernetes.io/name: driftmend
+    app.kubernetes.io/version: 0.2.0
+data:
+  config: "revisions:\n  enabled: true"
+  stateNamespace: "driftmend"
+  narrowed: "false"
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -81,6 +96,12 @@ rules:
   - apiGroups: ["argoproj.io"]
     resources: [rollouts]
     verbs: [get, list, patch]
+  - apiGroups: ["secrets-store.csi.x-k8s.io"]
+    resources: [secretproviderclasses]
+    verbs: [get]
+  - apiGroups: ["secrets-store.csi.x-k8s.io"]
+    resources: [secretproviderclasspodstatuses]
+    verbs: [list]
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get]
@@ -136,6 +157,19 @@ rules:
     verbs: [create, delete, list, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: "driftmend.driftmend"
+  namespace: "kube-public"
+  labels:
+    app.kubernetes.io/component: published
+    app.kubernetes.io/instance: driftmend
+    app.kubernetes.io/name: driftmend
+    app.kubernetes.io/version: 0.2.0
+rules:
+  - {apiGroups: [""], resources: [configmaps], verbs: [list]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
   name: "driftmend:driftmend"
@@ -152,6 +186,20 @@ subjects:
   - kind: ServiceAccount
     name: "driftmend"
     namespace: "driftmend"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: "driftmend.driftmend"
+  namespace: "kube-public"
+  labels:
+    app.kubernetes.io/component: published
+    app.kubernetes.io/instance: driftmend
+    app.kubernetes.io/name: driftmend
+    app.kubernetes.io/version: 0.2.0
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: "driftmend.driftmend"}
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:authenticated"}
 ---
 apiVersion: batch/v1
 kind: CronJob

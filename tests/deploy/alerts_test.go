@@ -14,9 +14,10 @@ import (
 func TestAlerts(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
+	const usual = "metrics: {prometheusRule: {enabled: true, runbookURL: https://example.com/runbook}}"
 	for tests, values := range map[string]string{
-		"alerts.yaml":          "metrics: {prometheusRule: {enabled: true}}",
-		"alerts-faults.yaml":   "metrics: {prometheusRule: {enabled: true}}",
+		"alerts.yaml":          usual,
+		"alerts-faults.yaml":   usual,
 		"alerts-selected.yaml": `metrics: {prometheusRule: {enabled: true, selector: 'cluster="east"'}}`,
 		"alerts-named.yaml":    "{clusterName: east, metrics: {prometheusRule: {enabled: true, clusterLabel: site}}}",
 	} {

@@ -32,7 +32,7 @@ func (s site) release(helm tools.Tool) release { return release{s, helm, "driftm
 func (r release) try(command, values string, flags ...string) (string, error) {
 	args := []string{command, r.name, chart, "--namespace", r.StateNamespace, "--values", r.file("values.yaml", values)}
 	args = append(args, flags...)
-	return output(r.command(r.Tool(r.helm), args...))
+	return output(r.Command(r.Tool(r.helm), args...))
 }
 
 func (r release) run(command, values string, flags ...string) string {
@@ -49,7 +49,7 @@ func (r release) render(values string, flags ...string) manifests {
 
 func (r release) uninstall() {
 	r.t.Helper()
-	r.must(r.command(r.Tool(r.helm), "uninstall", r.name, "--namespace", r.StateNamespace))
+	r.must(r.Command(r.Tool(r.helm), "uninstall", r.name, "--namespace", r.StateNamespace))
 }
 
 // identities lists the release's ServiceAccounts, roles and bindings in the whole cluster.

@@ -34,7 +34,7 @@ func read(t *testing.T, path string) string {
 func pages(t *testing.T) map[string]string {
 	t.Helper()
 	all := map[string]string{}
-	for _, pattern := range []string{"README.md", "CHANGELOG.md", "docs/*.md"} {
+	for _, pattern := range []string{"README.md", "CHANGELOG.md", "docs/*.md", "docs/*/*.md"} {
 		paths, err := fs.Glob(os.DirFS(root), pattern)
 		require.NoError(t, err)
 		for _, path := range paths {
@@ -132,18 +132,18 @@ func TestEveryReasonHasItsCure(t *testing.T) {
 	reasons, _ := constants(t)
 	require.NotEmpty(t, reasons)
 	assert.ElementsMatch(t, reasons,
-		firstGroups("(?m)^\\| `(\\w+)` \\| \\S[^|]+ \\| \\S[^|]+ \\|$", read(t, "docs/reasons.md")))
+		firstGroups("(?m)^\\| `(\\w+)` \\| \\S[^|]+ \\| \\S[^|]+ \\|$", read(t, "docs/reference/reasons.md")))
 }
 
 func TestEveryMetricIsListed(t *testing.T) {
 	_, others := constants(t)
 	metrics := slices.DeleteFunc(others, func(text string) bool { return !strings.HasPrefix(text, "driftmend_") })
 	require.NotEmpty(t, metrics)
-	assert.ElementsMatch(t, metrics, firstGroups("(?m)^\\| `(driftmend_\\w+)` ", read(t, "docs/monitoring.md")))
+	assert.ElementsMatch(t, metrics, firstGroups("(?m)^\\| `(driftmend_\\w+)` ", read(t, "docs/operate.md")))
 }
 
 func TestExampleCheckIsTheOneThatCompiles(t *testing.T) {
-	shown := blocks(read(t, "docs/architecture.md"), "go")
+	shown := blocks(read(t, "docs/contributing/architecture.md"), "go")
 	require.Len(t, shown, 1)
 	assert.Contains(t, read(t, "tests/docs/example_test.go"), shown[0])
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/driftmend/driftmend/checks"
 )
 
-// The check that docs/architecture.md shows is compiled here.
+// The check that docs/contributing/architecture.md shows is compiled here.
 var _ = New
 
 type check struct{ service checks.Object }

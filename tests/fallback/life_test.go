@@ -256,7 +256,7 @@ func TestPauseAndNoRestartsKeepADownPod(t *testing.T) {
 	s := newStory(t, scenario.New(t))
 	s.protectedDB()
 	user := []objects.Tweak{objects.Hollow(), optIn, objects.EnvFromSecretKey("db", "V")}
-	s.Deploy("a", user...)
+	s.Deploy("a", append(user, objects.Annotated("driftmend.io/canary", "true"))...)
 	paused := s.Deploy("b", append(user, objects.Annotated("driftmend.io/paused", "true"))...)
 	s.fixUntilCopied("first-value")
 	s.crashOnNewPods()

@@ -75,7 +75,8 @@ and fallback says whether restarts.fallback is in effect.
 {{- end -}}
 {{- $_ := set $config "namespaces" $namespaces -}}
 {{- $_ := set $config "audit" (ne (toString $config.audit) "false") -}}
-{{- $_ := set $config "revisions" (dict "enabled" (ne (toString ($config.revisions).enabled) "false")) -}}
+{{- $_ := set $config "revisions" ($config.revisions | default dict) -}}
+{{- $_ := set $config.revisions "enabled" (ne (toString $config.revisions.enabled) "false") -}}
 {{- $_ := set $config "fallback" (and $config.revisions.enabled (eq (toString ($config.restarts).fallback) "true")) -}}
 {{- toJson $config -}}
 {{- end -}}

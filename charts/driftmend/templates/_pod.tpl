@@ -62,6 +62,10 @@ spec:
     {{- if not (and (hasSuffix "-hook" $.component) (eq .name "DRIFTMEND_PUSHGATEWAY")) }}{{ $env = append $env . }}{{ end }}
   {{- end }}
   {{- $env = concat (include "driftmend.notifyEnv" . | fromJsonArray) $env }}
+  {{- if and (eq .component "resident") $values.stateNamespace }}
+    {{- /* kubectl exec has the pod's variables, and not its arguments. */}}
+    {{- $env = append $env (dict "name" "DRIFTMEND_STATE_NAMESPACE" "value" $values.stateNamespace) }}
+  {{- end }}
   {{- with include "driftmend.configText" .root }}
   {{- $env = prepend $env (dict "name" "DRIFTMEND_CONFIG_YAML" "value" (include "driftmend.literal" .)) }}
   {{- end }}

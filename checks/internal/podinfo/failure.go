@@ -7,6 +7,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 )
 
 // ShortLife is the longest run of a container that still counts as a crash at start.
@@ -37,6 +38,11 @@ func LastCrash(status corev1.ContainerStatus) time.Time {
 		return last.FinishedAt.Time
 	}
 	return time.Time{}
+}
+
+// ExitCode returns that of a container's last run, or 0.
+func ExitCode(status corev1.ContainerStatus) int32 {
+	return ptr.Deref(lastExit(status), corev1.ContainerStateTerminated{}).ExitCode
 }
 
 func lastExit(status corev1.ContainerStatus) *corev1.ContainerStateTerminated {

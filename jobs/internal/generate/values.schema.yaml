@@ -22,6 +22,8 @@ properties:
     items: {type: object, required: [name]}
   mode: {enum: [cronjob, resident, watch, none]}
   schedule: {type: string, pattern: '^(@[a-z]+( [0-9hms]+)?|[^\s=]+( +\S+){4})?$'}
+  replicas: {type: integer, minimum: 1, maximum: 2}
+  publish: *flag
   readOnly: *flag
   timeoutSeconds: &positive {type: integer, minimum: 1, maximum: 604800}
   stateNamespace: &label {type: string, maxLength: 63, pattern: "^([a-z0-9]([a-z0-9-]*[a-z0-9])?)?$"}
@@ -64,6 +66,10 @@ properties:
         type: object
         additionalProperties: false
         properties: {enabled: *flag, labels: *texts}
+      dashboard:
+        type: object
+        additionalProperties: false
+        properties: {enabled: *flag, labels: *texts}
       prometheusRule:
         type: object
         additionalProperties: false
@@ -72,6 +78,7 @@ properties:
           enabled: *flag
           labels: *texts
           selector: *text
+          runbookURL: *text
           clusterLabel: {type: string, pattern: "^[A-Za-z_][A-Za-z0-9_]*$"}
           noSuccessMinutes: *positive
           brokenWebhookMinutes: *positive

@@ -9,15 +9,18 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"runtime/debug"
 	"slices"
 	"strings"
 
+	"github.com/rs/zerolog"
 	"github.com/urfave/cli/v2"
 
 	"github.com/driftmend/driftmend/checks/prose"
 	"github.com/driftmend/driftmend/runner"
 	"github.com/driftmend/driftmend/runner/internal/config"
+	"github.com/driftmend/driftmend/runner/internal/output"
 )
 
 // Streams are a process's standard streams.
@@ -45,12 +48,12 @@ func exitUnknown(err error) error {
 
 // Main runs a command, and returns its exit code. args lacks the program's name.
 func Main(ctx context.Context, args []string, streams Streams) (code int) {
+	asJSON := logsJSON(args)
 	// Go would exit 2, which says that the config is bad, and which a Job does not retry.
 	defer func() {
 		if cause := recover(); cause != nil {
 			code = runner.ExitUnknown
-			// There is nowhere left to report a failure of this.
-			_, _ = fmt.Fprintf(streams.Err, "error: internal error: %s\n%s", prose.Escape(fmt.Sprint(cause)), debug.Stack())
+			printError(streams.Err, asJSON, fmt.Errorf("internal error: %v\n%s", cause, debug.Stack()))
 		}
 	}()
 	app := newApp(streams)
@@ -71,15 +74,37 @@ func Main(ctx context.Context, args []string, streams Streams) (code int) {
 	ending := exitError{code: runner.ExitUsage, err: err}
 	errors.As(err, &ending)
 	if ending.err != nil {
-		var message strings.Builder
-		for line := range strings.Lines(ending.err.Error()) {
-			message.WriteString("error: " + prose.Escape(strings.TrimSuffix(line, "\n")) + "\n")
-		}
-		// There is nowhere left to report a failure of these.
-		_, _ = io.WriteString(streams.Err, message.String())
-		_ = leaveTerminationMessage(message.String())
+		printError(streams.Err, asJSON, ending.err)
 	}
 	return ending.code
+}
+
+// logsJSON reads --log-format by itself, since an error may keep the flags from being parsed.
+func logsJSON(args []string) bool {
+	format := os.Getenv(variable("log-format"))
+	for i, arg := range args {
+		if name, value, inline := strings.Cut(strings.TrimLeft(arg, "-"), "="); name == "log-format" && inline {
+			format = value
+		} else if name == "log-format" && i+1 < len(args) {
+			format = args[i+1]
+		}
+	}
+	return format == formatJSON
+}
+
+func printError(w io.Writer, asJSON bool, err error) {
+	var message strings.Builder
+	for line := range strings.Lines(err.Error()) {
+		message.WriteString("error: " + prose.Escape(strings.TrimSuffix(line, "\n")) + "\n")
+	}
+	// There is nowhere left to report a failure of these.
+	_ = leaveTerminationMessage(message.String())
+	if asJSON {
+		log := zerolog.New(output.SafeJSON{To: w})
+		log.Error().Timestamp().Msg(err.Error())
+	} else {
+		_, _ = io.WriteString(w, message.String())
+	}
 }
 
 func newApp(streams Streams) *cli.App {
@@ -127,8 +152,7 @@ func usageError(c *cli.Context, err error, _ bool) error {
 	return fmt.Errorf("unknown flag --%s%s", name, config.Suggest("--"+name, known))
 }
 
-// refuseArguments keeps `fix x --dry-run` from writing: the library stops
-// reading flags at the first argument.
+// refuseArguments keeps a mistyped flag, as in `fix dry-run`, from passing in silence.
 func refuseArguments(c *cli.Context) error {
 	if c.Args().Present() {
 		return fmt.Errorf("%s takes no arguments, and got %q", c.Command.Name, c.Args().First())
@@ -136,8 +160,8 @@ func refuseArguments(c *cli.Context) error {
 	return nil
 }
 
-// commandFirst lets flags come before the command, as kubectl does, and refuses
-// a flag given twice, of which the library would ignore the first.
+// commandFirst lets flags come anywhere, as kubectl does: it puts the command before them, and its arguments after.
+// It refuses a flag given twice, of which the library would ignore the first.
 func commandFirst(app *cli.App, args []string) ([]string, error) {
 	flags := map[string]cli.Flag{}
 	for _, command := range app.Commands {
@@ -148,35 +172,40 @@ func commandFirst(app *cli.App, args []string) ([]string, error) {
 		}
 	}
 	given := map[string]bool{}
-	command := -1
+	var words, options []string
 	for i := 0; i < len(args); i++ {
-		name, _, inline := strings.Cut(strings.TrimLeft(args[i], "-"), "=")
-		if !strings.HasPrefix(args[i], "-") && command < 0 {
-			command = i
+		if !strings.HasPrefix(args[i], "-") {
+			words = append(words, args[i])
+			continue
 		}
+		options = append(options, args[i])
+		name, _, inline := strings.Cut(strings.TrimLeft(args[i], "-"), "=")
 		flag := flags[name]
-		if !strings.HasPrefix(args[i], "-") || flag == nil {
+		if flag == nil {
 			continue
 		}
 		if !repeatable(flag) && given[flag.Names()[0]] {
 			return nil, fmt.Errorf("--%s is given twice", flag.Names()[0])
 		}
 		given[flag.Names()[0]] = true
-		_, isSwitch := flag.(*cli.BoolFlag)
-		if !isSwitch && !inline {
-			i++
-			// Otherwise --context $UNSET --dry-run would take the second flag for a value.
-			if i < len(args) && strings.HasPrefix(args[i], "--") {
-				return nil, fmt.Errorf("--%s needs a value, and got the flag %s", flag.Names()[0], args[i])
-			}
+		if _, isSwitch := flag.(*cli.BoolFlag); isSwitch || inline {
+			continue
 		}
+		// Otherwise --context $UNSET --dry-run would take the second flag for a value.
+		switch i++; {
+		case i == len(args):
+			return nil, fmt.Errorf("--%s needs a value", flag.Names()[0])
+		case strings.HasPrefix(args[i], "--"):
+			return nil, fmt.Errorf("--%s needs a value, and got the flag %s", flag.Names()[0], args[i])
+		}
+		options = append(options, args[i])
 	}
-	if command < 0 && len(given) > 0 {
+	switch {
+	case len(words) > 0:
+		return slices.Concat(words[:1], options, words[1:]), nil
+	case len(given) > 0:
 		// Otherwise the first of these flags would be called unknown.
 		return nil, nil
 	}
-	if command <= 0 {
-		return args, nil
-	}
-	return slices.Concat(args[command:command+1], args[:command], args[command+1:]), nil
+	return options, nil
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"strings"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -34,11 +35,17 @@ type cluster struct {
 	id string
 	// installedName is what its installation calls it, if anything.
 	installedName string
+	// about is the namespace of the object that the command was asked about, if any.
+	about string
+	// hasInstallation is set once one has been read.
+	hasInstallation bool
 
 	rest *rest.Config
 	// podNamespace is that of our own pod, and empty outside a cluster.
 	podNamespace string
-	routes       []runner.Route
+	// defaultNamespace is the one that kubectl would take with no --namespace.
+	defaultNamespace string
+	routes           []runner.Route
 
 	began time.Time
 	log   zerolog.Logger
@@ -95,11 +102,11 @@ func (c *cluster) connect(loader clientcmd.ClientConfig) error {
 	c.name = cmp.Or(c.name, kubeconfig.CurrentContext)
 
 	inPod := len(kubeconfig.Clusters) == 0
+	if c.defaultNamespace, _, err = loader.Namespace(); err != nil {
+		return fmt.Errorf("find the default namespace: %w", err)
+	}
 	if inPod {
-		c.podNamespace, _, err = loader.Namespace()
-		if err != nil {
-			return fmt.Errorf("find the pod's namespace: %w", err)
-		}
+		c.podNamespace = c.defaultNamespace
 	}
 	switch {
 	case c.dial != dialAuto:
@@ -143,9 +150,11 @@ func (c *cluster) spend(since time.Time) {
 	c.timeout = max(c.timeout-time.Since(since).Truncate(time.Second), time.Nanosecond)
 }
 
-// readInstallation takes what the flags leave open from the installation that --installed names, if it names one.
+// readInstallation takes what the flags leave open from the installation that --installed names, or that
+// the command finds by itself.
 func (c *cluster) readInstallation(ctx context.Context) error {
-	if c.installed == (installation.Ref{}) {
+	isNamed := c.installed != installation.Ref{}
+	if !isNamed && (!c.findsInstallation || c.configured || c.stateNamespace != "" && !c.usesConfig) {
 		return nil
 	}
 	client, err := c.client(min(firstAnswerTimeout, c.timeout))
@@ -155,10 +164,19 @@ func (c *cluster) readInstallation(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, c.timeout)
 	defer cancel()
 	defer c.spend(time.Now())
-	found, err := installation.Find(ctx, client, c.installed)
-	if err != nil {
+	var found installation.Installation
+	if isNamed {
+		found, err = installation.Find(ctx, client, c.installed)
+	} else {
+		found, err = installation.Discover(ctx, client, installation.Search{
+			Near: cmp.Or(c.stateNamespace, c.podNamespace, runner.DefaultStateNamespace), StateNamespace: c.stateNamespace,
+			Covers: cmp.Or(c.about, strings.Join(c.namespaces, ",")), NeedsConfig: c.usesConfig,
+		})
+	}
+	if err != nil || found.Object.Name == "" {
 		return err
 	}
+	c.hasInstallation = true
 	c.log.Debug().Stringer("from", found.Object).Msg("using the installed settings")
 
 	c.installedName = found.ClusterName()

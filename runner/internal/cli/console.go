@@ -35,6 +35,10 @@ const (
 type console struct {
 	stdout io.Writer
 	format string
+	// linesOfJSON is set under --log-format json, where a collector parses each line of both streams.
+	linesOfJSON bool
+	// longRunning is set for a process whose log shows by itself that it is alive.
+	longRunning bool
 	// failOn holds the further statuses that JUnit shows as failures.
 	failOn []checks.Status
 	log    zerolog.Logger
@@ -44,6 +48,7 @@ type console struct {
 
 func newConsole(app *cli.App, o options) *console {
 	c := &console{stdout: app.Writer, format: o.format, failOn: o.failOn}
+	c.linesOfJSON, c.longRunning = o.logFormat == formatJSON, o.longRunning
 	stderr := app.ErrWriter
 	style := styleFor(stderr)
 	if style.Width > 0 && o.logLevel <= zerolog.InfoLevel && o.logFormat != formatJSON && !o.longRunning {
@@ -93,7 +98,7 @@ func styleFor(w io.Writer) output.Style {
 // waitingDisplay returns the function that shows what a run on one cluster is waiting for.
 func (c *console) waitingDisplay() func([]checks.Finding) {
 	if c.live == nil {
-		return logWaiting(c.log)
+		return logWaiting(c.log, !c.longRunning)
 	}
 	return func(waiting []checks.Finding) { c.live.Show(describeWaiting(waiting)) }
 }
@@ -106,21 +111,40 @@ func (c *console) clearProgress() {
 
 func (c *console) printReport(report runner.Report) error {
 	c.clearProgress()
-	switch c.format {
-	case formatJSON:
-		return output.JSON(c.stdout, report)
-	case formatJUnit:
+	switch {
+	case c.format == formatJSON:
+		return printJSON(c, report)
+	case c.format == formatJUnit:
 		return output.JUnit(c.stdout, report, c.failOn)
-	case formatAudit:
+	case c.linesOfJSON:
+		err := c.printChanges(report, runner.Report{})
+		c.log.Info().Msg(output.Style{}.Summary(report))
+		return err
+	case c.format == formatAudit:
 		return styleFor(c.stdout).Audit(c.stdout, report)
 	}
 	return styleFor(c.stdout).Table(c.stdout, report)
 }
 
+// printChanges prints the findings that are news since an earlier report.
+func (c *console) printChanges(report, before runner.Report) error {
+	if c.linesOfJSON {
+		return output.JSONLines(c.stdout, output.Changes(report, before), time.Now())
+	}
+	return styleFor(c.stdout).Lines(c.stdout, output.Changes(report, before), time.Now())
+}
+
+func printJSON[T any](c *console, document T) error {
+	if c.linesOfJSON {
+		return output.JSONLine(c.stdout, document)
+	}
+	return output.JSON(c.stdout, document)
+}
+
 // printResult prints what a command has in place of a report, as JSON or else by asText.
 func printResult[T any](c *console, result T, asText func(output.Style, io.Writer, T) error) error {
-	if c.format == formatJSON {
-		return exitUnknown(output.JSON(c.stdout, result))
+	if c.format == formatJSON || c.linesOfJSON {
+		return exitUnknown(printJSON(c, result))
 	}
 	return exitUnknown(asText(styleFor(c.stdout), c.stdout, result))
 }

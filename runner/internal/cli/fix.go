@@ -10,6 +10,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/conf"
 	"github.com/driftmend/driftmend/runner"
 	"github.com/driftmend/driftmend/runner/internal/config"
 	"github.com/driftmend/driftmend/runner/internal/multicluster"
@@ -83,7 +84,9 @@ func parseFixOptions(p *parser, o options) fixOptions {
 		listen:       p.String("listen"),
 	}
 	if p.given("source") {
-		p.check("source", f.run.Source.UnmarshalText([]byte(p.String("source"))))
+		var err error
+		f.run.Source, err = conf.ParseSource(p.String("source"))
+		p.check("source", err)
 	}
 	refuseWithManyClusters(p, o, "cluster-name",
 		"their messages could not be told apart; each is named after its context")

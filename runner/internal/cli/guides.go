@@ -80,32 +80,32 @@ var guides = map[string]usage.Command{
 	},
 	"explain": {
 		About: "Says whether and why one workload is tracked, which sources and keys count, which pods are stale, what " +
-			"its restart waits for, and how its recent restarts ended. It writes nothing. With rights in that " +
-			"namespace alone it says what it can, and shows the workload's Events. It exits 0 whatever it finds, 1 if " +
-			"the workload does not exist, and 3 if that cannot be read.",
+			"its restart waits for, and how its recent restarts ended. It writes nothing, and finds the installation by " +
+			"itself. With rights in that namespace alone it goes by the published settings and the workload's Events. " +
+			"It exits 0 whatever it finds, 1 if the workload does not exist, and 3 if that cannot be read.",
 		Examples: []usage.Example{
-			example("See why a Deployment has not been restarted", "driftmend explain --workload shop/deployment/web"),
-			example("The same with the config and the ledger of the installation in the cluster",
-				"driftmend explain --workload shop/deployment/web --installed driftmend"),
-			example("The same under the platform's windows and limits, for a script",
+			example("See why a Deployment has not been restarted", "driftmend explain -n shop deployment/web"),
+			example("Look up a reason", "driftmend explain Halted"),
+			example("Explain under a config that is not installed, for a script",
 				"driftmend explain --workload shop/deployment/web --config driftmend.yaml -o json"),
 		},
 	},
 	"status": {
-		About: "Reads the ledger, and shows the halts and the recent rollouts and evictions. Repairs that restart " +
-			"nothing are not in the ledger: they leave Events.",
+		About: "Reads the ledger of the installation, and shows the halts and the recent rollouts and evictions: all, or " +
+			"those of one workload or source. Repairs that restart nothing are not in the ledger: they leave Events.",
 		Examples: []usage.Example{
 			example("See why nothing rolls", "driftmend status"),
+			example("See the restarts for one Secret", "driftmend status -n shop secret/db"),
 			example("Find the clusters in which restarts are halted", "driftmend status --all-contexts"),
-			example("Read the ledger of an installation in the namespace ops", "driftmend status --state-namespace ops -o json"),
 		},
 	},
 	"resume": {
 		About: "Lifts halts, so that the next fix rolls the workloads that were held back. It also lets a workload whose " +
-			"label was reverted be rolled once more. Without -n, --source or --workload it resets the breaker too. " +
+			"label was reverted be rolled once more. Unless it is narrowed, it resets the breaker too. " +
 			"Correcting the Secret or ConfigMap lifts its halt without this.",
 		Examples: []usage.Example{
-			example("Lift the halt of one Secret", "driftmend resume -n shop --source secret/db"),
+			example("Lift the halt of one Secret", "driftmend resume -n shop secret/db"),
+			example("Lift the halt that one workload has caused", "driftmend resume -n shop deployment/web"),
 			example("Lift every halt", "driftmend resume"),
 		},
 	},

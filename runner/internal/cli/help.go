@@ -27,7 +27,7 @@ func describeApp(app *cli.App) usage.Command {
 
 func describeCommand(command *cli.Command) usage.Command {
 	described := guides[command.Name]
-	described.Name, described.Summary = command.Name, command.Usage
+	described.Name, described.Summary, described.Arguments = command.Name, command.Usage, command.ArgsUsage
 	for _, flag := range command.VisibleFlags() {
 		described.Flags = append(described.Flags, describeFlag(flag.(cli.DocGenerationFlag)))
 	}

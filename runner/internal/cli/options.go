@@ -6,10 +6,12 @@ import (
 	"math"
 	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/rs/zerolog"
 	"github.com/urfave/cli/v2"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/checks/conf"
@@ -33,6 +35,8 @@ type options struct {
 	presets []config.Preset
 	// installed is zero without --installed.
 	installed installation.Ref
+	// findsInstallation is set for a command that looks for it by itself then.
+	findsInstallation bool
 
 	// How to reach the cluster.
 	kubeconfig string
@@ -247,13 +251,37 @@ func parseWorkload(p *parser, o options) checks.Object {
 	if !p.given("workload") {
 		return checks.Object{}
 	}
-	var workload conf.WorkloadRef
-	err := workload.UnmarshalText([]byte(p.String("workload")))
+	workload, err := conf.ParseWorkload(p.String("workload"))
 	if err == nil && len(o.namespaces) > 0 && !slices.Contains(o.namespaces, workload.Namespace) {
 		err = fmt.Errorf("--namespace leaves out its namespace, %s", workload.Namespace)
 	}
 	p.check("workload", err)
-	return checks.Object(workload)
+	return workload
+}
+
+// parseArgument reads KIND/NAME or KIND NAME, as kubectl does. The object is zero if there is no argument, and
+// lacks its namespace unless --namespace gives it.
+func parseArgument(p *parser, o options, takesSources bool) (object checks.Object) {
+	if !p.Args().Present() {
+		return object
+	}
+	text := strings.Join(p.Args().Slice(), "/")
+	object, err := conf.ParseWorkload(metav1.NamespaceDefault + "/" + text)
+	if source, sourceErr := conf.ParseSource(text); takesSources && sourceErr == nil {
+		object, err = checks.Object(source), nil
+	}
+	switch cause := errors.Unwrap(err); {
+	case cause != nil:
+		p.err = errors.Join(p.err, fmt.Errorf("%q: %w", text, cause))
+	case err != nil:
+		p.err = errors.Join(p.err, fmt.Errorf("%q is not of the form KIND/NAME, such as deployment/web", text))
+	case len(o.namespaces) > 1:
+		p.refuse("namespace", "name one namespace for "+text)
+	case p.given("workload") || p.given("source"):
+		p.err = errors.Join(p.err, fmt.Errorf("both %s and --workload or --source are given: choose one", text))
+	}
+	object.Namespace = strings.Join(o.namespaces, "")
+	return object
 }
 
 // refuseJUnit is for the commands that make no report.

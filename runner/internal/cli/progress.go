@@ -23,9 +23,9 @@ func describeWaiting(waiting []checks.Finding) string {
 	return fmt.Sprintf("waiting for %s%s: %s", output.Subject(waiting[0]), more, waiting[0].Message)
 }
 
-// logWaiting logs when the cause of a wait changes, and now and then to show that the run is alive.
+// logWaiting logs when the cause of a wait changes and, with showsLife, now and then in between.
 // It does not go by the message, which may count seconds.
-func logWaiting(log zerolog.Logger) func([]checks.Finding) {
+func logWaiting(log zerolog.Logger, showsLife bool) func([]checks.Finding) {
 	const heartbeat = 15 * time.Second
 	var (
 		lastCause string
@@ -36,7 +36,7 @@ func logWaiting(log zerolog.Logger) func([]checks.Finding) {
 		if len(waiting) > 0 {
 			cause = output.Subject(waiting[0]) + string(waiting[0].Reason)
 		}
-		if cause != lastCause || cause != "" && time.Since(lastAt) >= heartbeat {
+		if cause != lastCause || showsLife && cause != "" && time.Since(lastAt) >= heartbeat {
 			lastCause, lastAt = cause, time.Now()
 			log.Info().Msg(describeWaiting(waiting))
 		}
@@ -61,7 +61,7 @@ func newClusterProgress(console *console, names []string) *clusterProgress {
 
 func (p *clusterProgress) waitingDisplay(c *cluster) func([]checks.Finding) {
 	if p.live == nil {
-		return logWaiting(c.log)
+		return logWaiting(c.log, true)
 	}
 	return func(waiting []checks.Finding) { p.show(c, describeWaiting(waiting)) }
 }

@@ -1,12 +1,18 @@
 package cli
 
 import (
+	"cmp"
+	"errors"
 	"slices"
+	"time"
 
 	"github.com/urfave/cli/v2"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/apps"
 	"github.com/driftmend/driftmend/checks/conf"
+	"github.com/driftmend/driftmend/checks/kubectl"
+	"github.com/driftmend/driftmend/checks/prose"
 	"github.com/driftmend/driftmend/runner"
 	"github.com/driftmend/driftmend/runner/internal/config"
 	"github.com/driftmend/driftmend/runner/internal/output"
@@ -18,10 +24,11 @@ func resumeCommand() *cli.Command {
 		stringFlag("workload", "", "lift only the halt that `NAMESPACE/KIND/NAME` caused"),
 	}
 	return &cli.Command{
-		Name:   "resume",
-		Usage:  "lift halts, and let reverted workloads be rolled once more",
-		Flags:  withCommon(own, ledgerFlags, clusterFlags),
-		Action: runResume,
+		Name:      "resume",
+		Usage:     "lift halts, and let reverted workloads be rolled once more",
+		ArgsUsage: "[KIND/NAME]",
+		Flags:     withCommon(own, ledgerFlags, clusterFlags),
+		Action:    runResume,
 	}
 }
 
@@ -32,20 +39,31 @@ func runResume(command *cli.Context) error {
 	var selector haltSelector
 	// Even an empty variable is an error here, or it would lift every halt.
 	if p.IsSet("source") {
-		p.check("source", selector.source.UnmarshalText([]byte(p.String("source"))))
+		source, err := conf.ParseSource(p.String("source"))
+		p.check("source", err)
+		selector.named = append(selector.named, checks.Object(source))
 	}
 	if p.IsSet("workload") {
-		p.check("workload", selector.workload.UnmarshalText([]byte(p.String("workload"))))
+		workload, err := conf.ParseWorkload(p.String("workload"))
+		p.check("workload", err)
+		selector.named = append(selector.named, workload)
 	}
+	about := parseArgument(p, o, true)
 	parseConfig(p, &o)
 	if p.err != nil {
 		return p.err
 	}
+	// Of an installation that it finds by itself it takes only the ledger, so that no halt there is out of its reach.
+	o.findsInstallation, o.usesConfig = true, o.installed.Namespace != ""
 	ctx, console := command.Context, newConsole(command.App, o)
 
 	c, err := openCluster(ctx, o, console)
 	if err != nil {
 		return err
+	}
+	if about.Name != "" {
+		about.Namespace = cmp.Or(about.Namespace, c.defaultNamespace)
+		selector.named = append(selector.named, about)
 	}
 	r, err := c.newRunner(runnerSetup{})
 	if err != nil {
@@ -63,29 +81,31 @@ func runResume(command *cli.Context) error {
 	}
 
 	lifted, err := r.Resume(ctx, selector.matches)
+	if isDenied(err) && about.Kind.IsWorkload() && !about.Kind.IsOwner() {
+		annotate := kubectl.Command("annotate", about, "--overwrite", apps.ResumeAnnotation+"="+prose.Time(time.Now()))
+		return exitUnknown(errors.New(
+			"the ledger is not open to you. To lift the halt that this workload has caused, run " + annotate))
+	}
 	if err != nil {
 		return ledgerError(err)
 	}
 	return printResult(console, lifted, output.Style.Resumed)
 }
 
-// haltSelector chooses the halts that resume lifts. An empty source, workload or list of checks matches all.
+// haltSelector chooses the halts that resume lifts. An empty list matches all.
 type haltSelector struct {
-	source   conf.SourceRef
-	workload conf.WorkloadRef
-	only     []string
-	scope    checks.Scope
+	// named holds a workload, a source, or both.
+	named []checks.Object
+	only  []string
+	scope checks.Scope
 	// namedNamespaces are those of the workloads that the config names. They count as part of the scope.
 	namedNamespaces []string
 }
 
 func (s haltSelector) matches(halt runner.Restart) bool {
-	isSource := func(source checks.Object) bool { return source == s.source.In(source.Namespace) }
 	isChosenCheck := func(check string) bool { return slices.Contains(s.only, check) }
 	switch {
-	case s.source.Name != "" && !slices.ContainsFunc(halt.Sources, isSource):
-		return false
-	case s.workload.Name != "" && halt.Workload != checks.Object(s.workload):
+	case slices.ContainsFunc(s.named, func(object checks.Object) bool { return !concerns(halt, object) }):
 		return false
 	case len(s.only) > 0 && !slices.ContainsFunc(halt.Checks, isChosenCheck):
 		return false

@@ -31,10 +31,7 @@ func (x fixer) repeat(ctx context.Context, console *console) error {
 	runOnce := func(ctx context.Context) {
 		began := time.Now()
 		result := x.resultOf(x.runner.Fix(ctx, x.run), began)
-		// A table every ten seconds would bury the one that matters.
-		if c.format != formatTable || output.IsNews(result.Report, last) {
-			printAndGoOn(console, result.Report)
-		}
+		printAndGoOn(console, result.Report, last)
 		last = result.Report
 		x.notifier.Offer(result.Report.Findings)
 		logEnd(c, "run", result, time.Since(began))
@@ -65,8 +62,15 @@ func (x fixer) serve(ctx context.Context, endpoints *server.Server, work func(co
 }
 
 // printAndGoOn is for a long-running process, whose repairs must not end because nobody reads its output.
-func printAndGoOn(console *console, report runner.Report) {
-	if err := console.printReport(report); err != nil {
+// After its first table it prints only what has changed. A report in JSON is always whole.
+func printAndGoOn(console *console, report, before runner.Report) {
+	var err error
+	if console.format == formatTable && before.Kind != "" {
+		err = console.printChanges(report, before)
+	} else {
+		err = console.printReport(report)
+	}
+	if err != nil {
 		console.log.Error().Err(err).Msg("the report was not printed")
 	}
 }

@@ -1,9 +1,11 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/urfave/cli/v2"
 
@@ -15,10 +17,11 @@ import (
 
 func statusCommand() *cli.Command {
 	return &cli.Command{
-		Name:   "status",
-		Usage:  "show halts and recent restarts",
-		Flags:  withCommon(nil, ledgerFlags, clusterFlags, manyClustersFlags),
-		Action: runStatus,
+		Name:      "status",
+		Usage:     "show halts and recent restarts",
+		ArgsUsage: "[KIND/NAME]",
+		Flags:     withCommon(nil, ledgerFlags, clusterFlags, manyClustersFlags),
+		Action:    runStatus,
 	}
 }
 
@@ -27,38 +30,35 @@ func runStatus(command *cli.Context) error {
 	p := &parser{Context: command}
 	o := parseOptions(p)
 	refuseJUnit(p, o)
+	about := parseArgument(p, o, true)
+	if o.manyClusters && about.Name != "" && about.Namespace == "" {
+		p.refuse("namespace", "with many clusters, name the namespace of "+about.Name)
+	}
+	o.findsInstallation = true
 	if p.err != nil {
 		return p.err
 	}
 	ctx, console := command.Context, newConsole(command.App, o)
 
 	if o.manyClusters {
-		return statusOfEachCluster(ctx, o, console)
+		return statusOfEachCluster(ctx, o, console, about)
 	}
 
 	c, err := openCluster(ctx, o, console)
 	if err != nil {
 		return err
 	}
-	r, err := c.newRunner(runnerSetup{})
-	if err != nil {
-		return err
-	}
-	history, err := r.History(ctx)
+	history, err := readHistory(ctx, c, about)
 	if err != nil {
 		return ledgerError(err)
 	}
 	return printResult(console, history, output.Style.History)
 }
 
-func statusOfEachCluster(ctx context.Context, o options, console *console) error {
+func statusOfEachCluster(ctx context.Context, o options, console *console, about checks.Object) error {
 	results, err := runOnEachCluster(ctx, o, console, clusterTask{
 		run: func(c *cluster) (multicluster.Result, error) {
-			r, err := c.newRunner(runnerSetup{})
-			if err != nil {
-				return multicluster.Result{}, err
-			}
-			history, err := r.History(ctx)
+			history, err := readHistory(ctx, c, about)
 			if err != nil {
 				return multicluster.Result{}, err
 			}
@@ -77,9 +77,35 @@ func statusOfEachCluster(ctx context.Context, o options, console *console) error
 	return exitError{code: code}
 }
 
+// readHistory keeps only what concerns one workload or source, unless about is zero.
+func readHistory(ctx context.Context, c *cluster, about checks.Object) (runner.History, error) {
+	about.Namespace = cmp.Or(about.Namespace, c.defaultNamespace)
+	if about.Name != "" {
+		c.namespaces = []string{about.Namespace}
+	}
+	r, err := c.newRunner(runnerSetup{})
+	if err != nil {
+		return runner.History{}, err
+	}
+	history, err := r.History(ctx)
+	// What is halted in its namespace stays, since that may be what holds it back.
+	history.Restarts = slices.DeleteFunc(history.Restarts, func(restart runner.Restart) bool {
+		return about.Name != "" && !concerns(restart, about)
+	})
+	return history, err
+}
+
+// concerns reports whether a restart is of a workload, or for a source. With no namespace, any will do.
+func concerns(restart runner.Restart, object checks.Object) bool {
+	return slices.ContainsFunc(append(slices.Clone(restart.Sources), restart.Workload), func(other checks.Object) bool {
+		return other.Kind.Lower() == object.Kind.Lower() && other.Name == object.Name &&
+			cmp.Or(object.Namespace, other.Namespace) == other.Namespace
+	})
+}
+
 // withoutLedger goes beside the cure for a ledger that cannot be read, which only an operator can apply.
 const withoutLedger = "an application team needs no ledger: " +
-	"driftmend explain --workload NAMESPACE/KIND/NAME says why a restart waits, and how to lift a halt"
+	"driftmend explain -n NAMESPACE KIND/NAME says why a restart waits, and how to lift a halt"
 
 // ledgerError adds the cure to an error of reading or writing the ledger.
 func ledgerError(err error) error {

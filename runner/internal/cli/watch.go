@@ -34,10 +34,10 @@ func (x fixer) watch(ctx context.Context, console *console) error {
 		x.notifier.Offer(result.Report.Findings)
 
 		isNews := output.IsNews(result.Report, last)
-		last = result.Report
-		if isNews || update.AfterPass && c.format != formatTable {
-			printAndGoOn(console, result.Report)
+		if isNews || update.AfterPass {
+			printAndGoOn(console, result.Report, last)
 		}
+		last = result.Report
 		if isNews || update.AfterPass {
 			x.metrics.export(ctx, c.log, gauges)
 		}

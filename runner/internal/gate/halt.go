@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/prose"
 	"github.com/driftmend/driftmend/runner/internal/ledger"
 	"github.com/driftmend/driftmend/runner/internal/method"
 )
@@ -76,13 +77,13 @@ func (s *halts) review(workload checks.Object) {
 	case inScope:
 		decision := Decision{
 			Status: checks.Failed, Reason: h.Failure.Reason, Attempt: &h.Attempt,
-			Hint: teamCure(h, workload.Namespace), Due: h.liftsAt,
+			Hint: teamCure(h, workload.Namespace), Due: h.liftsAt, Evidence: whoAndWhy(h.Attempt, state.Current),
 			Message: fmt.Sprintf("%s failed: %s; restarts for %s are halted",
 				method.Of(workload, h.Attempt).String(), h.Failure.Message, sources(h.Causes)),
 		}
 		if !h.liftsAt.IsZero() {
-			decision.Evidence = "its pods are ready now, and if they stay so the halt lifts at " +
-				h.liftsAt.UTC().Format(time.RFC3339)
+			decision.Evidence = prose.Clauses(decision.Evidence,
+				"its pods are ready now, and if they stay so the halt lifts at "+prose.Time(h.liftsAt))
 		}
 		s.plan.Decisions[workload] = decision
 	}

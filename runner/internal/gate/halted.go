@@ -40,10 +40,10 @@ func (a *admission) halted(request Request) Decision {
 		return Decision{}
 	case stopped:
 		first := stop.Workloads[0]
-		hint := namespaceCure(resumeCommand(first, a.last(first)) + "; likewise for the others")
+		hint := namespaceCure(resumeCommand(first, a.last(first)) + ", and likewise for the others")
 		return a.halts.stopped(checks.Failed, stop, hint)
 	case len(a.halts.tripped) > 0:
-		hint := "restarts go on as those rollouts recover; or " + askOperator + "run driftmend resume"
+		hint := "restarts go on as those rollouts recover. If that cannot wait, " + askOperator + "run driftmend resume"
 		return a.halts.stopped(a.halts.breakerStatus(), breakerStop(a.halts.tripped), hint)
 	}
 	return awaited
@@ -85,7 +85,7 @@ func (a *admission) copyHasNotFailed(request Request) Decision {
 		for _, v := range a.trials.failedWith[a.Reach(cause.Source)] {
 			elsewhere := v.workload.Namespace != request.Workload.Namespace
 			if elsewhere && matches(v.fingerprint, request, cause) && !a.trials.isProven(request, cause) {
-				hint := "correct this copy; or " + askOperator + operatorResume(v.workload)
+				hint := "correct this copy. If the cause lay elsewhere, " + askOperator + operatorResume(v.workload)
 				return a.halts.stopped(checks.Failed, copyStop(v.workload, v.attempt), hint)
 			}
 		}

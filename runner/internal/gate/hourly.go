@@ -45,7 +45,7 @@ func (a *admission) underHourlyCap(request Request) Decision {
 	decision.Due = next
 	if f := request.Flapping; f != nil {
 		decision.Reason = ReasonFlapping
-		decision.Hint = flappingCure(f.Source) + "; then wait, or " + askOperator + PassCap(workload)
+		decision.Hint = flappingCure(f.Source) + ". If the restart cannot wait, " + askOperator + PassCap(workload)
 		decision.Message = fmt.Sprintf("%s is flapping: %s; it has had %d restarts in an hour, %s",
 			f.Source, f.How, len(recent), waits)
 	}

@@ -6,7 +6,6 @@ import (
 
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/checks/apps"
-	"github.com/driftmend/driftmend/checks/kubectl"
 	"github.com/driftmend/driftmend/checks/prose"
 	"github.com/driftmend/driftmend/runner/internal/ledger"
 )
@@ -50,8 +49,9 @@ func (s *halts) rescueDownPods() {
 		}
 		s.plan.Evict[workload] = down[0]
 		if decision := s.plan.Decisions[workload]; state.EvictionErr != nil {
-			decision.Evidence = fmt.Sprintf("pod %s would come back on the last good copy, but could not be evicted: %s; %s",
-				down[0].Name, prose.Quote(state.EvictionErr.Error()), kubectl.Command("delete", down[0].Object)+" does it")
+			decision.Evidence = prose.Clauses(decision.Evidence, fmt.Sprintf(
+				"pod %s could not be evicted, and comes back on the last good copy if you delete it: %s",
+				down[0].Name, prose.Quote(state.EvictionErr.Error())))
 			s.plan.Decisions[workload] = decision
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/checks/apps"
 	"github.com/driftmend/driftmend/checks/kubectl"
+	"github.com/driftmend/driftmend/checks/prose"
 	"github.com/driftmend/driftmend/runner/internal/ledger"
 	"github.com/driftmend/driftmend/runner/internal/method"
 )
@@ -61,15 +62,45 @@ func isStuck(history ledger.History, rollout apps.Rollout) bool {
 	return rollsInOrder && slices.ContainsFunc(rollout.Live(), blocks)
 }
 
-func crashIn(pods []*apps.Pod) string {
+// firstCrash returns nil if no container is crash-looping.
+func firstCrash(pods []*apps.Pod) (*apps.Pod, apps.Container) {
 	for _, pod := range pods {
 		for _, container := range pod.Containers {
 			if container.CrashLooping {
-				return fmt.Sprintf("container %s of the new pod %s is crash-looping", container.Name, pod.Name)
+				return pod, container
 			}
 		}
 	}
-	return ""
+	return nil, apps.Container{}
+}
+
+func crashIn(pods []*apps.Pod) string {
+	pod, container := firstCrash(pods)
+	if pod == nil {
+		return ""
+	}
+	crash := fmt.Sprintf("container %s of the new pod %s is crash-looping", container.Name, pod.Name)
+	if container.ExitCode != 0 {
+		crash += fmt.Sprintf(" (exit code %d)", container.ExitCode)
+	}
+	return crash
+}
+
+// whoAndWhy says who made the changes with which an attempt failed, and how to see why, while its pod is there.
+func whoAndWhy(failed ledger.Attempt, pods []*apps.Pod) string {
+	var changes []string
+	for _, cause := range failed.Causes {
+		if cause.Source.Kind.IsSource() && !cause.Changed.IsZero() {
+			changes = append(changes, fmt.Sprintf("%s was written by %s at %s",
+				cause.Source, cmp.Or(prose.Quote(cause.Writer), "someone"), prose.Time(cause.Changed)))
+		}
+	}
+	logs := ""
+	if pod, container := firstCrash(pods); pod != nil {
+		logs = fmt.Sprintf("kubectl -n %s logs %s -c %s --previous shows why it fails", pod.Namespace, pod.Name,
+			container.Name)
+	}
+	return prose.Clauses(list(changes), logs)
 }
 
 // refusalIn says which container of a pod cannot be created, if any. It leaves out Kubernetes' message,

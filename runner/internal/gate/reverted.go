@@ -30,7 +30,7 @@ func (a *admission) unreverted(request Request) Decision {
 	if last.ByAge != nil {
 		return Decision{
 			Status: checks.Failed, Reason: ReasonReverted,
-			Hint: hintEvict + "; or have its deployer ignore spec.restartAt, and then " +
+			Hint: hintEvict + ". If that is not possible, have its deployer ignore spec.restartAt, and then " +
 				resumeCommand(workload.Object, last),
 			Message: fmt.Sprintf("driftmend restarted %s at %s, and its spec.restartAt was taken back",
 				workload.Object, last.At.Format(time.RFC3339)),
@@ -47,7 +47,7 @@ func (a *admission) unreverted(request Request) Decision {
 		Status: checks.Failed, Reason: ReasonReverted,
 		Message: fmt.Sprintf("driftmend rolled %s at %s, and its label was reverted%s",
 			workload.Object, last.At.Format(time.RFC3339), by),
-		Hint: cure + "; then " + resumeCommand(workload.Object, last) + "; or " + hintEvict,
+		Hint: cure + ", and then " + resumeCommand(workload.Object, last) + ". If that is not possible, " + hintEvict,
 	}
 }
 

@@ -82,7 +82,7 @@ func copyStop(workload checks.Object, failed ledger.Attempt) Stop {
 		Reach: "source", Workloads: []checks.Object{workload},
 		Message: fmt.Sprintf("restarts for %s are halted where it still has the content with which %s failed: %s",
 			sources(shared), method.Of(workload, failed).String(), failed.Failure.Message),
-		Hint: "correct each copy; or " + operatorResume(workload),
+		Hint: "correct each copy. If the cause lay elsewhere, " + operatorResume(workload),
 	}
 }
 
@@ -110,7 +110,7 @@ func breakerStop(tripped []trouble) Stop {
 	stop.Message = fmt.Sprintf("all restarts are halted by restarts.breaker, "+
 		"because rollouts failed or were blocked in %d namespaces within a short time: %s",
 		namespaces.Len(), list(sets.List(namespaces)))
-	stop.Hint = "mend what they have in common, and restarts go on as they recover; or run driftmend resume"
+	stop.Hint = "mend what they have in common. To go on before they have recovered, run driftmend resume"
 	return stop
 }
 
@@ -118,10 +118,10 @@ func breakerStop(tripped []trouble) Stop {
 func teamCure(h halt, namespace string) string {
 	switch {
 	case h.Workload.Namespace != namespace:
-		return fmt.Sprintf("wait until the team of namespace %s has corrected its copy or lifted the halt; or %s%s",
+		return fmt.Sprintf("have the team of namespace %s correct its copy. If that is right as it is, %s%s",
 			h.Workload.Namespace, askOperator, operatorResume(h.Workload))
 	case h.gone:
-		return "correct the source: the workload that failed is gone, so any change lifts the halt; or " +
+		return "correct the source. If it is right as it is, " +
 			askOperator + operatorResume(h.Workload)
 	}
 	return haltCure(h, resumeCommand(h.Workload, h.Attempt))
@@ -131,11 +131,9 @@ func haltCure(h halt, resume string) string {
 	if h.Failure.Reason == ReasonIneffective {
 		return "mend what keeps the new pods unhealthy, such as an injector, and " + resume
 	}
-	return "correct the source, and the failed workload goes first; " +
-		"if the cause lay elsewhere, the halt lifts once its pods have stayed ready for restarts.probation; or " + resume
+	return "correct the source. If the cause lay elsewhere, " + resume
 }
 
 func namespaceCure(resume string) string {
-	return fmt.Sprintf("correct their sources, and restarts go on once fewer than %d remain failed; or %s",
-		failuresPerNamespace, resume)
+	return "correct their sources. If the cause lay elsewhere, " + resume
 }

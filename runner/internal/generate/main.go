@@ -1,5 +1,5 @@
-// Command generate writes the files that are derived from the config's types and the
-// command line's definition.
+// Command generate writes the files that are derived from the config's types, the
+// command line's definition, the reasons and the chart's values.
 package main
 
 import (
@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 
 	"github.com/driftmend/driftmend/runner/internal/cli"
+	"github.com/driftmend/driftmend/runner/internal/reasons"
 )
 
 //go:generate go run .
@@ -38,14 +39,22 @@ func generate() (map[string]string, error) {
 	if err != nil {
 		return nil, err
 	}
+	values, err := os.ReadFile(filepath.Join(root, "charts/driftmend/values.yaml"))
+	if err != nil {
+		return nil, err
+	}
 	configPage, configErr := page("config.md.tmpl", sectionsOf(schema))
-	cliPage, cliErr := page("cli.md.tmpl", splitFlags(cli.Describe()))
+	commandsPage, commandsErr := page("commands.md.tmpl", splitFlags(cli.Describe()))
+	reasonsPage, reasonsErr := page("reasons.md.tmpl", reasons.Groups())
+	chartPage, valuesErr := page("chart.md.tmpl", string(values))
 	chart, chartErr := chartFile()
 	return map[string]string{
 		"runner/internal/config/schema.json": text,
 		"docs/config.schema.json":            text,
-		"docs/config.md":                     configPage,
-		"docs/cli.md":                        cliPage,
+		"docs/reference/config.md":           configPage,
+		"docs/reference/commands.md":         commandsPage,
+		"docs/reference/reasons.md":          reasonsPage,
+		"docs/reference/chart.md":            chartPage,
 		"charts/driftmend/generated.yaml":    chart,
-	}, errors.Join(configErr, cliErr, chartErr)
+	}, errors.Join(configErr, commandsErr, reasonsErr, valuesErr, chartErr)
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/runner"
+	"github.com/driftmend/driftmend/runner/internal/reasons"
 )
 
 // maxListed keeps an explanation to one screen. Its JSON has everything.
@@ -43,7 +44,7 @@ func (s Style) Explanation(w io.Writer, x runner.Explanation) error {
 func headline(x runner.Explanation) string {
 	var reasons []string
 	for _, tracking := range x.Tracking {
-		if tracking.Tracked == x.Tracked {
+		if tracking.Tracked == x.Tracked || x.MayBeTracked {
 			reasons = append(reasons, tracking.Why)
 		}
 	}
@@ -215,4 +216,14 @@ func describeEach[T any](items []T, describe func(T) string) (lines []string) {
 		lines = append(lines, describe(item))
 	}
 	return lines
+}
+
+// Reason tells what a reason code means.
+func (s Style) Reason(w io.Writer, reason reasons.Reason) error {
+	var text strings.Builder
+	s.writeSentence(&text, "", bold, string(reason.Code))
+	s.writeSentence(&text, "  ", "", reason.Meaning+".")
+	s.writeSentence(&text, "  → ", cyan, reason.Cure+".")
+	_, err := io.WriteString(w, text.String())
+	return err
 }

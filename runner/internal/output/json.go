@@ -9,10 +9,15 @@ import (
 )
 
 // JSON writes a document, indented.
-func JSON[T any](w io.Writer, document T) error {
+func JSON[T any](w io.Writer, document T) error { return encode(w, document, "  ") }
+
+// JSONLine writes a document on one line.
+func JSONLine[T any](w io.Writer, document T) error { return encode(w, document, "") }
+
+func encode[T any](w io.Writer, document T, indent string) error {
 	encoder := json.NewEncoder(SafeJSON{To: w})
 	encoder.SetEscapeHTML(false)
-	encoder.SetIndent("", "  ")
+	encoder.SetIndent("", indent)
 	return encoder.Encode(document)
 }
 

@@ -92,6 +92,7 @@ func (p *Progress) status(c Circumstances) checks.Finding {
 			"it was healthy, but what it depends on has changed, and it has not been seen since")
 	case p.dryRun != nil:
 		return p.dryRun.describe(latest)
+	case c.Interim && latest.Status == checks.OK && p.tries.wasFinishedByAnother():
 	case p.tries != nil:
 		return p.afterTries()
 	case c.OutagesAreDrift && latest.Status == checks.Warning && latest.Outage:

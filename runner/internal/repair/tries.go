@@ -54,6 +54,14 @@ type tries struct {
 	// set once that has ended well.
 	restarted   checks.Object
 	restartDone bool
+	// lostRace is set if the last try found that someone else had written first.
+	lostRace bool
+}
+
+// wasFinishedByAnother reports whether another run made the last write, or saw the restart to its end. Of two
+// replicas that share the work, only that one tells of the repair. t may be nil.
+func (t *tries) wasFinishedByAnother() bool {
+	return t != nil && (t.lostRace || t.restarted.Name != "" && !t.restartDone)
 }
 
 // Record notes a try of a repair, and its answer. One whose reply was lost may have taken effect.
@@ -66,7 +74,7 @@ func (p *Progress) Record(repair checks.Repair, err error, now time.Time) {
 		t.steps[repair.Name] = &step{first: now, backoff: failureBackoff}
 	}
 	t.steps[repair.Name].record(err, now)
-	p.affected = now
+	p.affected, t.lostRace = now, kube.Outdated(err) && StageOf(repair) != Restarts
 	if err == nil {
 		p.reverts = p.reverts.wrote(repair, now)
 	}

@@ -33,7 +33,11 @@ type Survey struct {
 	Webhooks []apiready.Webhook
 	// The workloads that have opted in to driftmend, to Reloader and to Wave.
 	OptedIn, Reloader, Wave []checks.Object
-	// NotCarriedOver says what Reloader does that driftmend would not.
+	// Running is the cluster's Reloader, if it has exactly one. NamespacesOfReloader is set if Namespaces are those
+	// that Reloader watches.
+	Running              RunningReloader
+	NamespacesOfReloader bool
+	// NotCarriedOver says where driftmend would differ from Reloader or Wave.
 	NotCarriedOver []string
 	// Skipped says which Rollouts and Jobs may not be listed. That is no failure, since most clusters need neither.
 	Skipped []string
@@ -51,6 +55,8 @@ type Bundle struct {
 type workload struct {
 	checks.Object
 	podLabels labels.Set
+	// reloadsClasses is set if its annotations have Reloader follow a SecretProviderClass that it mounts.
+	usesReloader, mountsClasses, reloadsClasses bool
 }
 
 // Look surveys a cluster. It only reads.

@@ -16,6 +16,7 @@ import (
 )
 
 func (s *Survey) findWorkloads(ctx context.Context, env checks.Env) (all []workload) {
+	var running []RunningReloader
 	for _, namespace := range env.Scope.Searched() {
 		for _, kind := range checks.WorkloadKinds() {
 			err := env.Cluster.List(ctx, checks.Query{Kind: kind, Namespace: namespace}, func(item runtime.Object) {
@@ -23,8 +24,14 @@ func (s *Survey) findWorkloads(ctx context.Context, env checks.Env) (all []workl
 				if meta := item.(metav1.Object); err != nil {
 					s.note(fmt.Errorf("%s: %w", checks.Object{Kind: kind, Namespace: meta.GetNamespace(), Name: meta.GetName()}, err))
 				} else if !checks.Ignored(w.Annotations) {
-					all = append(all, workload{Object: w.Object, podLabels: w.Template.Labels})
+					all = append(all, workload{
+						Object: w.Object, podLabels: w.Template.Labels, usesReloader: revision.UsesReloader(w),
+						mountsClasses: revision.ReloadsClasses(w, true), reloadsClasses: revision.ReloadsClasses(w, false),
+					})
 					s.noteOptIns(w)
+					if reloader, is := asReloader(w); is {
+						running = append(running, reloader)
+					}
 				}
 			})
 			if kind.Custom() && apierrors.IsForbidden(err) {
@@ -44,6 +51,7 @@ func (s *Survey) findWorkloads(ctx context.Context, env checks.Env) (all []workl
 			}
 		}
 	}
+	s.takeOverFromReloader(running, all)
 	return all
 }
 
@@ -63,7 +71,7 @@ func (s *Survey) noteOptIns(w *apps.Workload) {
 	if revision.UsesWave(w) {
 		s.Wave = append(s.Wave, w.Object)
 	}
-	for _, gap := range revision.ReloaderGaps(w) {
+	for _, gap := range slices.Concat(revision.ReloaderGaps(w), revision.WaveGaps(w)) {
 		s.NotCarriedOver = append(s.NotCarriedOver, w.String()+": "+gap)
 	}
 }

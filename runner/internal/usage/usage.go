@@ -17,6 +17,8 @@ type Command struct {
 	// Summary is one line, and About a paragraph.
 	Summary, About string
 	Examples       []Example
+	// Arguments stands for what follows its name, as KIND/NAME does.
+	Arguments string
 	// Words are the values of its one argument, if it takes one.
 	Words    []string
 	Flags    []Flag

@@ -25,8 +25,9 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, cluster: east, namespace: ops, kind: Deployment, object_namespace: shop, name: web, source_kind: Secret, source: db}
             exp_annotations:
+              runbook_url: https://example.com/runbook#driftmendrestartshalted
               summary: The rollout of Deployment shop/web failed after Secret db changed, and driftmend rolls nothing else onto it.
-              description: Run driftmend explain --workload shop/deployment/web. Correct the data, or lift the halt with a new value of the workload's annotation driftmend.io/resume.
+              description: Run driftmend explain -n shop deployment/web. Correct the data, or lift the halt with a new value of the workload's annotation driftmend.io/resume.
 
   - name: a healthy cluster does not hide two that are not
     interval: 1m
@@ -66,14 +67,17 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, cluster: east, kind: ValidatingWebhookConfiguration, name: policy, part: pods.example.com, fails: closed}
             exp_annotations:
+              runbook_url: https://example.com/runbook#driftmendwebhookbroken
               summary: The API server cannot call pods.example.com of ValidatingWebhookConfiguration policy, which fails closed.
               description: &check Run driftmend check for the cause and the cure. driftmend repairs only the bundles that its config lists.
           - exp_labels: {severity: warning, cluster: east, kind: MutatingWebhookConfiguration, name: mesh, part: inject.example.com, fails: open}
             exp_annotations:
+              runbook_url: https://example.com/runbook#driftmendwebhookbroken
               summary: The API server cannot call inject.example.com of MutatingWebhookConfiguration mesh, which fails open.
               description: *check
           - exp_labels: {severity: warning, cluster: west}
             exp_annotations:
+              runbook_url: https://example.com/runbook#driftmendwebhookbroken
               summary: The API server cannot call 7 more webhooks.
               description: *check
 
@@ -89,6 +93,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, cluster: east, kind: APIService, name: v1beta1.metrics.k8s.io}
             exp_annotations:
+              runbook_url: https://example.com/runbook#driftmendcertificateexpiring
               summary: APIService v1beta1.metrics.k8s.io relies on a certificate that is near its end.
               description: Run driftmend check for the certificate and its date. Have it renewed, and see that the pods load the new one.
 
@@ -109,5 +114,6 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, cluster: east, kind: Deployment, object_namespace: shop, name: web, source_kind: Secret, source: db}
             exp_annotations:
+              runbook_url: https://example.com/runbook#driftmendworkloadstale
               summary: Deployment shop/web has run on old values of Secret db for 24 hours.
-              description: Something holds its restart back, such as a pause, a window or a halt. Run driftmend explain --workload shop/deployment/web to see what.
+              description: Something holds its restart back, such as a pause, a window or a halt. Run driftmend explain -n shop deployment/web to see what.

@@ -21,6 +21,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning}
             exp_annotations:
+              runbook_url: https://example.com/runbook#driftmendnorecentsuccess
               summary: No driftmend run has succeeded for 30 minutes.
               description: Something is wrong that it cannot repair, or its pod cannot start. Read the log of its last pod in namespace driftmend.
 
@@ -35,8 +36,42 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning}
             exp_annotations:
+              runbook_url: https://example.com/runbook#driftmendneversucceeded
               summary: Prometheus knows of no successful driftmend run.
               description: Every run has failed, none has started, or its metrics do not arrive. Look at its pods in namespace driftmend.
+
+  - name: the pod goes after ten minutes, and its series with it
+    interval: 1m
+    input_series:
+      - {series: driftmend_last_run_timestamp_seconds, values: "0+60x10 stale"}
+    alert_rule_test:
+      - {alertname: DriftmendNotRunning, eval_time: 39m}
+      - alertname: DriftmendNotRunning
+        eval_time: 41m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              runbook_url: https://example.com/runbook#driftmendnotrunning
+              summary: driftmend has not run for 30 minutes, so nothing is being repaired.
+              description: Run kubectl -n driftmend get pods,events to see why its pod does not start or finish.
+
+  - name: a team's halt raises its own alert alone, and hides no other check's failure
+    interval: 1m
+    input_series:
+      - {series: 'driftmend_last_run_timestamp_seconds{cluster="east"}', values: "0+60x60"}
+      - {series: 'driftmend_last_success_timestamp_seconds{cluster="east"}', values: "0x60"}
+      - {series: 'driftmend_halts{cluster="east"}', values: "1x60"}
+      - {series: 'driftmend_findings{cluster="east",check="revision",status="failed"}', values: "1x60"}
+      - {series: 'driftmend_findings{cluster="east",check="ca-bundle",status="failed"}', values: "0x50 1x10"}
+    promql_expr_test:
+      - expr: ALERTS
+        eval_time: 45m
+        exp_samples:
+          - {labels: 'ALERTS{alertname="DriftmendRestartsHalted",alertstate="firing",cluster="east",severity="critical"}', value: 1}
+      - expr: count(ALERTS{alertname="DriftmendNoRecentSuccess"})
+        eval_time: 55m
+        exp_samples:
+          - {labels: '{}', value: 1}
 
   - name: a halt, until it is lifted
     interval: 1m
@@ -50,8 +85,9 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical}
             exp_annotations:
+              runbook_url: https://example.com/runbook#driftmendrestartshalted
               summary: A rollout failed after a Secret or ConfigMap changed, and driftmend rolls nothing else onto it.
-              description: Run driftmend status --state-namespace driftmend. Correct the data, or lift the halt with driftmend resume.
+              description: Run driftmend status. Correct the data, or lift the halt with driftmend resume.
 
   - name: one bundle is repaired at minutes 10, 70 and 130
     interval: 1m
@@ -74,5 +110,6 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, check: ca-bundle, kind: APIService, name: fought}
             exp_annotations:
+              runbook_url: https://example.com/runbook#driftmendrepeatedrepair
               summary: driftmend repaired APIService fought 3 times in 6 hours.
               description: Something keeps undoing the repair. The object's managedFields name its writers.
