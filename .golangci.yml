@@ -2,7 +2,7 @@ version: "2"
 run:
   timeout: 20m
   allow-serial-runners: true
-  build-tags: [argocd, argorollouts, flux, kapp, kappcontroller]
+  build-tags: [argocd, argorollouts, flux, kapp, kappcontroller, peers]
 linters:
   default: standard
   enable: [bodyclose, errorlint, gocritic, lll, misspell, nilerr, nolintlint, revive, unconvert, unparam, usestdlibvars]

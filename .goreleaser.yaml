@@ -27,8 +27,10 @@ archives:
     formats: [tar.gz]
     format_overrides:
       - {goos: windows, formats: [zip]}
-    # A pattern that matches nothing keeps the README out, so the archive holds only the binary.
-    files: [none*]
+    # krew needs a licence in the archive. As a pattern, it may match nothing, and it keeps the README out.
+    files:
+      - src: LICENSE*
+        info: {owner: root, group: root, mode: 0644, mtime: "1980-01-01T00:00:00Z"}
     # Fixed values keep the builder's account and umask out of the archive.
     builds_info: {owner: root, group: root, mode: 0755}
 

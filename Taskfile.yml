@@ -48,7 +48,9 @@ tasks:
 
   faults:
     desc: Run a thousand schedules of injected faults
-    cmds: [go test ./tests/faults -timeout 0 -schedules 1000 -parallel 16]
+    cmds:
+      - go test ./tests/faults -timeout 0 -schedules 1000 -parallel 16
+      - go test ./tests/fallback -timeout 0 -run Schedules -schedules 100 -parallel 16
 
   fuzz:
     desc: Run every fuzz test for 30 seconds, or for FUZZTIME
@@ -64,7 +66,7 @@ tasks:
 
   lint:
     desc: Run golangci-lint and go vet
-    cmds: [golangci-lint run ./..., "go vet -tags argocd,argorollouts,flux,kapp,kappcontroller ./..."]
+    cmds: [golangci-lint run ./..., "go vet -tags argocd,argorollouts,flux,kapp,kappcontroller,peers ./..."]
 
   generate:
     desc: Write the generated files again

@@ -10,6 +10,7 @@ imagePullSecrets: []
 
 # The body of a config file, as YAML or as text (--set-file config=driftmend.yaml).
 # The roles follow from it. With none, annotated workloads are rolled and bundles are audited.
+# {{ .Release.Namespace }} stands for the release's namespace. At most 130,000 bytes.
 config:
 
 # cronjob, resident (a Deployment, which a broken pod webhook cannot keep from running),
@@ -24,14 +25,14 @@ replicas: 1
 # Lets teams read the settings that driftmend explain needs: from a ConfigMap in each of config.namespaces,
 # or else from one in kube-public, whose ConfigMaps any authenticated user may then list.
 publish: true
-# Runs check, and grants no write.
+# Runs check, and grants no write. Not in resident or watch mode.
 readOnly: false
 # driftmend's --timeout. The deadline of each Job follows from it.
 timeoutSeconds: 180
 # Holds the ledger and the Lease. Empty means the release's namespace.
 # Every release that can restart the same workloads must name the same one.
 stateNamespace: ""
-# More flags for the CronJob or the resident Deployment, such as --fail-on=warning.
+# More flags for the CronJob or the resident Deployment, such as --fail-on=warning. They do not change the roles.
 extraArgs: []
 
 # What notifications and alerts call this cluster.
@@ -62,6 +63,7 @@ hooks:
 
 metrics:
   # The URL to which each scheduled run pushes. Hooks never push.
+  # If it holds a password, set DRIFTMEND_PUSHGATEWAY from a Secret in extraEnv instead.
   pushgateway: ""
   dashboard:
     # Adds a Grafana dashboard, as a ConfigMap labelled grafana_dashboard.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/checks/apps"
+	"github.com/driftmend/driftmend/checks/internal/csi"
 )
 
 // readsEverything uses one source in each of the ways that Reloader knows.
@@ -114,15 +115,15 @@ func TestWhatReloaderRestartsIsRestartedOrExplained(t *testing.T) {
 		},
 		"a pause, and nothing to pause for": {workload: annotations{reloaderPause: "5m"}},
 		"a CSI volume under a selector": {
-			csi: true, selected: true, restarts: everything, says: "SecretProviderClass vault",
+			csi: true, selected: true, restarts: everything + " vault",
 		},
 		"a CSI volume under auto": {
-			csi: true, workload: annotations{auto: "true"}, restarts: everything, says: "SecretProviderClass vault",
+			csi: true, workload: annotations{auto: "true"}, restarts: everything + " vault",
 		},
 		"a CSI volume under its typed auto": {
-			csi: true, workload: annotations{classes + "auto": "true"}, says: "SecretProviderClass vault",
+			csi: true, workload: annotations{classes + "auto": "true"}, restarts: "vault",
 		},
-		"a CSI class by name": {workload: annotations{classes + "reload": "vault"}, says: "SecretProviderClass vault"},
+		"a CSI class by name": {workload: annotations{classes + "reload": "vault"}, restarts: "vault"},
 		"a CSI class that is excluded": {
 			csi: true,
 			workload: annotations{
@@ -134,11 +135,10 @@ func TestWhatReloaderRestartsIsRestartedOrExplained(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			spec := readsEverything()
 			if test.csi {
-				spec.Volumes = append(spec.Volumes, corev1.Volume{
-					VolumeSource: corev1.VolumeSource{
-						CSI: &corev1.CSIVolumeSource{VolumeAttributes: annotations{"secretProviderClass": "vault"}},
-					},
-				})
+				spec.Volumes = append(spec.Volumes, corev1.Volume{Name: "vault", VolumeSource: corev1.VolumeSource{
+					CSI: &corev1.CSIVolumeSource{Driver: csi.Driver, VolumeAttributes: annotations{csi.ClassAttribute: "vault"}},
+				}})
+				spec.Containers[0].VolumeMounts = append(spec.Containers[0].VolumeMounts, corev1.VolumeMount{Name: "vault"})
 			}
 			template := corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Annotations: test.template}, Spec: spec}
 			workload := &apps.Workload{

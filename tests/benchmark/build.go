@@ -51,10 +51,12 @@ func (b *bench) create(ctx context.Context, created ...objects.Object) error {
 }
 
 func (b *bench) furnish(ctx context.Context) error {
-	return b.create(ctx, objects.Namespace(namespace), objects.Namespace(stateNamespace),
-		objects.Namespace(unrelatedNamespace),
-		&corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: "default"}},
-		objects.Secret(sharedSecret, objects.Data{"token": "0"}))
+	if err := b.create(ctx, objects.Namespace(namespace), objects.Namespace(stateNamespace),
+		objects.Namespace(unrelatedNamespace), objects.Secret(sharedSecret, objects.Data{"token": "0"})); err != nil {
+		return err
+	}
+	// Where controllers run, one of them makes it too.
+	return b.client().Apply(ctx, &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: "default"}})
 }
 
 func (b *bench) addSecrets(ctx context.Context, prefix string, count, size int) error {

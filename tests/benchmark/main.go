@@ -9,6 +9,7 @@ import (
 	"flag"
 	"fmt"
 	"log"
+	"maps"
 	"os"
 	"slices"
 	"strconv"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/driftmend/driftmend/tests/internal/cluster"
 	"github.com/driftmend/driftmend/tests/internal/released"
+	"github.com/driftmend/driftmend/tests/internal/tools"
 )
 
 const driftmendPackage = "./runner/cmd/driftmend"
@@ -37,6 +39,14 @@ type bench struct {
 	watching  watchingOptions
 }
 
+// aloneWorks each need a cluster of their own.
+var aloneWorks = map[string]func(*bench, context.Context) error{
+	"realistic": (*bench).measureRealistic, "sidecars": (*bench).measureSidecars, "watching": (*bench).measureWatching,
+	"contexts": (*bench).measureContexts, "owners": (*bench).measureOwners, "fallback": (*bench).measureFallback,
+}
+
+func aloneNames() string { return strings.Join(slices.Sorted(maps.Keys(aloneWorks)), ", ") }
+
 func main() {
 	b := &bench{sizes: []int{500, 5000}}
 	binary := flag.String("driftmend", "", "measure this `binary`, and not one built from the checkout")
@@ -46,7 +56,7 @@ func main() {
 	flag.StringVar(&b.cainjector, "cainjector", "", "also measure this `binary` of cainjector")
 	flag.IntVar(&b.rounds, "rounds", 5, "take the median of this many")
 	works := flag.String("works", "webhooks,fleets,crowd", "what to measure; crowd uses the last fleet; "+
-		"realistic, sidecars, watching and contexts each need a cluster of their own, and so a run of their own")
+		aloneNames()+" each need a cluster of their own, and so a run of their own")
 	flag.Func("sizes", "the numbers of Deployments, rising (default 500,5000)", b.setSizes)
 	b.realistic.addFlags()
 	b.watching.addFlags()
@@ -57,10 +67,14 @@ func main() {
 		os.Exit(2)
 	}
 
-	// This work measures today's code alone.
-	*withRelease = *withRelease && !slices.Contains(b.works, "contexts")
+	// These works measure today's code alone.
+	*withRelease = *withRelease && !slices.Contains([]string{"contexts", "owners", "fallback"}, b.works[0])
 	// No controller runs, so that the two cores serve only the contender and the API server.
 	options := cluster.Options{Level: cluster.API, NoAudit: true, Programs: []string{driftmendPackage}}
+	if b.works[0] == "fallback" {
+		// A halt needs a rollout.
+		options.Level, options.AdmissionPolicies, options.Tools = cluster.ControlPlane, true, []tools.Tool{tools.Helm4}
+	}
 	if *withRelease {
 		options.Releases = []string{released.Last}
 	}
@@ -96,9 +110,9 @@ func (b *bench) validate() error {
 		return errors.New("-rounds must be at least 1")
 	}
 	for _, work := range b.works {
-		alone := slices.Contains([]string{"realistic", "sidecars", "watching", "contexts"}, work)
+		alone := aloneWorks[work] != nil
 		if !alone && !slices.Contains([]string{"webhooks", "fleets", "crowd"}, work) {
-			return fmt.Errorf("-works: %q is none of webhooks, fleets, crowd, realistic, sidecars, watching and contexts", work)
+			return fmt.Errorf("-works: %q is none of webhooks, fleets, crowd, %s", work, aloneNames())
 		}
 		if alone && len(b.works) > 1 {
 			return fmt.Errorf("-works: %s must run alone, since a pass would read the other works' objects too", work)
@@ -127,17 +141,8 @@ func (b *bench) run(ctx context.Context) error {
 	if err := b.furnish(ctx); err != nil {
 		return err
 	}
-	if slices.Contains(b.works, "realistic") {
-		return b.measureRealistic(ctx)
-	}
-	if slices.Contains(b.works, "sidecars") {
-		return b.measureSidecars(ctx)
-	}
-	if slices.Contains(b.works, "watching") {
-		return b.measureWatching(ctx)
-	}
-	if slices.Contains(b.works, "contexts") {
-		return b.measureContexts(ctx)
+	if measure := aloneWorks[b.works[0]]; measure != nil {
+		return measure(b, ctx)
 	}
 	if slices.Contains(b.works, "webhooks") {
 		if err := errors.Join(b.webhooks(ctx), b.audits(ctx)); err != nil {

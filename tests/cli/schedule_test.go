@@ -64,7 +64,7 @@ func TestScheduleHealsAgainAndStaysHealthyThroughFailure(t *testing.T) {
 	r.awaitRuns(4)
 	first := gauges(t, r.get("/metrics"))[repairOf(api)]
 	assert.Positive(t, first, "a repair outlasts the runs that follow")
-	assert.Equal(t, 1, strings.Count(r.Stdout(), "1 ok\n"), "a table that says nothing new is not printed")
+	assert.Equal(t, 1, strings.Count(r.Stdout(), api.GetName()+" ["), "what is not new is not printed")
 
 	s.SetCABundle(api, nil)
 	s.Eventually("it is healed again", func() bool { return gauges(t, r.get("/metrics"))[repairOf(api)] > first })
@@ -116,5 +116,5 @@ func TestScheduleMemoryIsFlatOverAThousandRuns(t *testing.T) {
 		r.runs(), memoryBefore, memoryAfter, filesBefore, filesAfter)
 	assert.Less(t, memoryAfter, memoryBefore+2048, "a leak of 2 kB a run would show")
 	assert.LessOrEqual(t, filesAfter, filesBefore+2)
-	assert.Contains(t, r.Stdout(), "2 ok\n", "each run shakes hands, asks the API and reads the ledger")
+	assert.Contains(t, r.Stderr(), "run ended: 2 ok", "each run shakes hands, asks the API and reads the ledger")
 }

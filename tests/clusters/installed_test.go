@@ -105,8 +105,7 @@ func TestExplainAndThisOneNowGoByTheInstalledConfig(t *testing.T) {
 	assert.NotContains(t, explained, "Not known")
 
 	explained = run(developer, "guard", "explain").Stdout
-	assert.Contains(t, explained, "the next maintenance window opens at", "an Event says so")
-	assert.Contains(t, explained, "The installation in namespace "+home+" is not open to you")
+	assert.Contains(t, explained, "No restart can begin: the next maintenance window opens at", "that is published")
 
 	explained = run(admin, "narrow", "explain").Stdout
 	assert.Contains(t, explained, "is not tracked: driftmend runs with --namespace, which leaves its namespace out")

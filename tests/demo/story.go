@@ -84,7 +84,7 @@ func tell(ctx context.Context, c *cluster.Cluster, in setting, out io.Writer) er
 			return err
 		}
 	}
-	return nil
+	return s.surviveABadPassword(ctx)
 }
 
 func (s *stage) say(format string, args ...any) {

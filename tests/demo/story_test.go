@@ -7,12 +7,11 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/driftmend/driftmend/tests/internal/cluster"
 	"github.com/driftmend/driftmend/tests/internal/scenario"
 )
 
 func TestMain(m *testing.M) {
-	scenario.Main(m, cluster.Options{Level: cluster.Node, Programs: []string{driftmend}})
+	scenario.Main(m, options)
 }
 
 func TestStoryOnRealPods(t *testing.T) {
@@ -24,6 +23,7 @@ func TestStoryOnRealPods(t *testing.T) {
 
 	lines := []string{
 		"Available=True, and the API fails", `has "spring"`, "lacks the corporate CA", "3 fixed", `has "autumn"`,
+		`is up, and has "winter"`,
 	}
 	for _, line := range lines {
 		assert.Contains(t, out.String(), line)

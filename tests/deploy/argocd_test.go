@@ -126,3 +126,21 @@ func TestArgoCDKeepsOurRepairs(t *testing.T) {
 }
 
 func isPatch(event audit.Event) bool { return event.Verb == "patch" }
+
+func TestArgoCDWithSelfHealAndPruningLetsTheFallbackWork(t *testing.T) {
+	s := newSite(t)
+	argo := s.startArgoCD()
+	argo.merge(s.read("jobs/settings/argocd.yaml"))
+	argo.merge("spec: {syncPolicy: {automated: {selfHeal: true, prune: true}}}")
+
+	s.survivesABadValue(func(manifest string) {
+		argo.commit("app.yaml", manifest)
+		argo.merge("metadata: {annotations: {argocd.argoproj.io/refresh: normal}}")
+	}, func() {
+		argo.await()
+		assert.Empty(t, argo.outOfSync())
+	})
+
+	argo.uninstall()
+	s.UninstallChart()
+}

@@ -1,6 +1,8 @@
 package deploy
 
 import (
+	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -179,28 +181,28 @@ func TestBadValuesAreRefusedWithTheirCause(t *testing.T) {
 	}
 }
 
-func TestManualListsEveryValue(t *testing.T) {
+// The reference shows values.yaml, so it lacks whatever only the schema knows.
+func TestEveryValueHasItsDefaultWrittenOut(t *testing.T) {
 	t.Parallel()
-	manual, err := os.ReadFile(root + "/docs/deploying.md")
-	require.NoError(t, err)
-	source, err := os.ReadFile(chart + "/values.schema.json")
-	require.NoError(t, err)
 	type schema struct{ Properties map[string]schema }
-	var values schema
-	require.NoError(t, yaml.Unmarshal(source, &values))
-	require.NotEmpty(t, values.Properties)
-
-	var visit func(prefix string, section schema)
-	visit = func(prefix string, section schema) {
+	var visit func(path string, section schema, defaults []byte)
+	visit = func(path string, section schema, defaults []byte) {
+		var values map[string]json.RawMessage
+		require.NoError(t, yaml.Unmarshal(defaults, &values))
 		for name, value := range section.Properties {
-			if len(value.Properties) > 0 && name != "config" {
-				visit(prefix+name+".", value)
-			} else {
-				assert.True(t, strings.Contains(string(manual), "`"+prefix+name+"`"), "the manual lacks %s%s", prefix, name)
+			// Helm itself gives these two to a subchart.
+			if path+name != "global" && path+name != "enabled" && assert.Contains(t, values, name, path) &&
+				len(value.Properties) > 0 && name != "config" {
+				visit(path+name+".", value, values[name])
 			}
 		}
 	}
-	visit("", values)
+	source, schemaErr := os.ReadFile(chart + "/values.schema.json")
+	defaults, valuesErr := os.ReadFile(chart + "/values.yaml")
+	var all schema
+	require.NoError(t, errors.Join(schemaErr, valuesErr, yaml.Unmarshal(source, &all)))
+	require.NotEmpty(t, all.Properties)
+	visit("", all, defaults)
 }
 
 func TestHooksNeverPush(t *testing.T) {

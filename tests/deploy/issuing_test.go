@@ -37,7 +37,7 @@ func (s site) uncertifiedApp() uncertifiedApp {
 		err := webhooks.Delete(context.Background(), webhook.Name, metav1.DeleteOptions{})
 		assert.True(s.t, err == nil || apierrors.IsNotFound(err), err)
 	})
-	values := regexp.MustCompile("(?s)```yaml\n(driftmend:\n.*?)```").FindStringSubmatch(s.read("docs/certgen.md"))
+	values := regexp.MustCompile("(?s)```yaml\n(driftmend:\n.*?)```").FindStringSubmatch(s.read("docs/trust.md"))
 	require.NotNil(s.t, values)
 	names := strings.NewReplacer("policy-system", s.Namespace, "configuration/policy", "configuration/"+webhook.Name)
 	return uncertifiedApp{

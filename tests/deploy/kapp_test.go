@@ -93,3 +93,21 @@ config:
 	s.Get(web)
 	assert.Greater(t, web.Generation, rolled, "without the rule, kapp removes our label")
 }
+
+func TestKappLetsTheFallbackWork(t *testing.T) {
+	s := newSite(t)
+	var app string
+	kapp := func(flags ...string) string {
+		return s.must(s.Command(*kappProgram, append(flags, "--yes", "--app", "app", "--namespace", s.StateNamespace,
+			"--wait=false", "--file", app, "--file", root+"/jobs/settings/kapp.yaml")...))
+	}
+
+	s.survivesABadValue(func(manifest string) {
+		app = s.file("app.yaml", manifest)
+		kapp("deploy")
+	}, func() {
+		assert.Contains(t, kapp("deploy", "--tty"), "0 create, 0 delete, 0 update")
+	})
+
+	s.UninstallChart()
+}

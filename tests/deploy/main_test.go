@@ -40,7 +40,7 @@ var helms = []tools.Tool{tools.Helm3, tools.Helm4}
 
 func TestMain(m *testing.M) {
 	scenario.Main(m, cluster.Options{
-		Level:    cluster.Node,
+		Level: cluster.Node, AdmissionPolicies: true,
 		Programs: []string{scenario.Driftmend, pack, generate},
 		Tools:    append(helms, tools.Promtool),
 	})

@@ -124,19 +124,19 @@ func TestAdHocRunsAsTheManualPrintsThem(t *testing.T) {
 	require.NoError(t, os.CopyFS(filepath.Join(dir, "charts", "driftmend"), os.DirFS(chart)))
 	s.StateNamespace = "driftmend"
 
-	s.runManual(dir, "deploying.md", "helm upgrade --install")
+	s.runManual(dir, "install.md", "helm upgrade --install")
 	// A scheduled run must not do the work of those below.
 	s.kubectl("patch", "cronjob", "driftmend", "--namespace=driftmend", `--patch={"spec":{"suspend":true}}`)
 	s.kubectl("delete", "jobs", "--all", "--namespace=driftmend", "--cascade=foreground")
 	s.SetCABundle(webhook, stale)
 	s.kubectl("label", "--overwrite", "namespace", "driftmend", "pod-security.kubernetes.io/enforce=restricted")
 
-	assert.Contains(t, s.runManual(dir, "deploying.md", "--from=cronjob/driftmend"), "1 fixed")
-	assert.Contains(t, s.runManual(dir, "deploying.md", "state.terminated.message"), "1 fixed")
+	assert.Contains(t, s.runManual(dir, "install.md", "--from=cronjob/driftmend"), "1 fixed")
+	assert.Contains(t, s.runManual(dir, "install.md", "state.terminated.message"), "1 fixed")
 	assert.NotEqual(t, stale, s.CABundle(webhook))
 
 	s.SetCABundle(webhook, stale)
-	assert.Contains(t, s.runManual(dir, "deploying.md", "kubectl run"), "1 fixed")
+	assert.Contains(t, s.runManual(dir, "install.md", "kubectl run"), "1 fixed")
 	assert.NotEqual(t, stale, s.CABundle(webhook))
 	s.release(tools.Helm4).uninstall()
 }
@@ -147,8 +147,8 @@ func TestOptingInAsTheManualPrintsIt(t *testing.T) {
 	web.Namespace, checkout.Namespace = "default", "shop"
 	s.Create(objects.Namespace("shop"), web, checkout)
 
-	s.runManual(t.TempDir(), "revision.md", "kubectl annotate")
-	s.runManual(t.TempDir(), "audit.md", "kubectl annotate")
+	s.runManual(t.TempDir(), "restarts.md", "kubectl annotate")
+	s.runManual(t.TempDir(), "start.md", "kubectl annotate")
 
 	check := s.Run("", "check", "--only", "revision")
 	check.Expect("revision", web, "skipped/NoPods")

@@ -122,6 +122,9 @@ sidecars: [{selector: mesh, namespaceSelector: team, container: p, source: secre
 excludeNamespaces: [kube-*, ns/c]
 caBundles: [{target: crd/c.example.com, secret: c/tls}]`,
 	"compat: {reloader: true}",
+	"{restarts: {fallback: true}, revisions: {podSelector: broker}}",
+	"{namespaces: [a, b], restarts: {fallback: true}, revisions: {podSelector: broker}}",
+	narrow + "restarts: {fallback: true}",
 	"{namespaces: [a], compat: {reloaderAutoAll: true, certManager: true}}",
 	narrow + "compat: {reloader: true, certManager: true}",
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/driftmend/driftmend/tests/internal/objects"
@@ -73,6 +74,26 @@ restarts: {settle: 1s, soak: 1s}`, api.Name, objects.KappSidecar, objects.KappCo
 	assert.Equal(t, 2, s.ReplicaSets(shop))
 	assert.Contains(t, s.Exec(controller, objects.KappSidecar, "cat", objects.KappCAFile), corporate)
 	assert.Equal(t, 1, strings.Count(s.Logs(pod, "driftmend"), "pass ended"))
+	adHoc := s.kubectl("exec", "-n", s.StateNamespace, "deploy/driftmend", "--", "/driftmend", "check", "-o", "json")
+	assert.Contains(t, adHoc, api.Name, "a run in the pod has its config")
 	requests := s.requestsOf("driftmend")
 	assert.Empty(t, requests.Forbidden().Strings())
+}
+
+func TestTwoReplicasAreSpreadAndOnlyOneMayBeDrained(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	r := s.release(tools.Helm4)
+
+	all := r.render("{mode: watch, replicas: 2}")
+
+	spec := ofKind[appsv1.Deployment](s, all, "Deployment")[0].Spec
+	assert.EqualValues(t, 2, *spec.Replicas)
+	assert.NotEmpty(t, spec.Template.Spec.TopologySpreadConstraints)
+	budgets := ofKind[policyv1.PodDisruptionBudget](s, all, "PodDisruptionBudget")
+	require.Len(t, budgets, 1)
+	assert.Equal(t, spec.Selector, budgets[0].Spec.Selector)
+	assert.Empty(t, ofKind[policyv1.PodDisruptionBudget](s, r.render("mode: watch"), "PodDisruptionBudget"))
+	_, err := r.try("template", "replicas: 2")
+	assert.ErrorContains(t, err, "watch")
 }

@@ -1,7 +1,6 @@
 package docs
 
 import (
-	"cmp"
 	"encoding/json"
 	"os/exec"
 	"regexp"
@@ -36,9 +35,12 @@ func TestEveryConfigAndAllValuesAreAccepted(t *testing.T) {
 		if output, err := render.CombinedOutput(); err != nil {
 			return err.Error() + ": " + string(output)
 		}
-		var values struct{ Config json.RawMessage }
+		var values struct{ Config *json.RawMessage }
 		require.NoError(t, yaml.Unmarshal([]byte(block), &values), block)
-		text := strings.ReplaceAll(cmp.Or(string(values.Config), "{}"), "{{ .Release.Namespace }}", "shop")
+		if values.Config == nil {
+			return ""
+		}
+		text := strings.ReplaceAll(string(*values.Config), "{{ .Release.Namespace }}", "shop")
 		return p.complaint(t, text, "validate", "--config", "-")
 	}
 	for _, wrong := range []string{"restarts: {typo: 1}", "typo: 1", "driftmend: {mode: typo}"} {

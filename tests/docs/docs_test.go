@@ -90,6 +90,38 @@ func TestLinksResolve(t *testing.T) {
 	}
 }
 
+// These are the pages that messages, comments and alerts name.
+func TestLinksFromTheProductResolve(t *testing.T) {
+	links := 0
+	for _, top := range []string{"checks", "runner", "charts", "jobs"} {
+		require.NoError(t, fs.WalkDir(os.DirFS(root), top, func(path string, entry fs.DirEntry, err error) error {
+			if err != nil || entry.IsDir() {
+				return err
+			}
+			for _, page := range firstGroups(`(docs/[\w/.]+\.(?:md|json))`, read(t, path)) {
+				links++
+				assert.FileExists(t, filepath.Join(root, page), path)
+			}
+			return nil
+		}))
+	}
+	assert.Positive(t, links)
+}
+
+func TestEveryAlertLinksToItsRunbook(t *testing.T) {
+	rules := read(t, "charts/driftmend/templates/prometheusrule.yaml")
+	alerts := firstGroups(`- alert: (\w+)`, strings.ToLower(rules))
+	require.NotEmpty(t, alerts)
+	assert.Equal(t, alerts, firstGroups(`runbook_url: .*"#(\w+)"`, rules))
+	assert.Subset(t, anchors(read(t, "docs/operate.md")), alerts)
+}
+
+func TestReferencesSayThatTheyAreGenerated(t *testing.T) {
+	for path, page := range pages(t) {
+		assert.Equal(t, strings.HasPrefix(path, "docs/reference/"), strings.HasPrefix(page, "<!-- Generated from "), path)
+	}
+}
+
 func TestPathsThatTheManualNamesExist(t *testing.T) {
 	for path, page := range pages(t) {
 		for _, named := range firstGroups("`((?:checks|runner|charts|jobs|tests|docs)/[\\w./-]+)`", page) {
@@ -139,7 +171,7 @@ func TestEveryMetricIsListed(t *testing.T) {
 	_, others := constants(t)
 	metrics := slices.DeleteFunc(others, func(text string) bool { return !strings.HasPrefix(text, "driftmend_") })
 	require.NotEmpty(t, metrics)
-	assert.ElementsMatch(t, metrics, firstGroups("(?m)^\\| `(driftmend_\\w+)` ", read(t, "docs/operate.md")))
+	assert.ElementsMatch(t, metrics, firstGroups("(?m)^\\| `(driftmend_\\w+)` ", read(t, "docs/reference/commands.md")))
 }
 
 func TestExampleCheckIsTheOneThatCompiles(t *testing.T) {

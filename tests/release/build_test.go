@@ -102,13 +102,15 @@ func TestTwoCheckoutsGiveTheSameRelease(t *testing.T) {
 	u.skipSBOMs()
 	u.enterSmallCheckout()
 	release := fmt.Sprintf("%q release -version %s -platforms %s", u.Cluster.Program(pack), version, hostPlatform)
+	release = "echo terms >LICENSE; " + release
 	u.run(release)
 	first := u.dir
+	assert.Equal(t, "terms\n", u.run("tar -xOzf dist/"+hostFiles+".tar.gz LICENSE"))
 
 	u.enterSmallCheckout()
 	u.NextSecond()
 	u.run("find charts -type f -exec touch -d 2001-02-03 {} +; touch charts/driftmend/.values.yaml.swp")
-	u.run("umask 077; TZ=Asia/Tokyo GOAMD64=v2 GOFLAGS=-tags=someone-elses " + release)
+	u.run("umask 077; export TZ=Asia/Tokyo GOAMD64=v2 GOFLAGS=-tags=someone-elses; " + release)
 
 	for _, name := range []string{hostFiles + ".tar.gz", chartFile, krewFile} {
 		assert.Equal(t, sum(t, first, "dist", name), sum(t, u.dir, "dist", name), name)

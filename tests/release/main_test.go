@@ -112,16 +112,18 @@ func read(t *testing.T, path ...string) string {
 	return string(content)
 }
 
-// manual returns the first commands of docs/install.md that contain text.
+// manual returns the first commands of the pages on installing and releasing that contain text.
 func manual(t *testing.T, text string) string {
 	t.Helper()
 	shellBlock := regexp.MustCompile("(?s)```sh\n(.*?)```")
-	for _, block := range shellBlock.FindAllStringSubmatch(read(t, root, "docs/install.md"), -1) {
+	pages := read(t, root, "docs/start.md") + read(t, root, "docs/install.md") +
+		read(t, root, "docs/contributing/releasing.md")
+	for _, block := range shellBlock.FindAllStringSubmatch(pages, -1) {
 		if strings.Contains(block[1], text) {
 			return block[1]
 		}
 	}
-	require.FailNow(t, "docs/install.md has no command with "+text)
+	require.FailNow(t, "the manual has no command with "+text)
 	return ""
 }
 

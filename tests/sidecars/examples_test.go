@@ -12,16 +12,16 @@ import (
 	"github.com/driftmend/driftmend/tests/internal/scenario"
 )
 
-// example returns the config under a heading of docs/sidecar.md.
+// example returns the config under a heading of docs/sidecars.md.
 func example(t *testing.T, heading string) string {
 	t.Helper()
 	return codeBlock(t, heading, "yaml")
 }
 
-// codeBlock returns the first block in a language under a heading of docs/sidecar.md.
+// codeBlock returns the first block in a language under a heading of docs/sidecars.md.
 func codeBlock(t *testing.T, heading, language string) string {
 	t.Helper()
-	page, err := os.ReadFile("../../docs/sidecar.md")
+	page, err := os.ReadFile("../../docs/sidecars.md")
 	require.NoError(t, err)
 	_, section, hasHeading := strings.Cut(string(page), "\n## "+heading+"\n")
 	_, block, hasBlock := strings.Cut(section, "```"+language+"\n")

@@ -37,7 +37,7 @@ var (
 
 const nginxExample = "Example: reloading nginx in place"
 
-// nginxSite is Deployment web, set up as docs/sidecar.md says.
+// nginxSite is Deployment web, set up as docs/sidecars.md says.
 type nginxSite struct {
 	*scenario.Scenario
 	t   *testing.T

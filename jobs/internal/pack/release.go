@@ -45,7 +45,8 @@ func needTools(programs ...string) error {
 		}
 	}
 	if len(missing) > 0 {
-		return fmt.Errorf("not on PATH: %s; docs/install.md says how to install them", strings.Join(missing, ", "))
+		return fmt.Errorf("not on PATH: %s; docs/contributing/releasing.md says how to install them",
+			strings.Join(missing, ", "))
 	}
 	return nil
 }

@@ -39,7 +39,7 @@ func listPodsFrom(
 			list.Continue = strconv.Itoa(from + limit)
 		}
 		w.Header().Set("Content-Type", mediaType)
-		assert.NoError(t, encoder.Encode(list, w))
+		_ = encoder.Encode(list, w) // The client hangs up on a page that is too large.
 	}))
 	defer server.Close()
 	client, err := New(&rest.Config{Host: server.URL, QPS: -1}, Options{Timeout: time.Minute})

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -54,7 +55,7 @@ func reencode(t testing.TB, data map[string][]byte) (text []byte, err error) {
 }
 
 func TestEveryFormatOpensWhole(t *testing.T) {
-	for _, format := range []string{"1", "2"} {
+	for _, format := range []string{"1", "2", "3"} {
 		text, err := reencode(t, shardOf(t, format, frozen(t, format)))
 		require.NoError(t, err)
 		assert.Equal(t, string(frozen(t, format)), string(text))
@@ -72,6 +73,16 @@ func TestAShardOfFormat1IsWrittenAsFormat2WithAllItsRecords(t *testing.T) {
 	assert.Equal(t, l.Sources, migrated.Sources)
 	assert.Equal(t, l.Histories, migrated.Histories)
 	assert.Equal(t, bytes.Count(golden(t), []byte("\n")), len(migrated.Sources)+len(migrated.Histories))
+}
+
+// A release that knows only format 2 would call such a shard damaged, and advise deleting it.
+func TestAShardWithOwnersOrClassesIsWrittenAsFormat3(t *testing.T) {
+	l := reopen(t, map[int]*corev1.Secret{0: {Data: shardOf(t, "3", frozen(t, "3"))}})
+
+	data, err := encodeShard(l.shards[0].records)
+
+	require.NoError(t, err)
+	assert.Equal(t, "3", string(data[formatKey]))
 }
 
 func TestUnusableShards(t *testing.T) {
@@ -97,7 +108,7 @@ func TestUnusableShards(t *testing.T) {
 		assert.ErrorIs(t, err, ErrDamaged, name)
 		assert.NotContains(t, err.Error(), "digest", name)
 	}
-	_, err := reencode(t, shardOf(t, "3", []byte("anything")))
+	_, err := reencode(t, shardOf(t, strconv.Itoa(Format+1), []byte("anything")))
 	assert.ErrorIs(t, err, ErrNewer)
 }
 

@@ -15,7 +15,8 @@ import (
 // Watcher is a running fix --watch. Its second scheduled pass comes long after any test has ended.
 type Watcher struct {
 	*Process
-	address string
+	// Address serves /metrics and /healthz.
+	Address string
 }
 
 // StartWatching starts one, with further arguments.
@@ -68,7 +69,7 @@ func (w Watcher) Await(check string, object objects.Object, verdict string) (fou
 // Get returns the body of /healthz or /metrics, which must answer 200.
 func (w Watcher) Get(path string) string {
 	w.s.t.Helper()
-	response, err := http.Get("http://" + w.address + path)
+	response, err := http.Get("http://" + w.Address + path)
 	require.NoError(w.s.t, err)
 	body, err := io.ReadAll(response.Body)
 	require.NoError(w.s.t, err)

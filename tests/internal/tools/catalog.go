@@ -20,6 +20,7 @@ const (
 	Helm4             Tool = "helm4"
 	Helm3             Tool = "helm3"
 	Promtool          Tool = "promtool"
+	Prometheus        Tool = "prometheus"
 	Nginx             Tool = "nginx"
 	Task              Tool = "task"
 	GoReleaser        Tool = "goreleaser"
@@ -73,6 +74,7 @@ var catalog = map[Tool]program{
 	Helm4:             {binary: "helm", distribution: helm4, versionPrefix: "v4."},
 	Helm3:             {binary: "helm", distribution: helm3, versionPrefix: "v3."},
 	Promtool:          {binary: "promtool", advice: "Debian's prometheus package has it; conda-forge's does not"},
+	Prometheus:        {binary: "prometheus", advice: "Debian's prometheus package has it"},
 	Nginx:             {binary: "nginx", advice: "Debian's nginx package has it, in /usr/sbin"},
 	Task:              {binary: "task", distribution: releasing},
 	GoReleaser:        {binary: "goreleaser", distribution: releasing},
@@ -127,7 +129,7 @@ var (
 	helm4 = &distribution{name: "helm-4.2.0", conda: []string{"kubernetes-helm=4.2.0"}}
 	helm3 = &distribution{name: "helm-3.19.0", conda: []string{"kubernetes-helm=3.19.0"}}
 
-	// The release workflow and docs/install.md name the same versions. Change the name with them.
+	// The release workflow and docs/contributing/releasing.md name the same versions. Change the name with them.
 	releasing = &distribution{
 		name: "releasing-1", conda: []string{"go-task=3.51.1", "goreleaser=2.11.2", "syft=1.44.0", "cosign=3.0.4"},
 	}

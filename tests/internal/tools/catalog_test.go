@@ -10,7 +10,7 @@ import (
 )
 
 func TestReleasesAreBuiltWithTheToolsThatAreTested(t *testing.T) {
-	for _, path := range []string{".github/workflows/release.yml", "docs/install.md"} {
+	for _, path := range []string{".github/workflows/release.yml", "docs/contributing/releasing.md"} {
 		text, err := os.ReadFile("../../../" + path)
 		require.NoError(t, err)
 		for _, spec := range slices.Concat(releasing.conda, helm4.conda) {
