@@ -34,6 +34,9 @@ type TrackedSource struct {
 	Keys []string `json:"keys,omitempty"`
 	// Changed is when one of them last changed, if driftmend saw that.
 	Changed time.Time `json:"changed,omitzero"`
+	// Writer is the field manager that last wrote any of its data, and Written is when.
+	Writer  string    `json:"writer,omitempty"`
+	Written time.Time `json:"written,omitzero"`
 	// Note says what is unusual about it.
 	Note string `json:"note,omitempty"`
 }
@@ -42,7 +45,7 @@ type TrackedSource struct {
 type TrackedPod struct {
 	Name  string   `json:"name"`
 	State PodState `json:"state"`
-	// Why is empty for a current pod, unless that runs on a last good copy.
+	// Why is empty for a current pod, unless that crashes or runs on a last good copy.
 	Why string `json:"why,omitempty"`
 }
 

@@ -109,6 +109,8 @@ type Restart struct {
 
 	// YoungestStale, if set, is the last pod that needs replacing. A restart by eviction spares younger ones.
 	YoungestStale *PodRef
+	// Spared holds the older pods of an owner that need no replacing, as when each pod has sources of its own.
+	Spared []types.UID
 	// StaleSince dates the first change that the pods lack, if that is known.
 	StaleSince time.Time
 	// Mounted names the sources whose files the kubelet refreshes in running pods.

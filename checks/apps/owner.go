@@ -205,6 +205,9 @@ func OwnerWithoutPods(object checks.Object, uid types.UID) *Workload {
 	return &Workload{Object: object, UID: uid, Selected: true, Observed: true, RestartBy: ByEviction}
 }
 
+// OwnedPods returns the live pods of an owner, and none for any other workload.
+func (w *Workload) OwnedPods() []*Pod { return ownerRollout(w).Live() }
+
 func ownerRollout(owner *Workload) Rollout {
 	rollout := Rollout{Workload: owner}
 	for _, pod := range owner.pods {

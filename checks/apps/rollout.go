@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/checks/internal/workloadkind"
 	"github.com/driftmend/driftmend/checks/prose"
@@ -188,14 +190,14 @@ func (r Rollout) Live() []*Pod {
 }
 
 // ByAge sorts the pods for a restart that changes no template: those that were created
-// before cutoff are Old. What else its controller is busy with does not count then.
-func (r Rollout) ByAge(cutoff time.Time) Rollout {
+// before cutoff are Old, unless they are spared. What else its controller is busy with does not count then.
+func (r Rollout) ByAge(cutoff time.Time, spared ...types.UID) Rollout {
 	workload := *r.Workload
 	workload.Failure = ""
 	sorted := Rollout{Workload: &workload, Began: cutoff}
 	for _, pod := range slices.Concat(r.Current, r.Old, r.Held, r.Leaving) {
 		switch {
-		case pod.Created.Before(cutoff):
+		case pod.Created.Before(cutoff) && !slices.Contains(spared, pod.UID):
 			sorted.Old = append(sorted.Old, pod)
 		case pod.Terminating:
 			sorted.Leaving = append(sorted.Leaving, pod)

@@ -36,3 +36,8 @@ func PatchWebhooks(configuration checks.Object, changes ...WebhookChange) string
 	}
 	return Command("patch", configuration, "-p", "'"+strings.ReplaceAll(string(patch), "'", `\u0027`)+"'")
 }
+
+// LastLog returns the command that shows what a container printed before it last ended.
+func LastLog(pod checks.Object, container string) string {
+	return "kubectl -n " + pod.Namespace + " logs " + pod.Name + " -c " + container + " --previous"
+}

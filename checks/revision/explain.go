@@ -13,6 +13,7 @@ import (
 	"github.com/driftmend/driftmend/checks/apps"
 	"github.com/driftmend/driftmend/checks/fallback"
 	"github.com/driftmend/driftmend/checks/internal/podinfo"
+	"github.com/driftmend/driftmend/checks/kubectl"
 	"github.com/driftmend/driftmend/checks/prose"
 )
 
@@ -51,6 +52,10 @@ func (c check) Explain(ctx context.Context, env checks.Env, object checks.Object
 		for _, original := range pod.OnCopyOf {
 			explained.Why = prose.Clauses(explained.Why,
 				fmt.Sprintf("it has run on %s since %s", fallback.CopyOf(original), prose.Time(pod.Created)))
+		}
+		if i := slices.IndexFunc(pod.Containers, func(c apps.Container) bool { return c.CrashLooping }); i >= 0 {
+			explained.Why = prose.Clauses(explained.Why, fmt.Sprintf("it crashes with exit code %d, and %s shows why",
+				pod.Containers[i].ExitCode, kubectl.LastLog(pod.Object, pod.Containers[i].Name)))
 		}
 		tracking.Pods = append(tracking.Pods, explained)
 	}
@@ -141,6 +146,9 @@ func (d dependency) explain() checks.TrackedSource {
 	}
 	if d.newest.Witnessed {
 		source.Changed = d.newest.At
+	}
+	if d.dataWriter != "" {
+		source.Writer, source.Written = prose.Quote(d.dataWriter), d.dataTime
 	}
 	if what, _ := d.missing(); what != "" {
 		source.Note = what + " does not exist, so nothing is restarted"

@@ -29,6 +29,7 @@ type sourceState struct {
 	exists              bool
 	resourceVersion     string
 	dataTime, writeTime time.Time
+	dataWriter          string
 	// lacks holds the keys that workloads use, and the source does not have.
 	lacks sets.Set[string]
 	// content is a digest with no salt, to compare the source with its copies. It stays in memory.
@@ -54,7 +55,7 @@ func newSourceState(
 ) *sourceState {
 	v := &sourceState{
 		storedSerial: lastSerial(stored), exists: content.Exists, resourceVersion: content.ResourceVersion,
-		dataTime: writtenAt(content, now), writeTime: content.WriteTime,
+		dataTime: writtenAt(content, now), writeTime: content.WriteTime, dataWriter: content.DataWriter,
 		lacks: used.Difference(sets.KeySet(content.Data)), content: digest(nil, content, apps.WholeSource),
 		reloaderIgnored: content.Annotations[reloaderIgnore] == "true",
 		synced:          content.Labels[csi.SyncedLabel] == "true",

@@ -246,6 +246,12 @@ func (e evaluator) restart(w trackedWorkload, all []dependency, behind staleness
 			restart.YoungestStale = pod.Ref()
 		}
 	}
+	for _, pod := range w.workload.OwnedPods() {
+		isOlder := restart.YoungestStale != nil && !pod.Created.After(restart.YoungestStale.Created)
+		if isOlder && !slices.ContainsFunc(behind.pods, func(stale *apps.Pod) bool { return stale.UID == pod.UID }) {
+			restart.Spared = append(restart.Spared, pod.UID)
+		}
+	}
 	readers := sets.New[string]()
 	for _, d := range all {
 		restart.Labels[d.label] = e.labelValue(d)

@@ -63,7 +63,7 @@ func TestCommandOfAnAlertSeesWhatTheInstallationSees(t *testing.T) {
 
 	answer := ask(s, admin, "explain", "-n", s.Namespace, "deployment/web").Exits(0).WritesNothing().Stdout
 
-	assert.Contains(t, answer, "RolloutBlocked")
+	assert.Contains(t, answer, "is blocked: the new pod")
 	assert.NotContains(t, answer, "ended well")
 }
 

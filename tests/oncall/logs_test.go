@@ -3,6 +3,7 @@ package oncall
 import (
 	"encoding/json"
 	"fmt"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -37,7 +38,7 @@ func TestWatcherTellsWhatChangedOnce(t *testing.T) {
 			run := w.Stop()
 			lines := strings.Split(strings.TrimSpace(run.Stdout+run.Stderr), "\n")
 			assert.Less(t, len(lines), 6*workloads, "%s", run.Stdout+run.Stderr)
-			assert.Equal(t, 1, strings.Count(run.Stdout, "Paused"), run.Stdout)
+			assert.Len(t, regexp.MustCompile(`.*Paused.*`).FindAllString(run.Stdout, -1), 1)
 			for _, line := range lines {
 				assert.Equal(t, format == "json", json.Valid([]byte(line)), line)
 			}

@@ -35,7 +35,7 @@ func TestThreeWorkloadsOfOneTeamCrash(t *testing.T) {
 	stopped := fix.Expect(revision, fourth, "failed/Halted")
 	assert.Contains(t, stopped.Message, "all restarts are halted in namespace "+dev.Namespace)
 	// The finding tells the team how to resume, and status tells the operator.
-	const cure = "correct their sources, and restarts go on once fewer than 3 remain failed; or run "
+	const cure = "correct their sources. If the cause lay elsewhere, run "
 	assert.Contains(t, stopped.Hint, cure+"kubectl -n "+dev.Namespace+" annotate")
 	assert.Contains(t, dev.Run("", "status", "-n", dev.Namespace).Stdout, cure+"driftmend resume -n "+dev.Namespace)
 	assert.NotContains(t, dev.Run("", "status", "-n", prod.Namespace).Stdout, "halted")
@@ -107,7 +107,7 @@ func TestBreaker(t *testing.T) {
 			assert.Contains(t, stopped.Message, "restarts.breaker")
 			status := s.Run("", "status", "-n", s.Namespace).Stdout
 			assert.Contains(t, status, teams[0].Namespace+", "+teams[1].Namespace)
-			assert.Contains(t, status, "or run driftmend resume")
+			assert.Contains(t, status, ", run driftmend resume")
 
 			if cure == "resume" {
 				resumeAsHinted(t, s, stopped.Hint)

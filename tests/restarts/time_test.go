@@ -81,7 +81,7 @@ func TestHaltLiftsByItself(t *testing.T) {
 	baseline(s, configFor("", s))
 	setFatal(s, "db")
 	failed := s.Run(configFor("", s), "fix").Exits(1).Expect(revision, first, "failed/RolloutFailed")
-	require.Contains(t, failed.Hint, "stayed ready for restarts.probation")
+	require.Contains(t, failed.Hint, "correct the source")
 
 	// The database that the pods could not reach is back.
 	s.SetHollowBehavior(nil)

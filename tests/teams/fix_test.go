@@ -77,7 +77,7 @@ func TestBadFlagsSendNoRequest(t *testing.T) {
 		"fix --workload shop/deploy/web -n bank":      "--namespace leaves out its namespace, shop",
 		"fix --workload shop/deploy/web --watch":      "--workload: it is for one run",
 		"fix --now --schedule @hourly":                "--now: it is for one run",
-		"explain":                                     "name the workload to explain",
+		"explain":                                     "name a workload or a reason",
 		"explain --workload shop/deploy/web -o junit": "explain prints only table or json",
 	} {
 		result := s.Run("", strings.Fields(command)...).Exits(2)

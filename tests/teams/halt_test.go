@@ -34,7 +34,7 @@ func TestDeveloperSeesAndLiftsTheirOwnHalt(t *testing.T) {
 
 		for _, command := range []string{"status", "resume", "check", "fix"} {
 			assert.Contains(t, s.RunWith(dev.RunOptions, "", command, "-n", s.Namespace).Exits(3).Stderr,
-				"needs no ledger: driftmend explain --workload")
+				"needs no ledger: driftmend explain -n NAMESPACE")
 		}
 
 		// The cause lay elsewhere, and has been mended.
@@ -62,5 +62,5 @@ func TestResumeLiftsNoOtherTeamsHalt(t *testing.T) {
 	dev.kubectl("annotate", "deployment", "web", "driftmend.io/resume=now")
 
 	halted := s.Run(config, "fix").Exits(1).RepairsNothing().Expect(revision, mine, "failed/Halted")
-	assert.Contains(t, halted.Hint, "wait until the team of namespace "+neighbour.Namespace)
+	assert.Contains(t, halted.Hint, "have the team of namespace "+neighbour.Namespace)
 }

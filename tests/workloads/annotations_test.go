@@ -50,9 +50,8 @@ func TestWhatDoesNotCarryOverFromReloader(t *testing.T) {
 	t.Parallel()
 	s := scenario.New(t)
 	auto := objects.Annotated("reloader.stakater.com/auto", "true")
-	vault := s.Deploy("vault", objects.Hollow(), auto, objects.Mount(corev1.VolumeSource{CSI: &corev1.CSIVolumeSource{
-		Driver: "secrets-store.csi.k8s.io", VolumeAttributes: map[string]string{"secretProviderClass": "passwords"},
-	}}, "/secrets"))
+	slow := s.Deploy("slow", objects.Hollow(), auto,
+		objects.Annotated("deployment.reloader.stakater.com/pause-period", "5m"))
 	like := objects.Deployment("batch", objects.Hollow(), auto)
 	like.Spec.Template.Spec.RestartPolicy = corev1.RestartPolicyNever
 	job := &batchv1.Job{ObjectMeta: like.ObjectMeta, Spec: batchv1.JobSpec{Template: like.Spec.Template}}
@@ -69,12 +68,12 @@ func TestWhatDoesNotCarryOverFromReloader(t *testing.T) {
 
 	check := s.RunWith(s.LeastPrivileged(config), config, "check").Exits(0)
 
-	assert.Contains(t, check.PartFinding(revision, vault, "reloader").Hint, "SecretProviderClass passwords")
+	assert.Contains(t, check.PartFinding(revision, slow, "reloader").Hint, "pause-period")
 	check.Expect(revision, nightly, "skipped/NotApplicable")
 	check.Expect(revision, job, "warning/NotCarriedOver")
 	starter := s.Run("", "init", "-n", s.Namespace).Exits(0).Stdout
 	lines := []string{
-		"Deployment " + s.Namespace + "/vault: a change of", "CronJob " + s.Namespace + "/nightly: ",
+		"Deployment " + s.Namespace + "/slow: its pause-period", "CronJob " + s.Namespace + "/nightly: ",
 		"Job " + s.Namespace + "/batch: ",
 	}
 	for _, line := range lines {

@@ -88,6 +88,7 @@ func (d *driver) mount(ctx context.Context, client objects.Client, pod *corev1.P
 		"podName": pod.Name, "secretProviderClassName": "vault", "mounted": true,
 		"objects": []any{map[string]any{"id": "secret/password", "version": version}},
 	}
+	status.SetOwnerReferences([]metav1.OwnerReference{{APIVersion: "v1", Kind: "Pod", Name: pod.Name, UID: pod.UID}})
 	client.FieldManager = "secrets-store-csi"
 	if err := client.Apply(ctx, status); !apierrors.IsNotFound(err) {
 		return err

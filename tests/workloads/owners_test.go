@@ -149,7 +149,8 @@ func TestOwnerThatMakesNoSuccessorLosesOnePod(t *testing.T) {
 	assert.Len(t, evictions(first), 1)
 	assert.Contains(t, first.Expect(revision, bus, "drifted/RolloutBlocked").Message, "successor")
 	setPassword(s, "third")
-	s.Run(config, "fix").Exits(1).RepairsNothing()
+	second := s.Run(config, "fix", "--timeout=30s").Exits(1).RepairsNothing()
+	second.Expect(revision, bus, "drifted/RolloutBlocked")
 	assert.Len(t, bus.pods(), 2)
 }
 

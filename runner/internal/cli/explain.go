@@ -84,8 +84,9 @@ func explainReason(console *console, code string) error {
 
 // readSettingsFor takes the settings that hold in a namespace: the installation's or, for a team that may not read
 // that, those which it publishes. qualify has an explanation say what was not known.
-func (c *cluster) readSettingsFor(ctx context.Context, namespace string) (qualify func(*runner.Explanation),
-	err error) {
+func (c *cluster) readSettingsFor(
+	ctx context.Context, namespace string,
+) (qualify func(*runner.Explanation), err error) {
 	c.about = namespace
 	err = c.readInstallation(ctx)
 	switch {
@@ -100,9 +101,9 @@ func (c *cluster) readSettingsFor(ctx context.Context, namespace string) (qualif
 	if err != nil {
 		return nil, err
 	}
-	published, err := installation.FindPublished(ctx, client, namespace)
-	if err != nil {
-		return func(x *runner.Explanation) { x.LacksConfig(err.Error()) }, nil
+	published, unpublished := installation.FindPublished(ctx, client, namespace)
+	if unpublished != nil {
+		return func(x *runner.Explanation) { x.LacksConfig(unpublished.Error()) }, nil
 	}
 	c.config, c.stateNamespace = published.Config, cmp.Or(c.stateNamespace, published.StateNamespace)
 	return func(x *runner.Explanation) { x.HasPublishedConfig(published.Narrowed) }, nil

@@ -97,8 +97,7 @@ func whoAndWhy(failed ledger.Attempt, pods []*apps.Pod) string {
 	}
 	logs := ""
 	if pod, container := firstCrash(pods); pod != nil {
-		logs = fmt.Sprintf("kubectl -n %s logs %s -c %s --previous shows why it fails", pod.Namespace, pod.Name,
-			container.Name)
+		logs = kubectl.LastLog(pod.Object, container.Name) + " shows why it fails"
 	}
 	return prose.Clauses(list(changes), logs)
 }

@@ -51,7 +51,7 @@ func (r *Request) addCause(cause ledger.Cause) {
 // any eviction needless; of several evictions, the first goes now.
 func (r Request) Merge(other Request) Request {
 	// Each check has its own containers and pods in mind, so all of them count.
-	r.Readers, r.YoungestStale = nil, nil
+	r.Readers, r.YoungestStale, r.Spared = nil, nil, nil
 	r.Inputs = slices.Concat(r.Inputs, other.Inputs)
 	r.After = slices.Concat(r.After, other.After)
 	r.Mounted = slices.Concat(r.Mounted, other.Mounted)

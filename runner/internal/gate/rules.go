@@ -147,6 +147,7 @@ func (a *admission) afterThisSecond(request Request) Decision {
 	if !method.TooSoon(request.Restart, request.AsRead, a.Workloads[request.Workload].Live(), a.Now) {
 		return Decision{}
 	}
+	a.trials.waitFor(request)
 	decision := briefly(ReasonSettling, "it is restarted in a second")
 	decision.Due = stamp(a.Now).Add(time.Second)
 	return decision

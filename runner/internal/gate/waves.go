@@ -19,15 +19,15 @@ type waves struct {
 	// are about to.
 	done   map[version][]time.Time
 	taking map[version]sets.Set[checks.Object]
-	// wanting holds the workloads that ask for a restart, and bestOutdated the best canary among Input.Outdated.
-	wanting      map[version]sets.Set[checks.Object]
-	bestOutdated map[version]stake
+	// wanting holds the workloads that ask for a restart, and bestComing the best canary given to waitFor.
+	wanting    map[version]sets.Set[checks.Object]
+	bestComing map[version]stake
 }
 
 func newWaves() waves {
 	return waves{
 		done: map[version][]time.Time{}, taking: map[version]sets.Set[checks.Object]{},
-		wanting: map[version]sets.Set[checks.Object]{}, bestOutdated: map[version]stake{},
+		wanting: map[version]sets.Set[checks.Object]{}, bestComing: map[version]stake{},
 	}
 }
 
@@ -70,13 +70,17 @@ func (t *trials) countDemand() {
 	}
 	for _, request := range t.Outdated {
 		t.addTo(t.wanting, request.Workload, request.Causes)
-		if last := t.last(request.Workload); last.State.Open() || last.State == ledger.Halting {
-			continue
+		if last := t.last(request.Workload); !last.State.Open() && last.State != ledger.Halting {
+			t.waitFor(request)
 		}
-		for _, cause := range request.Causes {
-			if best, found := t.bestOutdated[t.trialOf(cause)]; !found || stakeOf(request).goesBefore(best) {
-				t.bestOutdated[t.trialOf(cause)] = stakeOf(request)
-			}
+	}
+}
+
+// waitFor keeps worse canaries from overtaking a request that will be decided in a moment.
+func (t *trials) waitFor(request Request) {
+	for _, cause := range request.Causes {
+		if best, found := t.bestComing[t.trialOf(cause)]; !found || stakeOf(request).goesBefore(best) {
+			t.bestComing[t.trialOf(cause)] = stakeOf(request)
 		}
 	}
 }
@@ -116,7 +120,7 @@ func (t *trials) inWave(request Request) Decision {
 	for _, cause := range request.Causes {
 		trial, proven := t.trialOf(cause), t.isProven(request, cause)
 		canary, trying := t.canaries[trial]
-		better, outdated := t.bestOutdated[trial]
+		better, isComing := t.bestComing[trial]
 		switch {
 		case !proven && trying && canary != workload:
 			return pending(ReasonAwaitingCanary, "it waits for the canary, "+canary.String())
@@ -124,7 +128,7 @@ func (t *trials) inWave(request Request) Decision {
 		case proven && countOthers(t.taking[trial], workload) >= max(t.passedWith(cause), 1):
 			return pending(ReasonAwaitingCanary,
 				"it waits for a later wave: no more workloads take a change at once than have passed with it")
-		case outdated && better.goesBefore(stakeOf(request)):
+		case isComing && better.goesBefore(stakeOf(request)):
 			return briefly(ReasonAwaitingCanary, "it waits for a workload that is to go first, and is being looked at")
 		}
 	}

@@ -99,8 +99,7 @@ type Published struct {
 }
 
 // FindPublished returns the settings that hold in a namespace, or ErrNotPublished. An installation that lists its
-// namespaces
-// publishes them in each of those, and any other in kube-public.
+// namespaces publishes them in each of those, and any other in kube-public.
 func FindPublished(ctx context.Context, cluster checks.Cluster, namespace string) (*Published, error) {
 	for _, where := range []string{namespace, metav1.NamespacePublic} {
 		var all []*Published

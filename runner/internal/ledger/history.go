@@ -70,6 +70,8 @@ type ByAge struct {
 	Template string `json:"template"`
 	// Size is set for an owner, of which nothing says how many pods it should have. It is how many it had.
 	Size int `json:"size,omitempty"`
+	// Spared holds the pods of an owner that stay, although they are older than Cutoff.
+	Spared []types.UID `json:"spared,omitempty"`
 }
 
 // Progress is the furthest that an attempt was seen to have come. It is noted now

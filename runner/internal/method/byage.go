@@ -55,7 +55,7 @@ func TooSoon(restart checks.Restart, workload *apps.Workload, pods []*apps.Pod, 
 func (m byAge) String() string { return "the restart of " + m.workload.String() }
 
 func (m byAge) Sort(rollout apps.Rollout) apps.Rollout {
-	sorted := rollout.ByAge(m.attempt.ByAge.Cutoff)
+	sorted := rollout.ByAge(m.attempt.ByAge.Cutoff, m.attempt.ByAge.Spared...)
 	// A pod of an owner that has gone with no successor must count as missing.
 	sorted.Workload.Desired = max(sorted.Workload.Desired, m.attempt.ByAge.Size)
 	return sorted
@@ -64,10 +64,12 @@ func (m byAge) Sort(rollout apps.Rollout) apps.Rollout {
 // Made leaves out the pods that came after the attempt had failed, which may have other values.
 func (m byAge) Made(pod *apps.Pod) bool {
 	failure := m.attempt.Failure
-	return !m.isOld(pod) && (failure == nil || !pod.Created.After(failure.At))
+	return !pod.Created.Before(m.attempt.ByAge.Cutoff) && (failure == nil || !pod.Created.After(failure.At))
 }
 
-func (m byAge) isOld(pod *apps.Pod) bool { return pod.Created.Before(m.attempt.ByAge.Cutoff) }
+func (m byAge) isOld(pod *apps.Pod) bool {
+	return pod.Created.Before(m.attempt.ByAge.Cutoff) && !slices.Contains(m.attempt.ByAge.Spared, pod.UID)
+}
 
 func (m byAge) oldPodsLeft(rollout apps.Rollout) bool {
 	return slices.ContainsFunc(rollout.Live(), m.isOld)

@@ -89,7 +89,7 @@ func Choose(restart checks.Restart, workload *apps.Workload, pods []*apps.Pod, n
 		}
 	}
 	if workload.Kind.IsOwner() {
-		attempt.ByAge.Size = workload.Desired
+		attempt.ByAge.Size, attempt.ByAge.Spared = workload.Desired, restart.Spared
 	}
 	return attempt
 }

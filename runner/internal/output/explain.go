@@ -122,8 +122,11 @@ func describeSource(source checks.TrackedSource) string {
 	default:
 		clauses = append(clauses, "keys "+firstFew(source.Keys)+" count")
 	}
-	if !source.Changed.IsZero() {
+	if !source.Changed.IsZero() && (source.Writer == "" || !source.Changed.Equal(source.Written)) {
 		clauses = append(clauses, "the last change was at "+source.Changed.UTC().Format(time.RFC3339))
+	}
+	if source.Writer != "" {
+		clauses = append(clauses, "it was last written by "+source.Writer+" at "+source.Written.UTC().Format(time.RFC3339))
 	}
 	if source.Note != "" {
 		clauses = append(clauses, source.Note)

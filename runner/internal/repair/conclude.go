@@ -42,6 +42,7 @@ type Circumstances struct {
 func (p *Progress) Conclude(c Circumstances) checks.Finding {
 	finding := p.status(c)
 	_, phase := p.Next()
+	_, asksForRestart := requestOf(p.Finding)
 	switch {
 	case c.Decision != nil && finding.Reason == c.Decision.Reason:
 		finding.Hold = p.hold(*c.Decision)
@@ -49,7 +50,11 @@ func (p *Progress) Conclude(c Circumstances) checks.Finding {
 		// Its status stays, since a run that only observes exits by what is wrong now.
 		finding.Hint = prose.Clauses("driftmend fix holds it back for now: "+c.Forecast.Message, c.Forecast.Hint)
 		finding.Hold = p.hold(*c.Forecast)
-	case !c.Interim || p.tries == nil || c.Decision != nil:
+	case !c.Interim || c.Decision != nil:
+	case finding.Status == checks.Drifted && asksForRestart:
+		// The gate has yet to answer, as while the Lease of a replica that was killed runs out.
+		return finding.With(checks.Pending, gate.ReasonVerifying, prose.Clauses(finding.Message, "its restart is coming up"))
+	case p.tries == nil:
 	case finding.Reason == ReasonNotVerified, finding.Status == checks.Failed && phase != Exhausted:
 		original := p.tries.original
 		return original.With(checks.Pending, gate.ReasonVerifying, prose.Clauses(original.Message, "its repair is under way"))

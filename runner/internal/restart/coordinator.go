@@ -196,14 +196,14 @@ func (c *Coordinator) Step(ctx context.Context, passes Passes) {
 		c.keeper.fail(err, len(plan.Histories) > 0 || c.poller.stored && len(c.poller.rollouts()) > 0)
 		// Halts and failures are still reported, but nothing as begun.
 		input.Hold = &gate.Decision{}
-		c.poller.adopt(gate.Decide(c.Policy, input), input.Undecided, false, nil)
+		c.poller.adopt(gate.Decide(c.Policy, input), input, false, nil)
 	case c.hold != nil:
 		if input.Hold == nil {
 			input.Hold = c.hold
 			plan = gate.Decide(c.Policy, input)
 		}
 		c.keeper.err = nil
-		c.poller.adopt(plan, input.Undecided, false, nil)
+		c.poller.adopt(plan, input, false, nil)
 	default:
 		c.keeper.err, c.begun = nil, plan.Begun
 		if !input.Undecided.HasAny(c.replanning...) && time.Until(c.keeper.releaseAt) > leaseLinger {
@@ -214,7 +214,7 @@ func (c *Coordinator) Step(ctx context.Context, passes Passes) {
 			c.Store.PodsReplaced(workload)
 		}
 		c.write(ctx, plan)
-		c.poller.adopt(plan, input.Undecided, true, done)
+		c.poller.adopt(plan, input, true, done)
 		if !c.swept && len(plan.Begin)+len(passes.Unheard) == 0 && !passes.UnderWay {
 			c.swept = true
 			c.forgetDeleted(ctx, passes.Scope)

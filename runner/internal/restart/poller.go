@@ -5,8 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/sets"
-
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/runner/internal/findings"
 	"github.com/driftmend/driftmend/runner/internal/gate"
@@ -46,7 +44,8 @@ func (p *poller) recheckWhatIsDue() {
 	}
 	for workload, decision := range p.decisions {
 		// A queued workload is observed when its turn comes, but an attempt is judged only on a new observation.
-		if decision.Attempt != nil && isDue(decision.Due) && !decision.Due.Before(p.dueAt) {
+		hasAttempt := decision.Attempt != nil || decision.Next.Polls()
+		if hasAttempt && isDue(decision.Due) && !decision.Due.Before(p.dueAt) {
 			p.store.Recheck(workload)
 		}
 	}
@@ -55,9 +54,9 @@ func (p *poller) recheckWhatIsDue() {
 
 // adopt replaces the decisions by those of a plan, but for the workloads that it has left undecided. done holds
 // those whose attempt it has ended well.
-func (p *poller) adopt(plan gate.Plan, undecided sets.Set[checks.Object], stored bool, done []checks.Object) {
+func (p *poller) adopt(plan gate.Plan, input gate.Input, stored bool, done []checks.Object) {
 	decisions, ended := map[checks.Object]gate.Decision{}, map[checks.Object]gate.Decision{}
-	for workload := range undecided {
+	for workload := range input.Undecided {
 		if decision, found := p.decisions[workload]; found {
 			decisions[workload] = decision
 		}
@@ -80,10 +79,11 @@ func (p *poller) adopt(plan gate.Plan, undecided sets.Set[checks.Object], stored
 	}
 	p.decisions, p.stored, p.watched = decisions, stored, plan.Watch
 	p.store.Decided(decisions, ended, done)
-	p.setTimes()
+	p.setTimes(input.Now)
 }
 
-func (p *poller) setTimes() {
+// setTimes goes by when the decisions were made, since one may have fallen due while the plan was being stored.
+func (p *poller) setTimes(decided time.Time) {
 	// The longest pause grows with the number of rollouts under way.
 	const perRollout, least, most = 900 * time.Millisecond, 2 * time.Second, 5 * time.Second
 	longest := min(max(time.Duration(len(p.rollouts()))*perRollout, least), most)
@@ -92,7 +92,7 @@ func (p *poller) setTimes() {
 		p.pollAt = next
 	}
 	for _, decision := range p.decisions {
-		if p.store.Repairs && decision.Due.After(time.Now()) && (p.dueAt.IsZero() || decision.Due.Before(p.dueAt)) {
+		if p.store.Repairs && decision.Due.After(decided) && (p.dueAt.IsZero() || decision.Due.Before(p.dueAt)) {
 			p.dueAt = decision.Due
 		}
 	}
