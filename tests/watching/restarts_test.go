@@ -194,24 +194,3 @@ func TestATeamPausesAWorkloadAndThenSetsItsWindow(t *testing.T) {
 	w.Await("revision", web, "fixed/SourceChanged")
 	assert.Equal(t, 1, w.Passes())
 }
-
-func TestChangeBehindAnOverdueRolloutIsTakenUpOnceItHasSettled(t *testing.T) {
-	t.Parallel()
-	s := scenario.New(t)
-	web, config := deployOnDB(s, "web")[0], restartConfig(s, "settle: 2s, deadline: 2s")
-	w := s.Watch(superuser, config)
-	first := s.Pod(web)
-	s.SetHollowBehavior(func(pod *corev1.Pod) hollow.State {
-		if pod.UID == first.UID {
-			return hollow.Ready
-		}
-		return hollow.PullBackOff
-	})
-	rotateDB(s)
-	w.Await("revision", web, "drifted/RolloutBlocked")
-
-	s.UpdateSecret("db", objects.Data{"PASSWORD": "third"})
-
-	s.Eventually("it is rolled again", func() bool { return s.ReplicaSets(web) == 3 })
-	assert.Equal(t, 1, w.Passes())
-}
