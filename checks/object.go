@@ -97,6 +97,11 @@ func OwnerKind(kind schema.GroupKind) Kind { return Kind(kind.Kind + "." + kind.
 // IsOwner reports whether the kind is an OwnerKind.
 func (k Kind) IsOwner() bool { return strings.Contains(string(k), ".") }
 
+// Means reports whether a kind, as someone has typed it, stands for another. They may leave out an owner's group.
+func (k Kind) Means(other Kind) bool {
+	return k.Lower() == other.Lower() || other.IsOwner() && strings.EqualFold(string(k), other.Bare()+".")
+}
+
 // Bare returns the kind as the API spells it, with no group.
 func (k Kind) Bare() string { return schema.ParseGroupKind(string(k)).Kind }
 

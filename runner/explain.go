@@ -56,6 +56,15 @@ func (x *Explanation) LacksConfig(cause string) {
 	}
 }
 
+// HasInstallation keeps an explanation from asking for a fix by hand, which would lack the installation's config.
+func (x *Explanation) HasInstallation() {
+	for i, finding := range x.Findings {
+		if len(finding.Repairs) > 0 && finding.Hold == nil && finding.Status == checks.Drifted {
+			x.Findings[i].Hint = "nothing: the installation repairs it at its next run, or within seconds if it watches"
+		}
+	}
+}
+
 // HasPublishedConfig marks an explanation as made with the settings that teams may know. If those are narrowed, only
 // a trace of driftmend's work shows that it comes to this workload.
 func (x *Explanation) HasPublishedConfig(narrowed bool) {

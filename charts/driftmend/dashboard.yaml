@@ -125,7 +125,7 @@ panels:
         legendFormat: "{{CLUSTER_LABEL}} {{object_namespace}}"
     options: *bars
     fieldConfig:
-      defaults: {min: 0, displayName: "${__field.labels.object_namespace}", color: {mode: fixed, fixedColor: orange}}
+      defaults: {min: 0, color: {mode: fixed, fixedColor: orange}}
 
   - title: Faults by check
     type: timeseries

@@ -46,7 +46,7 @@ cronJob:
   # Empty means the time zone of kube-controller-manager.
   timeZone: ""
   startingDeadlineSeconds: 240
-  successfulJobsHistoryLimit: 1
+  successfulJobsHistoryLimit: 3
   failedJobsHistoryLimit: 3
 # Retries of any Job after exit 3 (could not observe) or a crash. Exits 1 and 2 are never retried.
 backoffLimit: 1
@@ -101,6 +101,7 @@ serviceAccount:
   annotations: {}
 # Renders the release's namespace, for kubectl, Argo CD and kapp. Helm has --create-namespace.
 createNamespace: false
+# The name of the CronJob or Deployment. Empty means the release's, with -driftmend if it lacks that word.
 fullnameOverride: ""
 
 # On every object and pod.

@@ -105,7 +105,7 @@ func (s *Snapshot) Selected(ctx context.Context, namespace string) (Selected, er
 func (s *Snapshot) getOwner(ctx context.Context, object checks.Object) (*Workload, error) {
 	selected, err := s.Selected(ctx, object.Namespace)
 	for _, owner := range selected.Owners {
-		if owner.Name == object.Name && owner.Kind.Lower() == object.Kind.Lower() {
+		if owner.Name == object.Name && object.Kind.Means(owner.Kind) {
 			return owner, nil
 		}
 	}
@@ -196,7 +196,12 @@ func (o *ownerPods) workload(object checks.Object) *Workload {
 	w := OwnerWithoutPods(object, youngest.owner)
 	w.Annotations, w.Template, w.pods = o.annotations, NewTemplate(corev1.PodTemplateSpec{Spec: all}), o.pods
 	w.probed, w.runToEnd = guardedContainers(&all)
-	w.Desired = len(ownerRollout(w).Current)
+	for _, pod := range o.pods {
+		// One that a drain or the operator is replacing counts until its successor does.
+		if !pod.Terminating || youngest.Created.Before(pod.Deleted) || youngest == pod {
+			w.Desired++
+		}
+	}
 	return w
 }
 

@@ -22,6 +22,8 @@ import (
 // issuedAnnotation marks a Secret that driftmend made, or has renewed after adopting it.
 const issuedAnnotation = "driftmend.io/issued"
 
+const hintKeys = "set issue.keys to what the pods read: tls for tls.crt and tls.key, or certgen for cert and key"
+
 // stagedKeys hold the next certificate until every bundle trusts it. Kept in the
 // Secret, it outlives a killed run, and the Secret's resourceVersion makes
 // concurrent runs agree on it. No name ends in .crt or .key, since some servers
@@ -77,7 +79,7 @@ func (i Issue) refusal(secret *corev1.Secret) *sourceFault {
 		return &sourceFault{
 			checks.ReasonSourceInvalid,
 			fmt.Sprintf("its certificate is in %s, and pods would not load one that is issued into %s", key, i.keys().Cert),
-			"set issue.keys to what the pods read: tls for tls.crt and tls.key, or certgen for cert and key",
+			hintKeys,
 		}
 	}
 	if stray := strayPrivateKey(secret.Data, i.keys()); stray != "" {

@@ -14,6 +14,7 @@ import (
 	"github.com/driftmend/driftmend/checks/internal/certs"
 	"github.com/driftmend/driftmend/checks/internal/holder"
 	"github.com/driftmend/driftmend/checks/parallel"
+	"github.com/driftmend/driftmend/checks/prose"
 )
 
 // issued is the verdict on a Secret under issue.
@@ -84,6 +85,9 @@ func (as *authorities) readIssued(ctx context.Context, object checks.Object) iss
 		e.backend = as.backends.Backend(ctx, e.Service)
 		return e
 	})
+	if refusal := as.refusalByPods(ctx, i); refusal != nil {
+		return issued{finding: finding.With(checks.Failed, refusal.reason, refusal.message).WithHint(refusal.hint)}
+	}
 	i.now = time.Now()
 	for _, h := range holders {
 		i.noteURLs(h)
@@ -102,6 +106,26 @@ func (as *authorities) readIssued(ctx context.Context, object checks.Object) iss
 		return issued{finding.Unobserved(unread), complete}
 	}
 	return issued{complete.judgeSecret(finding), complete}
+}
+
+// refusalByPods is for a Secret that is gone, so that only its pods still say which keys it had.
+func (as *authorities) refusalByPods(ctx context.Context, i issuance) *sourceFault {
+	if i.secret != nil {
+		return nil
+	}
+	for _, e := range i.entries {
+		// A pod that cannot be read is no reason to leave it without a Secret.
+		if pod, err := as.backends.AnyPod(ctx, e.Service); err == nil && pod != nil {
+			if key := keyItLacks(pod, i.object, i.keys()); key != "" {
+				return &sourceFault{
+					checks.ReasonSourceInvalid,
+					"it does not exist, and pod " + pod.Name + " reads the key " + prose.Quote(key) + ", which a new one would lack",
+					hintKeys,
+				}
+			}
+		}
+	}
+	return nil
 }
 
 // readTargets returns the holders that exist, and the Services that are called by those

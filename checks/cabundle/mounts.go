@@ -1,6 +1,7 @@
 package cabundle
 
 import (
+	"path"
 	"slices"
 	"strings"
 
@@ -38,3 +39,30 @@ func mounted(pod *corev1.Pod, kind checks.Kind) []checks.Object {
 
 // isName is for the names in a pod that Kubernetes does not check.
 func isName(name string) bool { return len(validation.IsDNS1123Subdomain(name)) == 0 }
+
+// keyItLacks returns a key that a pod reads of a Secret, and that a new Secret with these keys would not have. It
+// knows of the items of a volume, and of an argument that names the certificate in another layout.
+func keyItLacks(pod *corev1.Pod, secret checks.Object, keys checks.CertificateKeys) string {
+	var arguments []string
+	for _, container := range pod.Spec.Containers {
+		arguments = slices.Concat(arguments, container.Command, container.Args)
+	}
+	for reference := range podinfo.References(&pod.Spec) {
+		if !reference.Is(secret) || reference.Volume == "" {
+			continue
+		}
+		for _, item := range reference.Items {
+			if !reference.Optional && !slices.Contains([]string{keys.CA, keys.Cert, keys.Key}, item.Key) {
+				return item.Key
+			}
+		}
+		for _, other := range layouts {
+			file := path.Join(reference.Mount.MountPath, other.Cert)
+			namesIt := func(argument string) bool { return strings.HasSuffix(argument, file) }
+			if len(reference.Items) == 0 && other.Cert != keys.Cert && slices.ContainsFunc(arguments, namesIt) {
+				return other.Cert
+			}
+		}
+	}
+	return ""
+}

@@ -142,6 +142,7 @@ func (o *Observer) keepCopy(finding checks.Finding, s Source, now time.Time) che
 	since, doubter := s.wellSince()
 	// The dates are cut to whole seconds, hence the extra one.
 	passes := since.Add(o.Probation + min(o.Probation, time.Second))
+	idle := slices.IndexFunc(s.Users, func(user User) bool { return user.ReadySince.IsZero() })
 	var awaited string
 	switch {
 	case doubter.Doubt != "":
@@ -149,6 +150,13 @@ func (o *Observer) keepCopy(finding checks.Finding, s Source, now time.Time) che
 		finding.DependsOn = append(finding.DependsOn, doubter.Workload)
 	case since.IsZero():
 		awaited = "no tracked workload has a pod that uses it"
+	case s.Copy.Exists && idle >= 0:
+		// It may be the one user that would fail on this content.
+		finding.DependsOn = append(finding.DependsOn, s.Users[idle].Workload)
+		message := fmt.Sprintf("%s keeps older content, since %s has no pod to try the present one", s.Copy,
+			s.Users[idle].Workload)
+		return finding.With(checks.Warning, ReasonCopyDue, message).
+			WithHint("scale it up for the probation, or list the source in its driftmend.io/ignore-sources")
 	case s.Standing.UnderWay:
 		awaited, finding.RecheckAt = "a restart is trying it", now.Add(max(o.Probation/4, time.Second))
 	case now.Before(passes):

@@ -27,6 +27,7 @@ func TestWhichWriteASourceAsksFor(t *testing.T) {
 		"a restart that has just ended":     {change: func(s *Source) { s.Standing.Ended = now }},
 		"a restart under way":               {change: func(s *Source) { s.Standing.UnderWay = true }},
 		"a second user in doubt":            {change: func(s *Source) { s.Users = append(s.Users, User{Doubt: "is down"}) }},
+		"a second user with no pod":         {change: func(s *Source) { s.Users = append(s.Users, User{}) }},
 		"no user with a pod":                {change: func(s *Source) { s.Users[0].ReadySince = time.Time{} }},
 		"someone else's object":             {change: func(s *Source) { s.Copy.Exists, s.Copy.Taken = false, true }},
 		"a halt":                            {change: halt, write: redirect},

@@ -47,6 +47,11 @@ func (o *observer) readProtection(ctx context.Context, n *namespace, v *sourceSt
 	}
 	v.protection = p
 	p.Copy, v.err = fallback.ReadCopy(ctx, o.env.Cluster, content)
+	// A tool that replaces the source drops the annotation just as it brings new content, which is when the copy is
+	// needed. So only a "false" opts out while the two differ.
+	if cmp.Or(own, all) == checks.Unset && content.Exists && !v.ignored && p.Copy.Exists && p.Copy.Differing.Len() > 0 {
+		p.Wanted = true
+	}
 	if p.Wanted && o.Fallback.Enabled && !v.record.Protected && v.err == nil {
 		v.record.Protected, v.updated, v.isNewlyProtected = true, true, true
 	}
@@ -85,7 +90,8 @@ func (o *observer) addFormerlyProtected(ctx context.Context, n *namespace, sourc
 			continue
 		}
 		content, err := source.Read(ctx, o.env.Cluster, object)
-		v := cmp.Or(sources[object], &sourceState{record: record, err: err})
+		v := cmp.Or(sources[object], &sourceState{record: record})
+		v.err = cmp.Or(v.err, err)
 		if sources[object], v.record.Protected = v, true; err == nil {
 			o.readProtection(ctx, n, v, content)
 			// Nothing is kept for a source that nothing refers to.
@@ -124,7 +130,8 @@ func (o *observer) protect(
 			isLeftOut := func(workload checks.Object) bool { return !p.redirect.Covers(workload) }
 			isDue := v.isNewlyProtected || slices.ContainsFunc(p.Rescuable(), isLeftOut)
 			n.needsAllUsers = n.needsAllUsers || isDue && o.Fallback.Enabled && !n.searchedWhole
-		case p.invalid != nil:
+		// A redirect that has outlived its halt ends whatever the annotation says.
+		case p.invalid != nil && (p.Standing.Halted || p.redirect == fallback.Redirect{}):
 			message := fmt.Sprintf("the annotation %s on it or on its Namespace cannot be read: %s",
 				checks.FallbackAnnotation, prose.Quote(p.invalid.Error()))
 			findings = append(findings, checks.Finding{Object: object, UID: p.UID}.
@@ -261,7 +268,9 @@ func (e evaluator) withFallback(
 				if onCopy.Count++; onCopy.Since.IsZero() || pod.Created.Before(onCopy.Since) {
 					onCopy.Since = pod.Created
 				}
-				if pod.CrashLooping() {
+				if !p.Copy.Exists {
+					remark = "someone has deleted the copy, so delete pod " + pod.Name + ", which cannot start a container without it"
+				} else if pod.CrashLooping() {
 					remark = "pod " + pod.Name + " crashes on the copy too"
 				}
 			case !isRedirected || !p.Standing.Halted || !d.isReadBy(w.usesOfPod[pod.UID]) || !d.isDownIn(pod, now):

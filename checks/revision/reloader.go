@@ -16,6 +16,7 @@ import (
 	"github.com/driftmend/driftmend/checks/apps"
 	"github.com/driftmend/driftmend/checks/internal/memo"
 	"github.com/driftmend/driftmend/checks/internal/podinfo"
+	"github.com/driftmend/driftmend/checks/prose"
 )
 
 const (
@@ -165,7 +166,13 @@ func reloaderUses(workload *apps.Workload, inPods []use, autoAll bool) (uses []u
 // ReloaderGaps says what Reloader would do for a workload, and driftmend does not.
 func ReloaderGaps(workload *apps.Workload) []string {
 	gaps := reloaderGaps(workload, workload.Template.Spec(), false)
-	// Reloader's default is worth saying before the move. A warning in every run is for those who asked for it.
+	// What follows is worth saying before the move, and would be noise in every run.
+	for _, kind := range sourceKinds {
+		if patterns := slices.DeleteFunc(reloaderRuleFor(workload, kind, false).named, isName); len(patterns) > 0 {
+			gaps = append(gaps, fmt.Sprintf("a %s that matches %s restarts it only if its pods refer to it: "+
+				"name any other in full", kind, prose.Quote(prose.List(patterns))))
+		}
+	}
 	if _, asked := workload.Annotations[apps.ReloaderStrategy]; !asked && updatedByReloader(workload, false) {
 		gaps = append(gaps, gapNoUpdate)
 	}

@@ -488,7 +488,7 @@ spec:
   concurrencyPolicy: Forbid
   suspend: false
   startingDeadlineSeconds: 240
-  successfulJobsHistoryLimit: 1
+  successfulJobsHistoryLimit: 3
   failedJobsHistoryLimit: 3
   jobTemplate:
     metadata:

@@ -43,6 +43,7 @@ type bench struct {
 var aloneWorks = map[string]func(*bench, context.Context) error{
 	"realistic": (*bench).measureRealistic, "sidecars": (*bench).measureSidecars, "watching": (*bench).measureWatching,
 	"contexts": (*bench).measureContexts, "owners": (*bench).measureOwners, "fallback": (*bench).measureFallback,
+	"replicas": (*bench).measureReplicas,
 }
 
 func aloneNames() string { return strings.Join(slices.Sorted(maps.Keys(aloneWorks)), ", ") }
@@ -68,7 +69,7 @@ func main() {
 	}
 
 	// These works measure today's code alone.
-	*withRelease = *withRelease && !slices.Contains([]string{"contexts", "owners", "fallback"}, b.works[0])
+	*withRelease = *withRelease && !slices.Contains([]string{"contexts", "owners", "fallback", "replicas"}, b.works[0])
 	// No controller runs, so that the two cores serve only the contender and the API server.
 	options := cluster.Options{Level: cluster.API, NoAudit: true, Programs: []string{driftmendPackage}}
 	if b.works[0] == "fallback" {

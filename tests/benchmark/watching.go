@@ -105,20 +105,26 @@ func beside(p peer, work func(peer) error) (err error) {
 	return work(p)
 }
 
-// measureIdling counts the requests of a user who is no superuser. Only those are authorized
-// by RBAC, which tells them from the dozen a minute that the API server sends to itself.
-func (w *watching) measureIdling(ctx context.Context) error {
-	const user = "idler"
-	if _, err := w.Kube.RbacV1().ClusterRoleBindings().Create(ctx, &rbacv1.ClusterRoleBinding{
-		ObjectMeta: metav1.ObjectMeta{Name: user}, Subjects: []rbacv1.Subject{{Kind: rbacv1.UserKind, Name: user}},
+// idler is no superuser. Only such a user's requests are authorized by RBAC, which tells them from the dozen a
+// minute that the API server sends to itself.
+const idler = "idler"
+
+func (b *bench) allowIdler(ctx context.Context) error {
+	_, err := b.Kube.RbacV1().ClusterRoleBindings().Create(ctx, &rbacv1.ClusterRoleBinding{
+		ObjectMeta: metav1.ObjectMeta{Name: idler}, Subjects: []rbacv1.Subject{{Kind: rbacv1.UserKind, Name: idler}},
 		RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: "cluster-admin"},
-	}, metav1.CreateOptions{}); err != nil {
+	}, metav1.CreateOptions{})
+	return err
+}
+
+func (w *watching) measureIdling(ctx context.Context) error {
+	if err := w.allowIdler(ctx); err != nil {
 		return err
 	}
 	if err := w.baseline(ctx, w.today()); err != nil {
 		return err
 	}
-	return beside(w.watcher("--as", user), func(p peer) error {
+	return beside(w.watcher("--as", idler), func(p peer) error {
 		s, err := w.sample(ctx, ready(driftmend, p.withUsage(func(context.Context) (outcome, error) {
 			time.Sleep(w.watching.idle)
 			return outcome{}, nil

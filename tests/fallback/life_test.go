@@ -270,3 +270,64 @@ func TestPauseAndNoRestartsKeepADownPod(t *testing.T) {
 	s.fix("--no-restarts").RepairsNothing()
 	assert.Len(t, s.fix().Exits(1).Landed().To("pods", down.Name), 1)
 }
+
+func TestSourceThatIsReplacedWithoutItsAnnotationIsStillProtected(t *testing.T) {
+	t.Parallel()
+	s := newStory(t, scenario.New(t))
+	db := s.protectedDB()
+	web := s.Deploy("web", objects.Hollow(), optIn, objects.EnvFromSecretKey("db", "V"))
+	s.fixUntilCopied("first-value")
+	s.crashOnNewPods()
+
+	s.Update(db, func() { db.Annotations, db.Data["V"] = nil, []byte(bad) })
+	s.fix().Exits(1).Expect("revision", db, "fixed/FallingBack")
+
+	s.WaitRolledOut(web)
+	assert.Equal(t, "db-last-good", secretOf(s.Pod(web)))
+}
+
+func TestRedirectEndsWithItsHaltAlsoUnderAMisspeltAnnotation(t *testing.T) {
+	t.Parallel()
+	s, db, canary, _ := haltedStory(t)
+	s.SetHollowBehavior(nil)
+	s.NextSecond()
+
+	s.Update(db, func() { db.Annotations["driftmend.io/fallback"], db.Data["V"] = "ture", []byte("second-value") })
+	s.fix()
+
+	assert.Empty(t, s.redirects())
+	assert.Equal(t, "db", secretOf(s.Pod(canary)))
+}
+
+func TestNamespaceThatLeavesTheScopeIsRedirectedNoMore(t *testing.T) {
+	t.Parallel()
+	s, _, _, _ := haltedStory(t)
+	other := s.NewNamespace()
+	redirected := func() bool { return secretOf(s.admitted(podOf("b", picky))) != "db" }
+	for _, scope := range []string{"namespaces: [" + other + "]", "excludeNamespaces: [" + s.Namespace[:8] + "*]"} {
+		s.InstallChart(restarts, "--set", "publish=false")
+		s.Eventually("it is redirected", redirected)
+
+		s.UpgradeChart(restarts+"\n"+scope, "--set", "publish=false")
+
+		s.Eventually(scope+" ends that", func() bool { return !redirected() })
+	}
+	s.UninstallChart()
+}
+
+func TestCopyKeepsNothingThatCouldCarryItsValuesOff(t *testing.T) {
+	t.Parallel()
+	s := newStory(t, scenario.New(t))
+	s.protectedDB()
+	planted := objects.Secret("db-last-good", nil)
+	planted.Labels = map[string]string{"driftmend.io/last-good": "true", "replicate": "true"}
+	planted.Annotations = map[string]string{"example.com/replicate-to": "elsewhere"}
+	s.Create(planted)
+	s.Deploy("web", objects.Hollow(), optIn, objects.EnvFromSecretKey("db", "V"))
+
+	s.fixUntilCopied("first-value")
+
+	s.Get(planted)
+	assert.Empty(t, planted.Annotations)
+	assert.Len(t, planted.Labels, 1)
+}

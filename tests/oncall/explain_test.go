@@ -16,7 +16,8 @@ import (
 
 // It runs alone, since one of its installations serves the whole cluster.
 func TestTeamWithTheEditRoleGetsADefiniteAnswer(t *testing.T) {
-	for where, scope := range map[string]string{"its namespace": "namespaces: [$NS, $OTHER]", "kube-public": ""} {
+	for where, scope := range map[string]string{"its namespace": "namespaces: [$NS, $OTHER]",
+		"kube-public": `excludeNamespaces: [kube-system, "*-sandbox"]`} {
 		t.Run("published in "+where, func(t *testing.T) {
 			s := scenario.New(t)
 			other := s.NewNamespace()
@@ -92,8 +93,11 @@ func TestFromAHaltToRecovery(t *testing.T) {
 	assert.Contains(t, ask(s, team, "resume", "-n", s.Namespace, "deployment/cart").Exits(3).Stderr,
 		"driftmend.io/resume=")
 
+	assert.Contains(t, ask(s, admin, "resume", "-n", s.Namespace, "deployment/web").Exits(1).Stderr,
+		"did you mean deployment/cart?")
+
 	s.SetHollowBehavior(nil)
-	ask(s, admin, "resume", "-n", s.Namespace, "secret/other").Exits(0).WritesNothing()
+	ask(s, admin, "resume", "-n", s.Namespace, "secret/bd").Exits(1).WritesNothing()
 	ask(s, admin, "resume", "-n", s.Namespace, "secret", "db").Exits(0)
 	s.Run(config, "fix").Exits(0).Expect("revision", web, "fixed/SourceChanged")
 }
@@ -104,8 +108,10 @@ func TestMistypedNameGetsTheNearest(t *testing.T) {
 	s.InstallChart(s.Config(quick))
 	s.Create(objects.Deployment("checkout", objects.Replicas(0)))
 
-	assert.Contains(t, ask(s, admin, "explain", "-n", s.Namespace, "deployment/chekout").Exits(1).Stderr,
-		"did you mean deployment/checkout?")
+	for _, command := range []string{"explain", "status"} {
+		assert.Contains(t, ask(s, admin, command, "-n", s.Namespace, "deployment/chekout").Exits(1).Stderr,
+			"did you mean deployment/checkout?")
+	}
 	assert.Contains(t, ask(s, admin, "explain", "Haltd").Exits(2).Stderr, `did you mean "Halted"?`)
 	reason := ask(s, admin, "explain", "halted").Exits(0)
 	assert.Contains(t, reason.Stdout, "Halted")

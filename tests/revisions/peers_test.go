@@ -16,7 +16,6 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/driftmend/driftmend/tests/internal/objects"
 	"github.com/driftmend/driftmend/tests/internal/scenario"
@@ -174,12 +173,9 @@ func compareWithPeer(
 	}
 	config := ours.Config("audit: false\ncompat: {%s}\n"+
 		"restarts: {settle: 0s, canary: false, maxConcurrent: 0, maxPerRun: 0}", compat)
-	warned := sets.New[string]()
-	for _, finding := range ours.Run(config, "fix").Exits(0).RepairsNothing().Report.Findings {
-		if finding.Reason == "NotCarriedOver" {
-			warned.Insert(finding.Object.Name)
-		}
-	}
+	ours.Run(config, "fix").Exits(0).RepairsNothing()
+	// init lists what is NotCarriedOver as "Deployment NAMESPACE/NAME: WHY".
+	starter := ours.Run("", "init", "-n", ours.Namespace).Exits(0).Stdout
 
 	before, tally := theirs.templatesAtRest(), map[string]int{}
 	eachSource(func(kind, name string) {
@@ -194,7 +190,7 @@ func compareWithPeer(
 				tally[fmt.Sprint("both restart: ", byUs)]++
 			case isMeant(form, byPeer):
 				tally["meant"]++
-			case byPeer && warned.Has(g.name):
+			case byPeer && strings.Contains(starter, "/"+g.name+": "):
 				tally["NotCarriedOver"]++
 			default:
 				t.Errorf("%s/%s, used as %q: the peer restarts: %t, driftmend: %t, under %q", kind, name, form, byPeer, byUs,
@@ -238,5 +234,8 @@ func TestRealWaveRestartsTheSameWorkloads(t *testing.T) {
 	}
 	compareWithPeer(t, annotations, "wave: true", func(namespace string) []string {
 		return []string{*waveProgram, "--namespaces=" + namespace, "--update-rate=Inf"}
-	}, isUnmounted)
+	}, func(form string, byPeer bool) bool {
+		// Wave overlooks the variables of init containers.
+		return isUnmounted(form, byPeer) || !byPeer && form == "init"
+	})
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	fixture "github.com/driftmend/driftmend/tests/fixture/backend"
@@ -124,4 +125,26 @@ func TestAnExpiredCertificateIsHealedWhileItsWebhookBlocksNewPods(t *testing.T) 
 	assert.Equal(t, "fixed", fix.Finding(caBundle, webhook).Status)
 	assert.NoError(t, startPod())
 	assertRenewed(t, s, webhook)
+}
+
+func TestDeletedSecretIsNotMadeWithKeysThatItsPodsDoNotRead(t *testing.T) {
+	t.Parallel()
+	s := scenario.NewWithPods(t)
+	ca := pki.NewCA("certgen")
+	data := objects.TLSData(ca.Issue(s.Service("api").DNSNames()))
+	secret := s.Secret("tls", objects.Data{"ca": data["ca.crt"], "cert": data["tls.crt"], "key": data["tls.key"]})
+	s.PodBackend("api", objects.Serving("tls"), func(w *objects.Workload) {
+		w.Template.Spec.Volumes[0].Secret.Items = []corev1.KeyToPath{{Key: "cert", Path: "tls.crt"},
+			{Key: "key", Path: "tls.key"}}
+	})
+	webhook := objects.ValidatingWebhook(s.Service("api"), ca.PEM())
+	s.Create(webhook)
+	s.Delete(secret)
+	config := issuing(s, "issue: {}", webhook)
+
+	refused := s.RunWith(s.LeastPrivileged(config), config, "fix").Exits(1).RepairsNothing()
+
+	assert.Contains(t, refused.Expect(caBundle, secret, "failed/SourceInvalid").Hint, "certgen")
+	s.Run(issuing(s, "issue: {keys: certgen}", webhook), "fix", "--no-wait")
+	assert.Equal(t, []string{"ca", "cert", "key"}, keysOf(tlsSecret(s)))
 }

@@ -154,6 +154,50 @@ func TestOwnerThatMakesNoSuccessorLosesOnePod(t *testing.T) {
 	assert.Len(t, bus.pods(), 2)
 }
 
+func TestOperatorThatIsDownCostsOnePodInAllUntilTheResume(t *testing.T) {
+	t.Parallel()
+	s := scenario.New(t)
+	setPassword(s, "first")
+	first, second := newBroker(t, s, "a", hollowOn("db")), newBroker(t, s, "b", hollowOn("db"))
+	config := selecting(s, "deadline: 1s")
+	baseline(s, config)
+	first.stopOperator()
+	second.stopOperator()
+	setPassword(s, "second")
+
+	assert.Len(t, evictions(s.Run(config, "fix").Exits(1)), 1)
+
+	for range 3 {
+		s.NextSecond() // Time alone does not end it.
+	}
+	later := s.Run(config, "fix").Exits(1).RepairsNothing()
+	later.Expect(revision, first, "drifted/RolloutBlocked")
+	later.Expect(revision, second, "pending/AwaitingCanary")
+	s.Run(config, "resume", "-n", s.Namespace, "broker/a").Exits(0)
+	assert.Empty(t, s.Run(config, "check").Findings(revision, first))
+}
+
+func TestOwnersFirstSuccessorIsSoakedBeforeAnotherPodGoes(t *testing.T) {
+	t.Parallel()
+	s := scenario.New(t)
+	bus, config := threeOnDB(t, s, "bus"), selecting(s, "soak: 1m")
+	baseline(s, config)
+	old := bus.pods()
+	setPassword(s, "bad")
+
+	run := s.Start(config, "fix")
+	s.Eventually("a successor has come", func() bool { return !slices.Equal(uidsOf(old), uidsOf(bus.pods())) })
+	bus.awaitReady()
+	for range 4 {
+		s.NextSecond() // The value fails only after some seconds.
+	}
+	newPodsAre(s, hollow.CrashLooping, old)
+
+	fix := run.Wait().Exits(1)
+	fix.Expect(revision, bus, "failed/RolloutFailed")
+	assert.Len(t, evictions(fix), 1)
+}
+
 func TestOwnerOfOnePodIsFollowedWhileItHasNone(t *testing.T) {
 	t.Parallel()
 	s := scenario.New(t)
@@ -230,7 +274,7 @@ func TestWindowsPausesAndDisruptionBudgetsHoldBackAnOwner(t *testing.T) {
 	fix.Expect(revision, paused, "pending/Paused")
 	fix.Expect(revision, nightly, "pending/OutsideWindow")
 	assert.Equal(t, "RolloutBlocked", fix.Finding(revision, guarded).Reason)
-	explained := s.Run(config, "explain", "-n", s.Namespace, "broker.example.com/paused").Exits(0).Stdout
+	explained := s.Run(config, "explain", "-n", s.Namespace, "broker/paused").Exits(0).Stdout
 	for _, text := range []string{"podSelector", "paused-0", "driftmend.io/paused"} {
 		assert.Contains(t, explained, text)
 	}

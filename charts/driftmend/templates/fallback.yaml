@@ -22,6 +22,14 @@ spec:
   matchConditions:
     - name: namespace
       expression: request.namespace == params.metadata.annotations['driftmend.io/namespace']
+    {{- /* driftmend cannot end a redirect in a namespace that it no longer serves. */}}
+    {{- $config := include "driftmend.config" . | fromJson }}
+    - name: scope
+      expression: >-
+        {{ with $config.namespaces }}request.namespace in {{ toJson . }}{{ else }}true{{ end }}
+        {{- range $config.excludeNamespaces }}
+        && !request.namespace.matches({{ printf "^%s$" (toString . | base | regexQuoteMeta | replace "\\*" ".*") | toJson }})
+        {{- end }}
     # This names a pod's workload as OwnerOf in checks/apps does.
     - name: workload
       expression: >-

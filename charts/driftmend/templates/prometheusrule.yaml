@@ -29,8 +29,8 @@ spec:
     - name: driftmend
       rules:
         - alert: DriftmendNotRunning
-          # The range remembers a pod that has gone.
-          expr: {{ printf "time() - max by (%s) (max_over_time(driftmend_last_run_timestamp_seconds%s[1d])) > %d" $installation $only (mul 60 $minutes) | quote }}
+          # The range remembers a pod that has gone, for a week.
+          expr: {{ printf "time() - max by (%s) (max_over_time(driftmend_last_run_timestamp_seconds%s[7d])) > %d" $installation $only (mul 60 $minutes) | quote }}
           labels: {{ $critical }}
           annotations:
             runbook_url: {{ print $runbook "#driftmendnotrunning" | quote }}
@@ -89,7 +89,7 @@ spec:
             summary: >-
               {{ `{{ if $labels.name }}The API server cannot call {{ with $labels.part }}{{ . }}{{ else }}the webhook{{ end }} of {{ $labels.kind }} {{ $labels.name }}, which fails {{ $labels.fails }}.` -}}
               {{ `{{ else }}The API server cannot call {{ $value }} more webhooks.{{ end }}` }}
-            description: Run driftmend check for the cause and the cure. driftmend repairs only the bundles that its config lists.
+            description: Run driftmend check --installed {{ .Release.Namespace }} for the cause and the cure. driftmend repairs only the bundles that its config lists.
         # In the next two, the range bridges a restart of the pod or a run that could not see, which would begin the wait anew.
         - alert: DriftmendCertificateExpiring
           expr: {{ printf "max by (%s) (max_over_time(driftmend_expiring_certificates%s[10m])) > 0" $object $only | quote }}
@@ -99,7 +99,7 @@ spec:
             runbook_url: {{ print $runbook "#driftmendcertificateexpiring" | quote }}
             summary: >-
               {{ `{{ if $labels.name }}{{ $labels.kind }} {{ $labels.name }} relies{{ else }}{{ $value }} more objects rely{{ end }}` }} on a certificate that is near its end.
-            description: Run driftmend check for the certificate and its date. Have it renewed, and see that the pods load the new one.
+            description: Run driftmend check --installed {{ .Release.Namespace }} for the certificate and its date. Have it renewed, and see that the pods load the new one.
         - alert: DriftmendWorkloadStale
           expr: {{ printf "max by (%s, source_kind, source) (max_over_time(driftmend_stale_workloads%s[10m])) > 0" $object $only | quote }}
           for: {{ $staleHours }}h
@@ -111,5 +111,5 @@ spec:
               {{ `{{ else }}More workloads than the metrics can name have run on old values{{ end }}` }} for {{ $staleHours }} hours.
             description: >-
               Something holds its restart back, such as a pause, a window or a halt. Run driftmend
-              {{ `{{ if $labels.name }}explain -n {{ $labels.object_namespace }} {{ $labels.kind | toLower }}/{{ $labels.name }}{{ else }}check{{ end }}` }} to see what.
+              {{ `{{ if $labels.name }}explain -n {{ $labels.object_namespace }} {{ $labels.kind | toLower }}/{{ $labels.name }}{{ else }}` }}check --installed {{ .Release.Namespace }}{{ `{{ end }}` }} to see what.
 {{- end }}

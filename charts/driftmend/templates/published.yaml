@@ -9,15 +9,19 @@ An installation that lists its namespaces publishes them in each of those, and a
 {{- $settings := pick $config "revisions" "compat" "namespaceSelector" }}
 {{- with $config.restarts }}{{ $_ := set $settings "restarts" (omit . "sharedSources") }}{{ end }}
 {{- $narrowed := regexMatch `(^| )--?(n|namespace|only)\b` (join " " .Values.extraArgs) }}
-{{- $system := list }}
+{{- if contains "kubernetes.io/metadata.name" (toString $config.namespaceSelector) }}
+  {{- $settings = omit $settings "namespaceSelector" }}
+  {{- $narrowed = true }}
+{{- end }}
+{{- $unnamed := list }}
 {{- range empty $config.namespaces | ternary $config.excludeNamespaces list }}
-  {{- if regexMatch "^(default$|kube-|openshift)" (toString . | base) }}
-    {{- $system = append $system . }}
+  {{- if regexMatch `^(default|kube-(system|public|node-lease))$|\*` (toString . | base) }}
+    {{- $unnamed = append $unnamed . }}
   {{- else }}
     {{- $narrowed = true }}
   {{- end }}
 {{- end }}
-{{- with $system }}{{ $_ := set $settings "excludeNamespaces" . }}{{ end }}
+{{- with $unnamed }}{{ $_ := set $settings "excludeNamespaces" . }}{{ end }}
 {{- range $config.namespaces | uniq | default (list "kube-public") }}
 ---
 apiVersion: v1

@@ -63,7 +63,7 @@ func runExplain(command *cli.Context) error {
 	}
 	explanation, err := r.Explain(ctx, workload)
 	if apierrors.IsNotFound(err) {
-		return exitError{code: runner.ExitDrift, err: notFound(ctx, r, workload)}
+		return notFound(workload, r.Neighbours(ctx, workload.Namespace))
 	}
 	if err != nil {
 		return exitUnknown(err)
@@ -94,7 +94,9 @@ func (c *cluster) readSettingsFor(
 		c.stateNamespace = cmp.Or(c.stateNamespace, c.installed.Namespace)
 	case err != nil:
 		return nil, installationError(err)
-	case c.hasInstallation || c.configured:
+	case c.hasInstallation:
+		return (*runner.Explanation).HasInstallation, nil
+	case c.configured:
 		return func(*runner.Explanation) {}, nil
 	}
 	client, err := c.client(min(firstAnswerTimeout, c.timeout))
@@ -110,15 +112,15 @@ func (c *cluster) readSettingsFor(
 }
 
 // notFound says that a workload does not exist, and names the one that was most likely meant.
-func notFound(ctx context.Context, r *runner.Runner, workload checks.Object) error {
+func notFound(workload checks.Object, names []string) error {
 	err := fmt.Errorf("%s does not exist", workload)
 	if workload.Kind.IsOwner() {
 		err = fmt.Errorf("%s has no pod that revisions.podSelector selects", workload)
 	}
-	if names := r.Neighbours(ctx, workload.Namespace); len(names) > 0 {
-		return fmt.Errorf("%w; did you mean %s?", err, prose.Nearest(workload.Kind.Lower()+"/"+workload.Name, names))
+	if len(names) > 0 {
+		err = fmt.Errorf("%w; did you mean %s?", err, prose.Nearest(workload.Kind.Lower()+"/"+workload.Name, names))
 	}
-	return err
+	return exitError{code: runner.ExitDrift, err: err}
 }
 
 // isDenied reports whether the API server refused a request for lack of a permission.

@@ -269,6 +269,11 @@ func parseArgument(p *parser, o options, takesSources bool) (object checks.Objec
 	object, err := conf.ParseWorkload(metav1.NamespaceDefault + "/" + text)
 	if source, sourceErr := conf.ParseSource(text); takesSources && sourceErr == nil {
 		object, err = checks.Object(source), nil
+	} else if err != nil && sourceErr != nil {
+		// It may be an owner's kind with no group.
+		if owner, ownerErr := conf.ParseWorkload("default/" + strings.Replace(text, "/", "./", 1)); ownerErr == nil {
+			object, err = owner, nil
+		}
 	}
 	switch cause := errors.Unwrap(err); {
 	case cause != nil:

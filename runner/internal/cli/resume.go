@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -80,7 +81,15 @@ func runResume(command *cli.Context) error {
 		}
 	}
 
-	lifted, err := r.Resume(ctx, selector.matches)
+	var halted []string
+	lifted, err := r.Resume(ctx, func(halt runner.Restart) bool {
+		for _, object := range append(slices.Clone(halt.Sources), halt.Workload) {
+			if halt.State == "halting" && object.Namespace == about.Namespace {
+				halted = append(halted, object.Kind.Lower()+"/"+object.Name)
+			}
+		}
+		return selector.matches(halt)
+	})
 	if isDenied(err) && about.Kind.IsWorkload() && !about.Kind.IsOwner() {
 		annotate := kubectl.Command("annotate", about, "--overwrite", apps.ResumeAnnotation+"="+prose.Time(time.Now()))
 		return exitUnknown(errors.New(
@@ -88,6 +97,13 @@ func runResume(command *cli.Context) error {
 	}
 	if err != nil {
 		return ledgerError(err)
+	}
+	if len(lifted) == 0 && about.Name != "" {
+		err := fmt.Errorf("no halt is due to %s", about)
+		if len(halted) > 0 {
+			err = fmt.Errorf("%w; did you mean %s?", err, prose.Nearest(about.Kind.Lower()+"/"+about.Name, halted))
+		}
+		return exitError{code: runner.ExitDrift, err: err}
 	}
 	return printResult(console, lifted, output.Style.Resumed)
 }

@@ -52,6 +52,17 @@ func runStatus(command *cli.Context) error {
 	if err != nil {
 		return ledgerError(err)
 	}
+	if about.Kind.IsWorkload() && !about.Kind.IsOwner() && len(history.Restarts) == 0 {
+		about.Namespace = cmp.Or(about.Namespace, c.defaultNamespace)
+		r, err := c.newRunner(runnerSetup{})
+		if err != nil {
+			return err
+		}
+		names := r.Neighbours(ctx, about.Namespace)
+		if len(names) > 0 && !slices.Contains(names, about.Kind.Lower()+"/"+about.Name) {
+			return notFound(about, names)
+		}
+	}
 	return printResult(console, history, output.Style.History)
 }
 
@@ -98,7 +109,7 @@ func readHistory(ctx context.Context, c *cluster, about checks.Object) (runner.H
 // concerns reports whether a restart is of a workload, or for a source. With no namespace, any will do.
 func concerns(restart runner.Restart, object checks.Object) bool {
 	return slices.ContainsFunc(append(slices.Clone(restart.Sources), restart.Workload), func(other checks.Object) bool {
-		return other.Kind.Lower() == object.Kind.Lower() && other.Name == object.Name &&
+		return object.Kind.Means(other.Kind) && other.Name == object.Name &&
 			cmp.Or(object.Namespace, other.Namespace) == other.Namespace
 	})
 }

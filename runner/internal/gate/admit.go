@@ -34,7 +34,7 @@ type rule func(Request) Decision
 func (a *admission) admit() {
 	mayHappen := []rule{
 		a.observed, a.halted, a.copyHasNotFailed, a.afterRedirect, a.allowedByTeam, a.afterOwnTrial,
-		a.rollable, a.nobodyCrashesOnIt, a.unreverted, a.askedFor,
+		a.rollable, a.operatorMakesPods, a.nobodyCrashesOnIt, a.unreverted, a.askedFor,
 	}
 	requests := slices.DeleteFunc(a.bestCanariesFirst(), func(request Request) bool {
 		return !a.passes(request, mayHappen...)

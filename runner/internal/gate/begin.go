@@ -32,7 +32,8 @@ func (a *admission) newAttempt(request Request) ledger.Attempt {
 		attempt.Readers = request.Readers
 	}
 	// An owner that still lacks a pod from the last attempt must not lose another to this one.
-	if last := a.last(workload); last.State.Open() && last.UID == attempt.UID && attempt.ByAge != nil {
+	last := a.last(workload)
+	if (last.State.Open() || lostAPod(last)) && last.UID == attempt.UID && attempt.ByAge != nil {
 		attempt.ByAge.Size = max(attempt.ByAge.Size, last.Size())
 	}
 	dropped := a.dropped[workload]

@@ -10,6 +10,44 @@ import (
 	"github.com/driftmend/driftmend/runner/internal/method"
 )
 
+const noSuccessor = "a pod has gone and no successor has come, so no further pod is evicted"
+
+// lostAPod reports whether an attempt on an owner stands, or stood when it was closed, for want of a successor.
+func lostAPod(attempt ledger.Attempt) bool {
+	return attempt.Standstill != nil && attempt.Standstill.Obstacle == noSuccessor
+}
+
+// operatorMakesPods keeps an operator that is down from costing each of its workloads a pod. It goes by one
+// namespace, so that no team can stop another's restarts. The breaker covers the cluster.
+func (a *admission) operatorMakesPods(request Request) Decision {
+	if !request.Workload.Kind.IsOwner() {
+		return Decision{}
+	}
+	for _, other := range a.recorded {
+		isSibling := other != request.Workload && other.Sibling(other.Kind, request.Workload.Name) == request.Workload
+		if last := a.last(other); isSibling && last.Blocked() && lostAPod(last) {
+			decision := pending(ReasonAwaitingCanary, "it waits until the pod that "+other.String()+" has lost has a successor")
+			decision.Hint = "see the finding about " + other.String()
+			return decision
+		}
+	}
+	return Decision{}
+}
+
+// nextEvictionAt has a canary's first successor stay ready for the soak. The rest would otherwise all be gone before a
+// value that fails after some seconds has shown that.
+func (r *review) nextEvictionAt() (at time.Time) {
+	var dates []time.Time
+	for _, pod := range r.users() {
+		dates = append(dates, pod.Since)
+	}
+	if !r.attempt.Canary || r.Soak == 0 || len(dates) == 0 {
+		return at
+	}
+	// The dates are cut to whole seconds, hence the extra one.
+	return earliest(dates...).Add(r.Soak + time.Second)
+}
+
 // nextToEvict returns the pod that a restart by eviction may take now: none until the
 // last one is gone and its successor is available. Unready pods go first.
 func nextToEvict(pods apps.Rollout, now time.Time) *apps.Pod {

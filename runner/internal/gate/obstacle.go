@@ -57,7 +57,7 @@ func findObstacle(rollout apps.Rollout, state WorkloadState, evicting *apps.Pod,
 	}
 	if owner := rollout.Workload.Object; owner.Kind.IsOwner() {
 		all = append(all, obstacle{
-			what: "a pod has gone and no successor has come, so no further pod is evicted",
+			what: noSuccessor,
 			cure: "see whether its operator is running; if it is meant to have fewer pods now, " +
 				askOperator + operatorResume(owner),
 		})

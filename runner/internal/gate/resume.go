@@ -28,7 +28,7 @@ func Resumed(
 			changed.State, changed.Breaker = ledger.Closed, ""
 		case isLast && attempt.Blocked() && attempt.Size() > 0:
 			// The next attempt takes the owner's present number of pods for its size.
-			changed.State, changed.Breaker = ledger.Closed, ""
+			changed.State, changed.Breaker, changed.Standstill = ledger.Closed, "", nil
 		case isLast && attempt.Blocked() && attempt.Breaker == ledger.Tripped:
 			// It stays open: when it goes on, its pods may yet fail.
 			changed.Breaker = ledger.Excused

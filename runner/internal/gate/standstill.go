@@ -29,6 +29,11 @@ func (r *review) judgeUnfinished(remaining string) {
 		r.plan.Evict[r.workload] = leftovers[0]
 	}
 	if next := nextToEvict(r.awaited(), r.Now); next != nil && r.method.Extent() == method.PodByPod {
+		if at := r.nextEvictionAt(); r.Now.Before(at) {
+			r.noteStandstill(obstacle{})
+			r.underWay(fmt.Sprintf("its first new pod must stay ready for %s", r.Soak), Poll, ForRollout, at)
+			return
+		}
 		// If it has stood still, that is only because no run was there to go on.
 		r.plan.Evict[r.workload] = next
 		if state.EvictionErr == nil {

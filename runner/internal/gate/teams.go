@@ -191,7 +191,7 @@ func annotateCommand(object checks.Object, arguments string) string {
 	if object.Kind.IsOwner() {
 		// Its annotations are read from its pods.
 		return "run " + kubectl.Command("annotate", object.Sibling(checks.Pod, "POD"), arguments) +
-			" for the pods of " + object.String()
+			", where POD is any pod of " + object.String()
 	}
 	return "run " + kubectl.Command("annotate", object, arguments)
 }

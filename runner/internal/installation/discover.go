@@ -47,6 +47,8 @@ func Discover(ctx context.Context, cluster checks.Cluster, search Search) (Insta
 	})
 	all = preferring(all, func(i Installation) bool { return i.covers(ctx, cluster, search.Covers) })
 	all = preferring(all, func(i Installation) bool { return ledgerOf(i) == search.Near })
+	// A team's own release can name that ledger, and cannot be there.
+	all = preferring(all, func(i Installation) bool { return i.Object.Namespace == search.Near })
 	switch {
 	case len(all) == 0:
 		return Installation{}, nil

@@ -14,8 +14,8 @@ import (
 	"github.com/driftmend/driftmend/checks"
 )
 
-// Put creates a Secret or ConfigMap or, if at has a version, replaces its data, and its annotations if content has any.
-// Its error quotes none of the values, however short they are.
+// Put creates a Secret or ConfigMap or, if at has a version, replaces its data, labels and annotations. Someone
+// else's could have a replicator carry the values off. Its error quotes none of the values, however short they are.
 func Put(ctx context.Context, w Writer, at Version, content runtime.Object) (err error) {
 	var values [][]byte
 	if secret, isSecret := content.(*corev1.Secret); isSecret {
@@ -34,19 +34,19 @@ func Put(ctx context.Context, w Writer, at Version, content runtime.Object) (err
 
 func replaceContent(ctx context.Context, w Writer, at Version, content runtime.Object) error {
 	var parts struct {
-		Metadata         struct{ Annotations json.RawMessage }
+		Metadata         struct{ Labels, Annotations json.RawMessage }
 		Data, BinaryData json.RawMessage
 	}
 	encoded, err := json.Marshal(content)
 	if err := cmp.Or(err, json.Unmarshal(encoded, &parts)); err != nil {
 		return err
 	}
-	fields := []Field[json.RawMessage]{{"/data", parts.Data}}
+	fields := []Field[json.RawMessage]{
+		{"/data", parts.Data}, {"/metadata/labels", parts.Metadata.Labels},
+		{"/metadata/annotations", parts.Metadata.Annotations},
+	}
 	if at.Kind == checks.ConfigMap {
 		fields = append(fields, Field[json.RawMessage]{"/binaryData", parts.BinaryData})
-	}
-	if annotations := parts.Metadata.Annotations; annotations != nil {
-		fields = append(fields, Field[json.RawMessage]{"/metadata/annotations", annotations})
 	}
 	return Set(ctx, w, at, nil, fields...)
 }

@@ -25,7 +25,7 @@ func Changes(report, before runner.Report) (changed []checks.Finding) {
 	}
 	for _, f := range report.Findings {
 		was := earlier[subject{f.Check, f.Part, f.Object}]
-		isSame := func(old checks.Finding) bool { return old.Status == f.Status && old.Reason == f.Reason }
+		isSame := func(old checks.Finding) bool { return sameVerdict(old, f) }
 		wasWrong := func(old checks.Finding) bool { return Listed(old) && old.Status != checks.Fixed }
 		switch {
 		case f.Status != checks.Fixed && slices.ContainsFunc(was, isSame), f.Reason == runner.ReasonVerifying:
@@ -34,6 +34,11 @@ func Changes(report, before runner.Report) (changed []checks.Finding) {
 		}
 	}
 	return changed
+}
+
+// sameVerdict tells one halt from the next by the command that lifts it. Messages may differ by a count of seconds.
+func sameVerdict(a, b checks.Finding) bool {
+	return a.Status == b.Status && a.Reason == b.Reason && (a.Status != checks.Failed || a.Hold == nil || a.Hint == b.Hint)
 }
 
 // Lines gives each finding one line, and one more for the hint of a fault.

@@ -58,7 +58,7 @@ var states = []struct {
 	{ledger.Intended, "it was about to begin when the last run ended; the next run finds out whether it did"},
 	{ledger.Rolling, "its pods were being replaced when the last run looked"},
 	{ledger.Done, "its new pods became ready, and the old ones are gone"},
-	{ledger.Halting, "it failed, and holds back every restart for the same sources"},
+	{ledger.Halting, "it failed, and holds back every restart for the same sources until a run sees a cure"},
 	{ledger.Reverted, "something took driftmend's label off the pod template; " +
 		"it is not rolled again until driftmend resume"},
 	{ledger.Closed, "it is no longer followed and holds nothing back: " +

@@ -36,7 +36,7 @@ func TestHistoryKeepsTheReasonBesideTheFailureAndExplainsItsStates(t *testing.T)
                                                                 it stands still: it waits for its new pods
 
 rolling: its pods were being replaced when the last run looked
-halting: it failed, and holds back every restart for the same sources
+halting: it failed, and holds back every restart for the same sources until a run sees a cure
 ledger: ops/driftmend-ledger, sources tracked: 1
 `, text.String())
 }

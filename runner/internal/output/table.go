@@ -167,11 +167,11 @@ func (s Style) counts(byStatus map[checks.Status]int, afterSkipped string) strin
 }
 
 // IsNews reports whether a report's table tells more than that of the one before:
-// it has a repair, or other verdicts. Messages may differ by a count of seconds.
+// it has a repair, or other verdicts.
 func IsNews(report, before runner.Report) bool {
 	return before.Kind == "" || report.Summary[checks.Fixed] > 0 ||
 		!slices.EqualFunc(report.Findings, before.Findings, func(a, b checks.Finding) bool {
 			sameSubject := a.Check == b.Check && a.Object == b.Object && a.Part == b.Part
-			return sameSubject && a.Status == b.Status && a.Reason == b.Reason
+			return sameSubject && sameVerdict(a, b)
 		})
 }

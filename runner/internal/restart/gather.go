@@ -154,7 +154,8 @@ func (g *gatherer) read(
 		OwnAttempt: !m.begun.IsZero() && last.At.Equal(m.begun),
 	}
 	state.Rollout, state.Err = w.Snapshot.RolloutOf(ctx, workload)
-	if apierrors.IsNotFound(state.Err) && g.awaitsSuccessor(last) {
+	// Nothing tells an owner that was deleted from one whose last pod has been evicted and has no successor.
+	if apierrors.IsNotFound(state.Err) && last.State.Open() && last.Size() > 0 {
 		state.Rollout, state.Err = apps.Rollout{Workload: apps.OwnerWithoutPods(workload, last.UID)}, nil
 	}
 	if state.Err == nil && last.State == ledger.Intended && !last.At.Equal(m.landed) {
@@ -172,14 +173,6 @@ func (g *gatherer) read(
 		state.Namespace, state.NamespaceErr = w.Snapshot.Namespaces.Get(ctx, workload.Namespace)
 	}
 	return state
-}
-
-// awaitsSuccessor reports whether an owner with no pod may only be missing the one that an attempt has evicted.
-// Nothing tells that from an owner that was deleted, which it is taken for once the attempt has been overdue
-// for as long again as the deadline.
-func (g *gatherer) awaitsSuccessor(last ledger.Attempt) bool {
-	still := min(time.Since(last.At), time.Since(last.Progress.At))
-	return last.State.Open() && last.Size() > 0 && still < 2*g.Policy.Deadline
 }
 
 // confirmEffect reads a workload again for as long as that changes what has become of an attempt's write, and

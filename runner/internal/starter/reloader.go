@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"path"
 	"slices"
+	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -49,7 +50,9 @@ func asReloader(w *apps.Workload) (r RunningReloader, is bool) {
 	containers := w.Template.Spec().Containers
 	i := slices.IndexFunc(containers, func(c corev1.Container) bool {
 		repository, _, _ := strings.Cut(path.Base(c.Image), ":")
-		return strings.TrimSuffix(repository, "@sha256") == "reloader"
+		// Its chart sets this variable, whatever a mirror calls the image.
+		isOfChart := func(variable corev1.EnvVar) bool { return variable.Name == "RELOADER_DEPLOYMENT_NAME" }
+		return strings.TrimSuffix(repository, "@sha256") == "reloader" || slices.ContainsFunc(c.Env, isOfChart)
 	})
 	if i < 0 || w.Kind != checks.Deployment {
 		return r, false
@@ -67,6 +70,9 @@ func asReloader(w *apps.Workload) (r RunningReloader, is bool) {
 		}
 	}
 	for _, variable := range containers[i].Env {
+		if variable.Name == "ALERT_ON_RELOAD" {
+			r.gaps = append(r.gaps, "ALERT_ON_RELOAD: add an entry under notify, with the status fixed")
+		}
 		if variable.Name == "KUBERNETES_NAMESPACE" && len(r.Namespaces) == 0 &&
 			variable != (corev1.EnvVar{Name: variable.Name}) {
 			// The chart takes it from the pod's own namespace.
@@ -81,11 +87,11 @@ func asReloader(w *apps.Workload) (r RunningReloader, is bool) {
 }
 
 func (r *RunningReloader) take(name, value string) {
-	isOn, items := value == "" || value == "true",
-		strings.FieldsFunc(value, func(r rune) bool { return r == ',' || r == '"' })
+	isOn, notBool := strconv.ParseBool(cmp.Or(value, "true"))
+	items := strings.FieldsFunc(value, func(r rune) bool { return r == ',' || r == '"' })
 	isInvalid := func(namespace string) bool { return conf.ValidateNamespace(namespace) != nil }
 	switch {
-	case slices.Contains(withoutEffect, name), value == "false" && noEquivalent[name] != "":
+	case slices.Contains(withoutEffect, name), notBool == nil && !isOn && noEquivalent[name] != "":
 	case name == "auto-reload-all":
 		r.AutoAll = isOn
 	case name == "is-Argo-Rollouts":
@@ -105,6 +111,10 @@ func (r *RunningReloader) take(name, value string) {
 		r.gaps = append(r.gaps, "--"+name+": "+cmp.Or(noEquivalent[name],
 			"driftmend has no equivalent, or cannot read its value"))
 	}
+}
+
+func (r RunningReloader) watches(namespace string) bool {
+	return (len(r.Namespaces) == 0 || slices.Contains(r.Namespaces, namespace)) && !slices.Contains(r.Exclude, namespace)
 }
 
 // asSelector respells Reloader's key:value and key:*.
@@ -127,7 +137,7 @@ func (s *Survey) takeOverFromReloader(running []RunningReloader, workloads []wor
 		}
 		for _, w := range workloads {
 			switch {
-			case len(r.Namespaces) > 0 && !slices.Contains(r.Namespaces, w.Namespace), slices.Contains(r.Exclude, w.Namespace):
+			case !r.watches(w.Namespace):
 			case w.Kind == checks.ArgoRollout && (w.usesReloader || r.AutoAll) && !r.rollouts:
 				r.gaps = append(r.gaps, "it lacks --is-Argo-Rollouts, and driftmend would restart "+w.String())
 			case (w.reloadsClasses || r.AutoAll && w.mountsClasses) && !r.classes:
@@ -142,6 +152,7 @@ func (s *Survey) takeOverFromReloader(running []RunningReloader, workloads []wor
 	}
 	if len(running) == 1 {
 		s.Running = running[0]
+		s.Reloader = slices.DeleteFunc(s.Reloader, func(w checks.Object) bool { return !s.Running.watches(w.Namespace) })
 	}
 	watchesAll := func(r RunningReloader) bool { return len(r.Namespaces) == 0 }
 	switch left := sets.New(s.Namespaces...).Difference(sets.New(namespaces...)); {

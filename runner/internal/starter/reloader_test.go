@@ -29,6 +29,8 @@ func TestEachOfReloadersFlagsIsCarriedOverOrNamed(t *testing.T) {
 	}{
 		{args: "--log-level=info --reload-strategy annotations --enable-ha"},
 		{args: "--auto-reload-all", want: RunningReloader{AutoAll: true}},
+		{args: "--auto-reload-all=True", want: RunningReloader{AutoAll: true}},
+		{env: []corev1.EnvVar{{Name: "ALERT_ON_RELOAD"}}, named: "ALERT_ON_RELOAD"},
 		{args: "--auto-reload-all=false --reload-on-delete=false"},
 		{args: "--namespaces-to-ignore=a,b --namespaces-to-ignore c",
 			want: RunningReloader{Exclude: []string{"a", "b", "c"}}},

@@ -69,7 +69,7 @@ tests:
             exp_annotations:
               runbook_url: https://example.com/runbook#driftmendwebhookbroken
               summary: The API server cannot call pods.example.com of ValidatingWebhookConfiguration policy, which fails closed.
-              description: &check Run driftmend check for the cause and the cure. driftmend repairs only the bundles that its config lists.
+              description: &check Run driftmend check --installed driftmend for the cause and the cure. driftmend repairs only the bundles that its config lists.
           - exp_labels: {severity: warning, cluster: east, kind: MutatingWebhookConfiguration, name: mesh, part: inject.example.com, fails: open}
             exp_annotations:
               runbook_url: https://example.com/runbook#driftmendwebhookbroken
@@ -95,7 +95,7 @@ tests:
             exp_annotations:
               runbook_url: https://example.com/runbook#driftmendcertificateexpiring
               summary: APIService v1beta1.metrics.k8s.io relies on a certificate that is near its end.
-              description: Run driftmend check for the certificate and its date. Have it renewed, and see that the pods load the new one.
+              description: Run driftmend check --installed driftmend for the certificate and its date. Have it renewed, and see that the pods load the new one.
 
   - name: a workload is stale for a day, through a restart of the resident pod
     interval: 1m

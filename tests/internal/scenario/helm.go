@@ -24,6 +24,16 @@ func (s *Scenario) Command(program string, args ...string) *exec.Cmd {
 // runs. It returns the chart's ServiceAccount, so that the test can run in the CronJob's place.
 func (s *Scenario) InstallChart(config string, flags ...string) RunOptions {
 	s.t.Helper()
+	s.UpgradeChart(config, flags...)
+	user := cluster.ServiceAccount(s.StateNamespace, "driftmend")
+	secrets := rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"secrets"}, Verbs: []string{"get"}}
+	s.WaitAllowed(user, s.Namespace, secrets)
+	return RunOptions{User: user}
+}
+
+// UpgradeChart is InstallChart for a config that may leave out the test's namespace.
+func (s *Scenario) UpgradeChart(config string, flags ...string) {
+	s.t.Helper()
 	root, err := cluster.ModuleRoot()
 	require.NoError(s.t, err)
 	path := filepath.Join(s.t.TempDir(), "config.yaml")
@@ -32,10 +42,6 @@ func (s *Scenario) InstallChart(config string, flags ...string) RunOptions {
 		"upgrade", "--install", "driftmend", filepath.Join(root, "charts", "driftmend"),
 		"--set", "cronJob.suspend=true", "--set-file", "config=" + path,
 	}, flags...)...)
-	user := cluster.ServiceAccount(s.StateNamespace, "driftmend")
-	secrets := rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"secrets"}, Verbs: []string{"get"}}
-	s.WaitAllowed(user, s.Namespace, secrets)
-	return RunOptions{User: user}
 }
 
 // UninstallChart undoes InstallChart.
