@@ -19,7 +19,8 @@ import (
 	"github.com/driftmend/driftmend/tests/internal/tools"
 )
 
-const fallbackConfig = "audit: false\nrestarts: {fallback: true, settle: 0s, soak: 0s, probation: 1s}"
+const fallbackConfig = "audit: false\nrestarts: {fallback: true, settle: 0s, soak: 0s, probation: 1s, " +
+	"breaker: {namespaces: 0}}"
 
 // measureFallback times what the admission policy adds to creating pods, and how soon a halt makes new pods safe.
 func (b *bench) measureFallback(ctx context.Context) (err error) {

@@ -39,7 +39,7 @@ func (s site) uncertifiedApp() uncertifiedApp {
 	})
 	values := regexp.MustCompile("(?s)```yaml\n(driftmend:\n.*?)```").FindStringSubmatch(s.read("docs/trust.md"))
 	require.NotNil(s.t, values)
-	names := strings.NewReplacer("policy-system", s.Namespace, "configuration/policy", "configuration/"+webhook.Name)
+	names := strings.NewReplacer(", keys: certgen", "", "policy-system", s.Namespace, "configuration/policy", "configuration/"+webhook.Name)
 	return uncertifiedApp{
 		site: s, webhook: webhook,
 		manifest: s.Manifest(objects.Service("policy"), objects.Deployment("policy", objects.Serving("policy-tls")), webhook),

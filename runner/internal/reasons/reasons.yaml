@@ -322,8 +322,8 @@
       meaning: The source changed less than `restarts.settle` ago
       cure: Wait
     - code: AwaitingCanary
-      meaning: Another workload takes the change first, or its wave has not come
-      cure: Wait
+      meaning: Another workload takes the change first, its wave has not come, or another of its operator has lost a pod
+      cure: Wait, or see the finding about the workload that it names
     - code: AwaitingPredecessor
       meaning: A workload in its `driftmend.io/after` has yet to take the change
       cure: Wait, or see that workload's finding
@@ -383,8 +383,8 @@
   page: restarts.md#fall-back-to-the-last-good-value
   reasons:
     - code: CopyDue
-      meaning: The source's content has passed its probation, and its copy lacks it
-      cure: Run `fix`
+      meaning: The source's content is not in its copy yet
+      cure: Run `fix`. If a user has no pod to try the content, scale that up for the probation
     - code: FallingBack
       meaning: The source is halted, so new pods of its users get the last good copy
       cure: Correct the source
