@@ -30,6 +30,8 @@ type keeper struct {
 	wasRead, wasNew, mustRead bool
 	// releaseAt is when a run that stays gives up the Lease, so that other runs can work beside it.
 	releaseAt time.Time
+	// restsUntil holds, by namespace, when a run that stays next stores records that no attempt rests on.
+	restsUntil map[string]time.Time
 
 	// err is the last failure, until a step succeeds. hadWork is set if it has kept anything from being stored.
 	err     error
@@ -46,6 +48,8 @@ const (
 	leaseLinger = 750 * time.Millisecond
 	// leaseForReplanning is the longest that it keeps the Lease while it observes again.
 	leaseForReplanning = 30 * time.Second
+	// recordsRest is the least time between two such writes for one namespace.
+	recordsRest = 2 * time.Second
 	// maxMerges bounds the tries of one commit.
 	maxMerges = 16
 )
@@ -55,7 +59,7 @@ var ledgerBackoff = wait.Backoff{Duration: 100 * time.Millisecond, Factor: 2, Ca
 func newKeeper(api kube.API, namespace string, store *findings.Store) *keeper {
 	return &keeper{
 		ledger: ledger.New(api, namespace), lease: ledger.NewLease(api, namespace), store: store, mustRead: true,
-		backoff: ledgerBackoff, records: &records{
+		backoff: ledgerBackoff, restsUntil: map[string]time.Time{}, records: &records{
 			opened: make(chan struct{}), unstored: map[checks.Object]string{}, histories: map[checks.Object]ledger.History{},
 		},
 	}
@@ -123,11 +127,16 @@ func (k *keeper) commit(
 	ctx context.Context, histories map[checks.Object]ledger.History, restsOn func(checks.Object) bool,
 ) error {
 	for try := 1; ; try++ {
-		sources, _ := k.records.changes()
+		sources := k.dueRecords(histories)
 		change, now := ledger.Change{Sources: sources, Histories: histories}, time.Now()
 		refusal := k.ledger.Commit(ctx, change, now)
 		if refusal == nil {
 			k.records.stored(sources)
+			for source := range sources {
+				if k.store.Limits.Stays() {
+					k.restsUntil[source.Namespace] = now.Add(recordsRest)
+				}
+			}
 			k.shareHistories(maps.Keys(histories))
 			if len(sources)+len(histories) > 0 {
 				k.failures, k.backoff = 0, ledgerBackoff
@@ -150,6 +159,23 @@ func (k *keeper) commit(
 			return errPlanOutdated
 		}
 	}
+}
+
+// dueRecords returns the changed records to store beside histories. It puts off those of a namespace that has just had
+// its turn, or every other team's restart would wait for the writes of one whose sources never stop changing.
+func (k *keeper) dueRecords(histories map[checks.Object]ledger.History) checks.Records {
+	maps.DeleteFunc(k.restsUntil, func(_ string, at time.Time) bool { return isDue(at) })
+	for workload := range histories {
+		delete(k.restsUntil, workload.Namespace)
+	}
+	sources, _ := k.records.changes()
+	for source := range sources {
+		if at, rests := k.restsUntil[source.Namespace]; rests {
+			delete(sources, source)
+			k.store.Enqueue(findings.Restarts, time.Until(at))
+		}
+	}
+	return sources
 }
 
 func (k *keeper) fail(err error, hadWork bool) {
