@@ -11,7 +11,7 @@ const AnnotationPrefix = "driftmend.io/"
 // IgnoreAnnotation makes driftmend leave alone any object on which it says yes.
 const IgnoreAnnotation = AnnotationPrefix + "ignore"
 
-// FallbackAnnotation, on a source or on its Namespace, asks for a copy of its last good content.
+// FallbackAnnotation asks for a copy of the last good content of a source, or of all those in a Namespace.
 const FallbackAnnotation = AnnotationPrefix + "fallback"
 
 // Answer is what a yes-or-no annotation says.

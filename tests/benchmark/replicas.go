@@ -42,7 +42,7 @@ func (b *bench) measureReplicas(ctx context.Context) (err error) {
 	var samples []sample
 	for range b.rounds {
 		if err := besideAll(2, replica, func(both []peer) error {
-			s, err := b.sample(ctx, entrant{prepare: func(ctx context.Context) (contender, error) {
+			s, err := b.sample(ctx, entrant{prepare: func(context.Context) (contender, error) {
 				return func(ctx context.Context) (outcome, error) {
 					repair, err := u.breakAndAwaitRepair(ctx, func() error { return nil })
 					if err != nil {

@@ -20,8 +20,11 @@ import (
 // surviveABadPassword is the last act: a bad password, a drain, and the application stays up.
 func (s *stage) surviveABadPassword(ctx context.Context) error {
 	helm, err := s.Tool(tools.Helm4)
-	if err != nil || !s.realPods {
-		s.say("\nLeft out: falling back to the last good value, which needs real pods and Helm.")
+	if !s.realPods {
+		err = errors.New("it needs real pods")
+	}
+	if err != nil {
+		s.say("\nLeft out: falling back to the last good value: %v.", err)
 		return nil
 	}
 	s.config = "namespaces: [" + s.namespace + "]\naudit: false\n" +

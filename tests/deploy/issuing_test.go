@@ -39,7 +39,9 @@ func (s site) uncertifiedApp() uncertifiedApp {
 	})
 	values := regexp.MustCompile("(?s)```yaml\n(driftmend:\n.*?)```").FindStringSubmatch(s.read("docs/trust.md"))
 	require.NotNil(s.t, values)
-	names := strings.NewReplacer(", keys: certgen", "", "policy-system", s.Namespace, "configuration/policy", "configuration/"+webhook.Name)
+	// The fixture reads tls.crt and tls.key.
+	names := strings.NewReplacer(", keys: certgen", "",
+		"policy-system", s.Namespace, "configuration/policy", "configuration/"+webhook.Name)
 	return uncertifiedApp{
 		site: s, webhook: webhook,
 		manifest: s.Manifest(objects.Service("policy"), objects.Deployment("policy", objects.Serving("policy-tls")), webhook),

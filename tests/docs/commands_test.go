@@ -168,7 +168,7 @@ func TestEveryCommandIsAccepted(t *testing.T) {
 	}
 	mistakes := []string{
 		"driftmend fix --typo", "kubectl get --typo", "helm upgrade --typo", "go run ./tests/typo",
-		"go run ./tests/demo -typo", "typo",
+		"go run ./tests/demo -misspelt", "typo",
 	}
 	for _, wrong := range mistakes {
 		require.NotEmpty(t, complaint(strings.Fields(wrong)), wrong)

@@ -12,8 +12,10 @@ import (
 const (
 	// Group is the API group of the driver's kinds.
 	Group = "secrets-store.csi.x-k8s.io"
-	// Driver is what a volume names, and ClassAttribute the attribute that holds its SecretProviderClass.
-	Driver, ClassAttribute = "secrets-store.csi.k8s.io", "secretProviderClass"
+	// Driver is what a volume names.
+	Driver = "secrets-store.csi.k8s.io"
+	// ClassAttribute is the attribute of a volume that holds its SecretProviderClass.
+	ClassAttribute = "secretProviderClass"
 	// SyncedLabel is on the Secrets that the driver keeps equal to a mount.
 	SyncedLabel = "secrets-store.csi.k8s.io/managed"
 )

@@ -105,6 +105,7 @@ func (c *cluster) readSettingsFor(
 	}
 	published, unpublished := installation.FindPublished(ctx, client, namespace)
 	if unpublished != nil {
+		//nolint:nilerr // The explanation tells of it.
 		return func(x *runner.Explanation) { x.LacksConfig(unpublished.Error()) }, nil
 	}
 	c.config, c.stateNamespace = published.Config, cmp.Or(c.stateNamespace, published.StateNamespace)

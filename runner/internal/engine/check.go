@@ -18,6 +18,7 @@ type check struct {
 	needs checks.Needs
 	// slots bounds the units that are worked on at once, since each holds all that it has read.
 	slots chan struct{}
+	rests rests
 	// inPass is set during a pass, and hasPassed once one has ended.
 	inPass, hasPassed atomic.Bool
 	// overdue counts the observations that were given up, and are still computing.

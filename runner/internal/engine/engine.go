@@ -183,6 +183,10 @@ const slowUnit = 2 * time.Second
 
 // reconcileUnit observes a unit's outdated objects, and repairs the others. What that finds adds the key again.
 func (e *Engine) reconcileUnit(c *check, key findings.Key) {
+	if rest := c.rests.left(key, time.Now()); rest > 0 {
+		e.queue.add(key, rest)
+		return
+	}
 	select {
 	case c.slots <- struct{}{}:
 		defer func() { <-c.slots }()
@@ -197,7 +201,11 @@ func (e *Engine) reconcileUnit(c *check, key findings.Key) {
 		parallel.Do(
 			func() {
 				if len(focus) > 0 {
+					began := time.Now()
 					e.observe(c, focus)
+					if e.Stays && !c.needs.Urgent {
+						c.rests.worked(key, began, time.Now())
+					}
 				}
 			},
 			func() {

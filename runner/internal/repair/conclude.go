@@ -190,11 +190,12 @@ func (p *Progress) failed() checks.Finding {
 			continue
 		}
 		status, reason = checks.Failed, ReasonRepairRejected
-		if request.Denied() {
+		switch {
+		case request.Denied():
 			hint = request.Cure()
-		} else if strings.Contains(err.Error(), "exceeded quota") {
+		case strings.Contains(err.Error(), "exceeded quota"):
 			hint = "raise the ResourceQuota in namespace " + request.Access.Object.Namespace
-		} else if kube.UnderSeveralBudgets(err) {
+		case kube.UnderSeveralBudgets(err):
 			hint = "narrow the selectors of the PodDisruptionBudgets, so that only one matches the pod"
 		}
 	}
