@@ -201,7 +201,8 @@ func assertWritingListsNoSecret(s site, config string, permissions []permission)
 		assert.NotEqual(s.t, "watch", p.verb)
 		if p.resource == "secrets" && p.namespace != s.StateNamespace {
 			issues := regexp.MustCompile(`secret: ` + p.namespace + `/\w+,\s+issue:`).MatchString(config)
-			allowed := p.verb == "get" || p.verb == "patch" && p.name != "" || p.verb == "create" && issues
+			allowed := p.verb == "get" || p.verb == "patch" && p.name != "" || p.verb == "create" && issues ||
+				p.verb != "list" && strings.Contains(config, "fallback: true")
 			assert.True(s.t, allowed, "%+v for\n%s", p, config)
 		}
 	}

@@ -78,7 +78,7 @@ func commandsIn(t *testing.T, script string) (found [][]string) {
 	return found
 }
 
-// driftmendArguments recognises driftmend also as a kubectl plugin, and in a pod of kubectl run.
+// driftmendArguments recognises driftmend also as a kubectl plugin, and in a pod by kubectl run or exec.
 func driftmendArguments(words []string) (args []string, isDriftmend bool) {
 	switch line := strings.Join(words, " "); {
 	case filepath.Base(words[0]) == "driftmend":
@@ -87,6 +87,8 @@ func driftmendArguments(words []string) (args []string, isDriftmend bool) {
 		return words[2:], true
 	case strings.HasPrefix(line, "kubectl run driftmend"):
 		return words[slices.Index(words, "--")+1:], true
+	case strings.Contains(line, " -- /driftmend "):
+		return words[slices.Index(words, "--")+2:], true
 	}
 	return nil, false
 }
