@@ -108,7 +108,7 @@ func goComplaint(t *testing.T, args []string) string {
 	var source string
 	for i, arg := range args {
 		if dir, isPath := strings.CutPrefix(arg, "./"); isPath && dir != "..." && !strings.HasPrefix(args[i-1], "-") {
-			files, err := fs.Glob(os.DirFS(root), dir+"/*.go")
+			files, err := fs.Glob(os.DirFS(root), strings.TrimSuffix(dir, "/...")+"/*.go")
 			if err != nil || len(files) == 0 {
 				return "there is no package " + arg
 			}
