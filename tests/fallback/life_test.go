@@ -331,3 +331,45 @@ func TestCopyKeepsNothingThatCouldCarryItsValuesOff(t *testing.T) {
 	assert.Empty(t, planted.Annotations)
 	assert.Len(t, planted.Labels, 1)
 }
+
+func TestRealPodsThroughAResumeANewSourceAnUninstallAndAnOptOut(t *testing.T) {
+	t.Parallel()
+	s := newStory(t, scenario.NewWithPods(t))
+	db := s.protectedDB()
+	canary, spared := s.Deploy("a", picky), s.Deploy("b", picky)
+	newPodGets := func(name string) {
+		s.Eventually("a new pod gets "+name, func() bool { return secretOf(s.admitted(podOf("b", picky))) == name })
+	}
+	s.fixUntilCopied("first-value")
+	s.set(bad)
+	s.fix().Exits(1)
+	s.runOn("first-value", canary, spared)
+
+	s.NextSecond()
+	s.Run(s.config, "resume").Exits(0)
+	again := s.fix().Exits(1).Landed()
+	assert.Len(t, append(again.To("deployments", "a"), again.To("deployments", "b")...), 1, "one tries the source again")
+	s.runOn("first-value", canary, spared)
+
+	s.Delete(db)
+	s.fix().RepairsNothing()
+	s.NextSecond()
+	db = protected(objects.Secret("db", objects.Data{"V": bad}))
+	s.Create(db)
+	s.fix().Exits(1)
+	s.drain(spared)
+	s.runOn("first-value", canary, spared)
+
+	s.UninstallChart()
+	newPodGets("db")
+	s.RestartContainer(s.Pod(spared), objects.App)
+	s.runOn("first-value", canary, spared)
+
+	s.InstallChart(s.config)
+	newPodGets("db-last-good")
+	s.Update(db, func() { db.Annotations["driftmend.io/fallback"] = "false" })
+	s.fix().Exits(1).RepairsNothing()
+	newPodGets("db")
+	s.RestartContainer(s.Pod(canary), objects.App)
+	s.runOn("first-value", canary, spared)
+}
