@@ -187,6 +187,9 @@ func (o Object) Covers(other Object) bool {
 		(o.Namespace == "" || o.Namespace == other.Namespace) && (o.Name == "" || o.Name == other.Name)
 }
 
+// KindName returns the object as kubectl takes it, such as "deployment/web".
+func (o Object) KindName() string { return o.Kind.Lower() + "/" + o.Name }
+
 // Anywhere returns the object's kind and name, with no namespace.
 func (o Object) Anywhere() Object { return Object{Kind: o.Kind, Name: o.Name} }
 

@@ -63,8 +63,8 @@ type Touch struct {
 	ResourceVersion string
 }
 
-// Put creates a Secret or ConfigMap that is driftmend's own. With a ResourceVersion it exists, and its data are
-// replaced, and its annotations if Content has any.
+// Put creates a Secret or ConfigMap that is driftmend's own. With a ResourceVersion it exists, and its data,
+// labels and annotations are replaced.
 type Put struct {
 	Object          Object
 	ResourceVersion string

@@ -88,7 +88,7 @@ func (r *Runner) Neighbours(ctx context.Context, namespace string) (names []stri
 	}
 	selected, _ := r.snapshot().Selected(ctx, namespace)
 	for _, owner := range selected.Owners {
-		names = append(names, owner.Kind.Lower()+"/"+owner.Name)
+		names = append(names, owner.KindName())
 	}
 	return names
 }

@@ -20,7 +20,7 @@ const (
 
 // OnCopyOf returns the sources in whose place a pod has got the copy.
 func OnCopyOf(pod metav1.Object) (sources []checks.Object) {
-	// The policy adds no more than a namespace can have redirects.
+	// Anyone can write the annotation. The policy itself lists far fewer, one for each redirect.
 	const most = 64
 	for item := range strings.SplitSeq(pod.GetAnnotations()[OnCopyAnnotation], ",") {
 		if kind, name, found := strings.Cut(item, "/"); found && len(sources) < most {

@@ -119,7 +119,7 @@ func notFound(workload checks.Object, names []string) error {
 		err = fmt.Errorf("%s has no pod that revisions.podSelector selects", workload)
 	}
 	if len(names) > 0 {
-		err = fmt.Errorf("%w; did you mean %s?", err, prose.Nearest(workload.Kind.Lower()+"/"+workload.Name, names))
+		err = fmt.Errorf("%w; did you mean %s?", err, prose.Nearest(workload.KindName(), names))
 	}
 	return exitError{code: runner.ExitDrift, err: err}
 }

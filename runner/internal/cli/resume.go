@@ -85,7 +85,7 @@ func runResume(command *cli.Context) error {
 	lifted, err := r.Resume(ctx, func(halt runner.Restart) bool {
 		for _, object := range append(slices.Clone(halt.Sources), halt.Workload) {
 			if halt.State == "halting" && object.Namespace == about.Namespace {
-				halted = append(halted, object.Kind.Lower()+"/"+object.Name)
+				halted = append(halted, object.KindName())
 			}
 		}
 		return selector.matches(halt)
@@ -101,7 +101,7 @@ func runResume(command *cli.Context) error {
 	if len(lifted) == 0 && about.Name != "" {
 		err := fmt.Errorf("no halt is due to %s", about)
 		if len(halted) > 0 {
-			err = fmt.Errorf("%w; did you mean %s?", err, prose.Nearest(about.Kind.Lower()+"/"+about.Name, halted))
+			err = fmt.Errorf("%w; did you mean %s?", err, prose.Nearest(about.KindName(), halted))
 		}
 		return exitError{code: runner.ExitDrift, err: err}
 	}

@@ -59,7 +59,7 @@ func runStatus(command *cli.Context) error {
 			return err
 		}
 		names := r.Neighbours(ctx, about.Namespace)
-		if len(names) > 0 && !slices.Contains(names, about.Kind.Lower()+"/"+about.Name) {
+		if len(names) > 0 && !slices.Contains(names, about.KindName()) {
 			return notFound(about, names)
 		}
 	}

@@ -102,7 +102,7 @@ func (a *admission) passes(request Request, rules ...rule) bool {
 			if open := a.plan.Decisions[workload]; open.Wait != NoWait {
 				decision.Wait, decision.Next = max(decision.Wait, open.Wait), max(decision.Next, open.Next)
 			}
-			// Such a workload is decided on only after a new observation, even if its attempt is past waiting for.
+			// A workload with an open attempt is decided on only after a new observation, so it must be polled.
 			if a.last(workload).State.Open() {
 				decision.Next = max(decision.Next, Poll)
 			}

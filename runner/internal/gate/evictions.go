@@ -10,9 +10,10 @@ import (
 	"github.com/driftmend/driftmend/runner/internal/method"
 )
 
+// noSuccessor is stored in the ledger, and lostAPod compares it, so it must not be reworded.
 const noSuccessor = "a pod has gone and no successor has come, so no further pod is evicted"
 
-// lostAPod reports whether an attempt on an owner stands, or stood when it was closed, for want of a successor.
+// lostAPod reports whether an attempt has evicted a pod of an owner that was not replaced. It may be closed by now.
 func lostAPod(attempt ledger.Attempt) bool {
 	return attempt.Standstill != nil && attempt.Standstill.Obstacle == noSuccessor
 }
@@ -20,13 +21,14 @@ func lostAPod(attempt ledger.Attempt) bool {
 // operatorMakesPods keeps an operator that is down from costing each of its workloads a pod. It goes by one
 // namespace, so that no team can stop another's restarts. The breaker covers the cluster.
 func (a *admission) operatorMakesPods(request Request) Decision {
-	if !request.Workload.Kind.IsOwner() {
+	workload := request.Workload
+	if !workload.Kind.IsOwner() {
 		return Decision{}
 	}
 	for _, other := range a.recorded {
-		isSibling := other != request.Workload && other.Sibling(other.Kind, request.Workload.Name) == request.Workload
+		isSibling := other != workload && other.Kind == workload.Kind && other.Namespace == workload.Namespace
 		if last := a.last(other); isSibling && last.Blocked() && lostAPod(last) {
-			decision := pending(ReasonAwaitingCanary, "it waits until the pod that "+other.String()+" has lost has a successor")
+			decision := pending(ReasonAwaitingCanary, "it waits until the evicted pod of "+other.String()+" is replaced")
 			decision.Hint = "see the finding about " + other.String()
 			return decision
 		}

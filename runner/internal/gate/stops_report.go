@@ -90,7 +90,7 @@ func namespaceStop(failed []checks.Object) Stop {
 	namespace := failed[0].Namespace
 	names := make([]string, len(failed))
 	for i, workload := range failed {
-		names[i] = workload.Kind.Lower() + "/" + workload.Name
+		names[i] = workload.KindName()
 	}
 	return Stop{
 		Reach: "namespace", Namespace: namespace, Workloads: failed,

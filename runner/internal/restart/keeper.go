@@ -30,7 +30,7 @@ type keeper struct {
 	wasRead, wasNew, mustRead bool
 	// releaseAt is when a run that stays gives up the Lease, so that other runs can work beside it.
 	releaseAt time.Time
-	// restsUntil holds, by namespace, when a run that stays next stores records that no attempt rests on.
+	// restsUntil holds, by namespace, until when a watcher puts off storing changed records.
 	restsUntil map[string]time.Time
 
 	// err is the last failure, until a step succeeds. hadWork is set if it has kept anything from being stored.
@@ -48,7 +48,7 @@ const (
 	leaseLinger = 750 * time.Millisecond
 	// leaseForReplanning is the longest that it keeps the Lease while it observes again.
 	leaseForReplanning = 30 * time.Second
-	// recordsRest is the least time between two such writes for one namespace.
+	// recordsRest is the least time between two writes of one namespace's records, unless a restart needs them.
 	recordsRest = 2 * time.Second
 	// maxMerges bounds the tries of one commit.
 	maxMerges = 16
