@@ -56,6 +56,7 @@ const (
 	ReasonRolloutInProgress Reason = "RolloutInProgress"
 	ReasonLedgerUnavailable Reason = "LedgerUnavailable"
 	ReasonInvalidAnnotation Reason = "InvalidAnnotation"
+	ReasonTooLarge          Reason = "TooLarge"
 )
 
 // A Finding is a verdict on one object, or on one part of it. Its text must
@@ -129,8 +130,11 @@ func (f Finding) Unobserved(err error) Finding {
 	var (
 		request *RequestError
 		ledger  *LedgerError
+		limit   *LimitError
 	)
 	switch {
+	case errors.As(err, &limit):
+		f.Status, f.Reason, f.Hint = Failed, ReasonTooLarge, limit.Cure
 	case errors.As(err, &ledger) && !errors.Is(err, ErrCredentials):
 		f.Reason, f.Hint = ReasonLedgerUnavailable, ledger.Cure
 	case errors.Is(err, ErrCredentials):
@@ -169,3 +173,8 @@ func (f Finding) Ignoring(object Object, annotations map[string]string) Finding 
 	}
 	return f.With(Skipped, ReasonIgnored, object.String()+" is annotated "+IgnoreAnnotation)
 }
+
+// LimitError says that an object, or its namespace, is beyond a limit that keeps one team from using up what all share.
+type LimitError struct{ Excess, Cure string }
+
+func (e *LimitError) Error() string { return e.Excess }

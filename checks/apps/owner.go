@@ -24,16 +24,14 @@ import (
 // An owner is a workload of a kind that driftmend does not read, such as an operator's own. All that is known of it
 // comes from those of its pods that Scope.Pods selects, and it is restarted by evicting them.
 
-// These bound what is kept of the specs of one owner's pods, and of those of one namespace.
-const maxOwnerBytes, maxSelectedBytes = 512 << 10, 16 << 20
-
 // Selected is what Scope.Pods selects.
 type Selected struct {
 	// Count counts all pods that have not finished.
 	Count int
-	// Owners leaves out the kinds that driftmend reads. Those in TooLarge lack some of their pods' sources.
-	Owners   []*Workload
-	TooLarge sets.Set[checks.Object]
+	// Owners leaves out the kinds that driftmend reads, and those that are Refused.
+	Owners []*Workload
+	// Refused holds why owners are beyond a limit.
+	Refused map[checks.Object]error
 	// Unowned holds, by namespace, the names of the pods that nothing would make again.
 	Unowned map[string][]string
 }
@@ -66,11 +64,11 @@ func (s *Snapshot) WithSelection(w *Workload) *Workload {
 // Selected reads the selected pods of a namespace, or of all, in one list.
 func (s *Snapshot) Selected(ctx context.Context, namespace string) (Selected, error) {
 	return s.selected.Get(namespace, func() (Selected, error) {
-		selected := Selected{TooLarge: sets.New[checks.Object](), Unowned: map[string][]string{}}
+		selected := Selected{Refused: map[checks.Object]error{}, Unowned: map[string][]string{}}
 		if _, selectsAny := s.pods.Requirements(); !selectsAny {
 			return selected, nil
 		}
-		owners, bytes := map[checks.Object]*ownerPods{}, map[string]int{}
+		owners := map[checks.Object]*ownerPods{}
 		query := checks.Query{Kind: checks.Pod, Namespace: namespace, Labels: s.pods.String()}
 		err := checks.List(ctx, s.cluster, query, func(pod *corev1.Pod) {
 			if podinfo.Finished(pod) {
@@ -81,11 +79,11 @@ func (s *Snapshot) Selected(ctx context.Context, namespace string) (Selected, er
 			owner, isOwned := OwnerOf(pod)
 			if !isOwned || cmp.Or(pod.Spec.RestartPolicy, corev1.RestartPolicyAlways) != corev1.RestartPolicyAlways {
 				selected.Unowned[pod.Namespace] = append(selected.Unowned[pod.Namespace], pod.Name)
-			} else if owner.Kind.IsOwner() {
-				owners[owner] = cmp.Or(owners[owner], &ownerPods{specs: map[string]*Template{}})
-				grown, fits := owners[owner].add(pod, maxSelectedBytes-bytes[pod.Namespace])
-				if bytes[pod.Namespace] += grown; !fits {
-					selected.TooLarge.Insert(owner)
+			} else if owner.Kind.IsOwner() && selected.Refused[owner] == nil {
+				owners[owner] = cmp.Or(owners[owner], &ownerPods{specs: map[string]*Template{}, annotations: map[string]string{}})
+				if err := s.addOwned(owners[owner], owner, pod); err != nil {
+					selected.Refused[owner] = err
+					delete(owners, owner)
 				}
 			}
 		})
@@ -101,6 +99,20 @@ func (s *Snapshot) Selected(ctx context.Context, namespace string) (Selected, er
 	})
 }
 
+func (s *Snapshot) addOwned(to *ownerPods, owner checks.Object, pod *corev1.Pod) error {
+	// An owner's UID is only what its pods say, so its name has to stand for that.
+	const perOwner = 2 << 10
+	id := reading{owner.Kind, types.UID(owner.Name)}
+	if to.add(pod); to.size > MaxWorkloadBytes {
+		s.read.take(owner.Namespace, id, 0)
+		return ErrTooLarge
+	}
+	if !s.read.take(owner.Namespace, id, perOwner+to.size+to.tally.bytes) {
+		return errShareTaken
+	}
+	return nil
+}
+
 // getOwner takes the kind in any letter case, as kubectl does. An owner with no selected pod is not found.
 func (s *Snapshot) getOwner(ctx context.Context, object checks.Object) (*Workload, error) {
 	selected, err := s.Selected(ctx, object.Namespace)
@@ -109,41 +121,37 @@ func (s *Snapshot) getOwner(ctx context.Context, object checks.Object) (*Workloa
 			return owner, nil
 		}
 	}
-	return nil, cmp.Or[error](err, apierrors.NewNotFound(schema.GroupResource{Resource: object.Kind.Lower()}, object.Name))
+	return nil, cmp.Or[error](err, selected.Refused[object],
+		apierrors.NewNotFound(schema.GroupResource{Resource: object.Kind.Lower()}, object.Name))
 }
 
 // ownerPods collects the pods of one owner.
 type ownerPods struct {
-	pods []*Pod
+	pods  []*Pod
+	tally podTally
 	// specs holds, by hash, the different ways in which they use sources. An operator often gives each pod a
 	// ConfigMap of its own.
 	specs map[string]*Template
-	bytes int
 	// annotations holds driftmend's from all the pods. Where those differ, the last in the alphabet wins.
 	annotations map[string]string
+	// size is that of specs and annotations, which make up its template.
+	size int
 }
 
-// add keeps the pod's spec only if that fits into room, and returns by how much what is kept has grown.
-func (o *ownerPods) add(pod *corev1.Pod, room int) (grown int, fits bool) {
+func (o *ownerPods) add(pod *corev1.Pod) {
 	podinfo.UndoRedirects(pod)
-	summary, spec := NewPod(pod), NewTemplate(corev1.PodTemplateSpec{Spec: referencesOnly(&pod.Spec)})
-	o.pods = append(o.pods, summary)
-	news := map[string]string{}
 	for key, value := range pod.Annotations {
 		if strings.HasPrefix(key, checks.AnnotationPrefix) && key != podinfo.OnCopyAnnotation && value > o.annotations[key] {
-			news[key], grown = value, grown+len(key)+len(value)
+			o.annotations[key], o.size = value, o.size+len(key)+len(value)
 		}
 	}
+	summary, spec := NewPod(pod), NewTemplate(corev1.PodTemplateSpec{Spec: referencesOnly(&pod.Spec)})
 	hash := spec.Hash()
 	if o.specs[hash] == nil {
-		grown += len(spec.encoded)
+		o.specs[hash], o.size = &spec, o.size+len(spec.encoded)
 	}
-	if grown > min(room, maxOwnerBytes-o.bytes) {
-		return 0, false
-	}
-	o.specs[hash] = cmp.Or(o.specs[hash], &spec)
-	o.bytes, o.annotations, summary.OwnSpec = o.bytes+grown, labels.Merge(o.annotations, news), o.specs[hash]
-	return grown, true
+	summary.OwnSpec, o.pods = o.specs[hash], append(o.pods, summary)
+	o.tally.add(summary)
 }
 
 // referencesOnly returns as much of a spec as says which container reads which source, and which must turn ready.
@@ -196,6 +204,7 @@ func (o *ownerPods) workload(object checks.Object) *Workload {
 	w := OwnerWithoutPods(object, youngest.owner)
 	w.Annotations, w.Template, w.pods = o.annotations, NewTemplate(corev1.PodTemplateSpec{Spec: all}), o.pods
 	w.probed, w.runToEnd = guardedContainers(&all)
+	w.size = o.size
 	for _, pod := range o.pods {
 		// One that a drain or the operator is replacing counts until its successor does.
 		if !pod.Terminating || youngest.Created.Before(pod.Deleted) || youngest == pod {

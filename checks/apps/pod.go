@@ -174,3 +174,27 @@ func (p *Pod) Ref() *checks.PodRef {
 
 // ShortLife is the longest run of a container that still counts as a crash at start.
 const ShortLife = podinfo.ShortLife
+
+// podTally adds up about what some pods take in memory.
+type podTally struct {
+	bytes int
+	specs map[*Template]bool
+}
+
+func (t *podTally) add(pod *Pod) {
+	const perPod, perContainer, perSource = 400, 128, 128
+	t.bytes += perPod + len(pod.Name) + len(pod.owner) + len(pod.deployment) +
+		textBytes(pod.Labels) + perContainer*len(pod.Containers) +
+		perSource*len(pod.OnCopyOf) + len(ptr.Deref(pod.Stuck, Stuck{}).Message)
+	t.addSpec(pod.OwnSpec)
+}
+
+// addSpec counts each once.
+func (t *podTally) addSpec(spec *Template) {
+	if spec != nil && !t.specs[spec] {
+		if t.specs == nil {
+			t.specs = map[*Template]bool{}
+		}
+		t.bytes, t.specs[spec] = t.bytes+len(spec.encoded), true
+	}
+}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -59,6 +60,19 @@ func newRollout(workload *Workload, history []revision, pods podIndex) Rollout {
 	return r
 }
 
+// size is about what it takes in memory.
+func (r Rollout) size() int {
+	var pods podTally
+	for _, pod := range slices.Concat(r.Current, r.Old, r.Leaving, r.Held) {
+		pods.add(pod)
+	}
+	size := r.Workload.size + pods.bytes
+	for _, past := range r.history {
+		size += past.size()
+	}
+	return size
+}
+
 func (r *Rollout) sortByReplicaSet(pods podIndex) {
 	current := currentReplicaSet(r.Workload.Template, r.history)
 	r.Began = current.created
@@ -75,9 +89,9 @@ func (r *Rollout) sortByReplicaSet(pods podIndex) {
 // currentReplicaSet returns the oldest one that has the template, which is the one
 // that the controller keeps if an upgrade of Kubernetes has left several.
 func currentReplicaSet(template Template, sets []revision) revision {
-	digest := template.digest()
+	digest, meaning := template.digest(), sync.OnceValue(template.meaning)
 	matching := slices.DeleteFunc(slices.Clone(sets), func(set revision) bool {
-		return set.digest != digest && (set.template == nil || !set.template.means(template))
+		return set.digest != digest && (set.meaning == nil || *set.meaning != meaning())
 	})
 	if len(matching) == 0 {
 		return revision{}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/driftmend/driftmend/checks"
@@ -77,17 +78,20 @@ func TestOfTwoReplicaSetsWithTheTemplateTheOlderIsCurrent(t *testing.T) {
 	assert.EqualValues(t, "older", currentReplicaSet(template, sets).uid)
 }
 
-func TestOnlyARevisionThatEqualsTheTemplateSharesIt(t *testing.T) {
-	onNode := func(name string) *Template {
-		return new(NewTemplate(corev1.PodTemplateSpec{Spec: corev1.PodSpec{NodeName: name}}))
+func TestAReplicaSetThatSpellsQuantitiesAnotherWayIsCurrent(t *testing.T) {
+	with := func(memory, disk string) Template {
+		limits := corev1.ResourceList{corev1.ResourceMemory: resource.MustParse(memory)}
+		scratch := &corev1.EmptyDirVolumeSource{SizeLimit: new(resource.MustParse(disk))}
+		return NewTemplate(corev1.PodTemplateSpec{Spec: corev1.PodSpec{
+			Containers: []corev1.Container{{Resources: corev1.ResourceRequirements{Limits: limits}}},
+			Volumes:    []corev1.Volume{{VolumeSource: corev1.VolumeSource{EmptyDir: scratch}}},
+		}})
 	}
-	workload, equal, other := &Workload{UID: "web", Template: *onNode("a")}, onNode("a"), onNode("b")
-	history := historyIndex{"web": {{digest: other.digest(), template: other}, {digest: equal.digest(), template: equal}}}
+	sets := []revision{{uid: "set", meaning: new(with("1Gi", "1Ki").meaning())}}
 
-	history.shareTemplate(workload)
-
-	assert.Same(t, other, history["web"][0].template)
-	assert.Same(t, &workload.Template, history["web"][1].template)
+	assert.EqualValues(t, "set", currentReplicaSet(with("1073741824", "1024"), sets).uid)
+	assert.Empty(t, currentReplicaSet(with("1G", "1Ki"), sets).uid)
+	assert.Empty(t, currentReplicaSet(with("1Gi", "1k"), sets).uid)
 }
 
 func TestLastProgress(t *testing.T) {

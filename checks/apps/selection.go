@@ -21,6 +21,8 @@ import (
 type Selection struct {
 	Workload *Workload
 	Pods     []*Pod
+	// Err is set, in the place of Pods, if those do not fit into the namespace's share.
+	Err error
 }
 
 // HasOwnPod reports whether some pod that is not terminating is the workload's
@@ -36,7 +38,7 @@ func (s Selection) HasOwnPod() bool {
 
 // Select reads the pods of several workloads of one namespace, in few requests and without their revisions.
 // It returns a Selection for each, in order.
-func Select(ctx context.Context, cluster checks.Cluster, workloads []*Workload) ([]Selection, error) {
+func (s *Snapshot) Select(ctx context.Context, workloads []*Workload) ([]Selection, error) {
 	all := make([]Selection, len(workloads))
 	var (
 		toRead     []*Workload
@@ -44,36 +46,31 @@ func Select(ctx context.Context, cluster checks.Cluster, workloads []*Workload) 
 	)
 	for i, workload := range workloads {
 		// An owner comes with its pods.
-		if all[i] = (Selection{workload, workload.pods}); !workload.Kind.IsOwner() {
+		if all[i] = (Selection{Workload: workload, Pods: workload.pods}); !workload.Kind.IsOwner() {
 			toRead, selections = append(toRead, workload), append(selections, &all[i])
 		}
 	}
-	return all, readPods(ctx, cluster, toRead, selections)
+	return all, s.readPods(ctx, toRead, selections)
 }
 
-func readPods(ctx context.Context, cluster checks.Cluster, workloads []*Workload, selections []*Selection) error {
+func (s *Snapshot) readPods(ctx context.Context, workloads []*Workload, selections []*Selection) error {
+	samplers := make([]podSampler, len(workloads))
 	for _, list := range mergeSelectors(workloads) {
-		specs := map[sample]*Template{}
 		add := func(pod *corev1.Pod, owner *metav1.OwnerReference) {
 			for _, i := range likelyOwners(pod, workloads, list.Matching(pod.Labels)) {
 				w := workloads[i]
-				if owner.UID != w.UID && checks.Kind(owner.Kind) != w.Kind.HistoryKind() {
+				if selections[i].Err != nil || owner.UID != w.UID && checks.Kind(owner.Kind) != w.Kind.HistoryKind() {
 					continue
 				}
-				// Only the first of the pods that are alike comes with its spec. It speaks for
-				// the others even if it has finished, as one that a node evicted has.
-				alike := sample{w, VariantOf(pod)}
-				if len(pod.Spec.Containers) > 0 {
-					specs[alike] = w.ownSpec(pod)
-				}
-				if !podinfo.Finished(pod) {
-					summary := NewPod(pod)
-					summary.OwnSpec = specs[alike]
+				if summary := samplers[i].summarise(w, pod); summary != nil {
 					selections[i].Pods = append(selections[i].Pods, summary)
+				}
+				if !s.read.take(w.Namespace, reading{checks.Pod, w.UID}, samplers[i].bytes) {
+					selections[i].Pods, selections[i].Err, samplers[i] = nil, errShareTaken, podSampler{}
 				}
 			}
 		}
-		if err := eachControlledPod(ctx, cluster, workloads[0].Namespace, list.Selector, add); err != nil {
+		if err := eachControlledPod(ctx, s.cluster, workloads[0].Namespace, list.Selector, add); err != nil {
 			return err
 		}
 	}
@@ -91,10 +88,40 @@ func likelyOwners(pod *corev1.Pod, workloads []*Workload, matching []int) []int 
 	return slices.DeleteFunc(matching, func(i int) bool { return workloads[i].Object != likely })
 }
 
-// sample stands for those pods of a workload that have the same spec.
-type sample struct {
-	workload *Workload
-	variant  Variant
+// podSampler summarises the pods of one workload.
+type podSampler struct {
+	podTally
+	ownSpecs map[Variant]*Template
+}
+
+// summarise returns nil for a pod that has finished.
+func (p *podSampler) summarise(w *Workload, pod *corev1.Pod) *Pod {
+	// Only the first of the pods that are alike on a page comes with its spec. It speaks for
+	// the others even if it has finished, as one that a node evicted has.
+	variant := VariantOf(pod)
+	if len(pod.Spec.Containers) > 0 {
+		p.sample(variant, w.ownSpec(pod))
+	}
+	if podinfo.Finished(pod) {
+		return nil
+	}
+	summary := NewPod(pod)
+	summary.OwnSpec = p.ownSpecs[variant]
+	p.add(summary)
+	return summary
+}
+
+func (p *podSampler) sample(variant Variant, spec *Template) {
+	switch known := p.ownSpecs[variant]; {
+	case spec == nil:
+		delete(p.ownSpecs, variant)
+	case known == nil || known.digest() != spec.digest():
+		if p.ownSpecs == nil {
+			p.ownSpecs = map[Variant]*Template{}
+		}
+		p.ownSpecs[variant] = spec
+		p.addSpec(spec)
+	}
 }
 
 // Variant is what pods with the same spec have in common. A pod that missed an injection has fewer containers.
@@ -119,15 +146,21 @@ func (w *Workload) ownSpec(pod *corev1.Pod) *Template {
 	if slices.Equal(podinfo.Sources(&pod.Spec), w.sources) {
 		return nil
 	}
-	return new(NewTemplate(corev1.PodTemplateSpec{Spec: pod.Spec}))
+	return new(NewTemplate(corev1.PodTemplateSpec{Spec: referencesOnly(&pod.Spec)}))
 }
 
-func listAllPods(ctx context.Context, cluster checks.Cluster, namespace string) (pods []*Pod, err error) {
-	err = eachControlledPod(ctx, cluster, namespace, "", func(pod *corev1.Pod, _ *metav1.OwnerReference) {
-		if !podinfo.Finished(pod) {
+func (s *Snapshot) listAllPods(ctx context.Context, namespace string) (pods []*Pod, err error) {
+	tally, fits := podTally{}, true
+	err = eachControlledPod(ctx, s.cluster, namespace, "", func(pod *corev1.Pod, _ *metav1.OwnerReference) {
+		if fits && !podinfo.Finished(pod) {
 			pods = append(pods, NewPod(pod))
+			tally.add(pods[len(pods)-1])
+			fits = s.read.take(namespace, reading{kind: checks.Pod}, tally.bytes)
 		}
 	})
+	if !fits {
+		return nil, errShareTaken
+	}
 	return pods, err
 }
 

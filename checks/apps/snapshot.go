@@ -4,8 +4,10 @@ package apps
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"sync/atomic"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -32,14 +34,30 @@ type Snapshot struct {
 	pods      labels.Selector
 	selected  memo.Cache[string, Selected]
 	workloads memo.Cache[checks.Object, *Workload]
-	rollouts  memo.Cache[workloadID, reader[rolloutParts]]
+	rollouts  memo.Cache[workloadID, Rollout]
+	// kept reads what is missing of the rollouts whose pods are known.
+	kept memo.Cache[workloadID, reader[Rollout]]
 	// listings goes by the query for the revisions of a namespace.
 	listings memo.Cache[checks.Query, *listing]
+
+	// read counts what this snapshot holds of each namespace, and shares what its run does.
+	read   share[reading]
+	shares *Shares
+	mu     sync.Mutex
+	takers []checks.Object
 }
 
 // NewSnapshot returns one that has read nothing yet. It knows the owners of the pods that a scope selects.
 func NewSnapshot(cluster checks.Cluster, scope checks.Scope) *Snapshot {
-	s := &Snapshot{cluster: cluster, pods: labels.Nothing(), Namespaces: &Namespaces{cluster: cluster}}
+	return NewShares().NewSnapshot(cluster, scope)
+}
+
+// NewSnapshot returns one that takes from these shares.
+func (shares *Shares) NewSnapshot(cluster checks.Cluster, scope checks.Scope) *Snapshot {
+	s := &Snapshot{
+		cluster: cluster, pods: labels.Nothing(), Namespaces: &Namespaces{cluster: cluster},
+		read: share[reading]{limit: rolloutShare}, shares: shares,
+	}
 	// A selector that cannot be read must not widen the scope.
 	if parsed, err := labels.Parse(scope.Pods); err == nil && !parsed.Empty() {
 		s.pods = parsed
@@ -52,18 +70,41 @@ func In(env checks.Env) *Snapshot {
 	return checks.Shared(env, func() *Snapshot { return NewSnapshot(env.Cluster, env.Scope) })
 }
 
-// workloadID tells a workload from an earlier one of the same name.
-type workloadID struct {
-	checks.Object
-	uid types.UID
+// Only returns a snapshot that has of all this one's readings only those about a workload.
+func (s *Snapshot) Only(object checks.Object) *Snapshot {
+	part := s.shares.NewSnapshot(s.cluster, checks.Scope{})
+	part.pods = s.pods
+	part.Namespaces.forbidden.Store(s.Namespaces.forbidden.Load())
+	if namespace, found := s.Namespaces.byName.Peek(object.Namespace); found {
+		part.Namespaces.byName.Offer(object.Namespace, namespace)
+	}
+	if workload, found := s.workloads.Peek(object); found {
+		part.workloads.Offer(object, workload)
+		if rollout, found := s.rollouts.Peek(workload.id()); found {
+			part.rollouts.Offer(workload.id(), rollout)
+		}
+	}
+	return part
 }
 
-func (w *Workload) id() workloadID { return workloadID{w.Object, w.UID} }
+// workloadID tells a reading of a workload from those of its other versions, and of an earlier one of the same name.
+type workloadID struct {
+	checks.Object
+	uid             types.UID
+	resourceVersion string
+}
 
-// rolloutParts is what the rollouts of one or more workloads are made from.
+func (w *Workload) id() workloadID { return workloadID{w.Object, w.UID, w.ResourceVersion} }
+
+// rolloutParts is what the rollouts of a namespace are made from.
 type rolloutParts struct {
 	pods    podIndex
-	history historyIndex
+	history *historyReader
+}
+
+func (parts rolloutParts) rolloutOf(workload *Workload) (Rollout, error) {
+	history, err := parts.history.of(workload)
+	return newRollout(workload, history, parts.pods), err
 }
 
 // maxSingleReads is how many rollouts in one namespace are read one by one. The
@@ -100,7 +141,14 @@ func (s *Snapshot) Get(ctx context.Context, object checks.Object) (*Workload, er
 		if err := s.cluster.Get(ctx, object, into); err != nil {
 			return nil, err
 		}
-		return s.Summarise(ctx, into)
+		workload, err := s.Summarise(ctx, into)
+		switch {
+		case err != nil:
+			return nil, err
+		case !s.read.take(object.Namespace, reading{object.Kind, workload.UID}, workload.size):
+			return nil, errShareTaken
+		}
+		return workload, nil
 	})
 }
 
@@ -145,44 +193,57 @@ func (s *Snapshot) RolloutOf(ctx context.Context, object checks.Object) (Rollout
 	return s.Rollout(ctx, workload)
 }
 
-// Rollout sorts the workload's pods by the template that they run.
+// Rollout sorts the workload's pods by the template that they run. All callers get the same slices.
 func (s *Snapshot) Rollout(ctx context.Context, workload *Workload) (Rollout, error) {
-	if workload.Kind.IsOwner() {
-		return ownerRollout(workload), nil
-	}
-	read := s.rollouts.Value(workload.id(), func() reader[rolloutParts] {
-		return once(func(ctx context.Context) (rolloutParts, error) { return s.readRollout(ctx, workload) })
+	return s.rollouts.Get(workload.id(), func() (rollout Rollout, err error) {
+		if workload.Kind.IsOwner() {
+			rollout = ownerRollout(workload)
+		} else if read, found := s.kept.Peek(workload.id()); found {
+			rollout, err = read(ctx)
+		} else {
+			rollout, err = s.readRollout(ctx, workload)
+		}
+		switch {
+		case err != nil:
+			return Rollout{}, err
+		case !s.take(&s.shares.rollouts, workload.Object, rollout.size()):
+			return Rollout{}, errShareTaken
+		}
+		return rollout, nil
 	})
-	parts, err := read(ctx)
-	if err != nil {
-		return Rollout{}, err
-	}
-	return newRollout(workload, parts.history[workload.UID], parts.pods), nil
 }
 
 // readRollout reads the pods first, so that each pod's ReplicaSet is in the later list.
-func (s *Snapshot) readRollout(ctx context.Context, workload *Workload) (rolloutParts, error) {
+func (s *Snapshot) readRollout(ctx context.Context, workload *Workload) (Rollout, error) {
 	query := historyQuery(workload)
 	namespace := s.listings.Value(query, func() *listing {
 		return &listing{read: once(func(ctx context.Context) (rolloutParts, error) { return s.readNamespace(ctx, query) })}
 	})
 	if namespace.singleReads.Add(1) > maxSingleReads {
-		return namespace.read(ctx)
+		// A namespace that is too large to be read whole may well be so through pods that are not ours to judge.
+		if parts, err := namespace.read(ctx); err == nil {
+			return parts.rolloutOf(workload)
+		} else if !errors.Is(err, errShareTaken) {
+			return Rollout{}, err
+		}
 	}
-	selections, err := Select(ctx, s.cluster, []*Workload{workload})
+	selections, err := s.Select(ctx, []*Workload{workload})
+	if err := cmp.Or(err, selections[0].Err); err != nil {
+		return Rollout{}, err
+	}
+	history, err := s.listHistory(ctx, []*Workload{workload})
 	if err != nil {
-		return rolloutParts{}, err
+		return Rollout{}, err
 	}
-	history, err := listHistory(ctx, s.cluster, []*Workload{workload})
-	return rolloutParts{indexPods(selections[0].Pods), history}, err
+	return rolloutParts{indexPods(selections[0].Pods), history}.rolloutOf(workload)
 }
 
 func (s *Snapshot) readNamespace(ctx context.Context, query checks.Query) (rolloutParts, error) {
-	pods, err := listAllPods(ctx, s.cluster, query.Namespace)
+	pods, err := s.listAllPods(ctx, query.Namespace)
 	if err != nil {
 		return rolloutParts{}, err
 	}
-	history, err := listAllHistory(ctx, s.cluster, query)
+	history, err := s.listAllHistory(ctx, query)
 	return rolloutParts{indexPods(pods), history}, err
 }
 
@@ -195,18 +256,19 @@ func (s *Snapshot) Keep(selections []Selection) {
 			alike[historyQuery(workload)] = append(alike[historyQuery(workload)], workload)
 		}
 	}
-	histories := map[checks.Query]reader[historyIndex]{}
+	histories := map[checks.Query]reader[*historyReader]{}
 	for query, workloads := range alike {
-		histories[query] = once(func(ctx context.Context) (historyIndex, error) {
-			return listHistory(ctx, s.cluster, workloads)
-		})
+		histories[query] = once(func(ctx context.Context) (*historyReader, error) { return s.listHistory(ctx, workloads) })
 	}
 	for _, selection := range selections {
 		workload := selection.Workload
 		s.workloads.Offer(workload.Object, workload)
-		s.rollouts.Offer(workload.id(), func(ctx context.Context) (rolloutParts, error) {
+		s.kept.Offer(workload.id(), func(ctx context.Context) (Rollout, error) {
 			history, err := histories[historyQuery(workload)](ctx)
-			return rolloutParts{indexPods(selection.Pods), history}, err
+			if err != nil {
+				return Rollout{}, err
+			}
+			return rolloutParts{indexPods(selection.Pods), history}.rolloutOf(workload)
 		})
 	}
 }

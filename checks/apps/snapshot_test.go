@@ -2,7 +2,9 @@ package apps_test
 
 import (
 	"fmt"
+	"runtime"
 	"testing"
+	"weak"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -49,4 +51,25 @@ func TestManyRolloutsInOneNamespaceShareItsLists(t *testing.T) {
 	}
 
 	assert.Len(t, cluster.Requests(), count+2*readSingly+2)
+}
+
+func TestAPartOfASnapshotHoldsOneWorkloadAndNoOther(t *testing.T) {
+	cluster := &inmemory.Cluster{}
+	web, api := cluster.AddApp("shop", "web").Object, cluster.AddApp("shop", "api").Object
+	whole := apps.NewSnapshot(cluster, checks.Scope{})
+	before, err := whole.RolloutOf(t.Context(), web)
+	require.NoError(t, err)
+	other, err := whole.Get(t.Context(), api)
+	require.NoError(t, err)
+	held := weak.Make(other)
+	cluster.Requests()
+
+	part := whole.Only(web)
+	runtime.GC()
+
+	assert.Nil(t, held.Value())
+	after, err := part.RolloutOf(t.Context(), web)
+	require.NoError(t, err)
+	assert.Equal(t, before, after)
+	assert.Empty(t, cluster.Requests())
 }

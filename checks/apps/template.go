@@ -4,10 +4,11 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"maps"
+	"reflect"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/api/resource"
 )
 
 // Template is a workload's pod template. All but its metadata is kept encoded,
@@ -50,9 +51,40 @@ func (t Template) digest() [sha256.Size]byte { return sha256.Sum256(t.encoded) }
 // Hash returns a short digest of the template, which changes when the template does.
 func (t Template) Hash() string { return fmt.Sprintf("%.8x", t.digest()) }
 
-// means reports whether two templates are the same to the Deployment controller,
+// meaning is a digest that two templates share if they are the same to the Deployment controller,
 // for which 1Gi and 1073741824 are one quantity.
-func (t Template) means(other Template) bool {
-	return maps.Equal(ownLabels(t.Labels), ownLabels(other.Labels)) &&
-		equality.Semantic.DeepEqual(t.decode(), other.decode())
+func (t Template) meaning() [sha256.Size]byte {
+	template := t.decode()
+	respellQuantities(reflect.ValueOf(&template.Spec))
+	return NewTemplate(*template).digest()
+}
+
+func respellQuantities(value reflect.Value) {
+	inDecimal := func(q resource.Quantity) resource.Quantity {
+		return *resource.NewDecimalQuantity(*q.AsDec(), resource.DecimalSI)
+	}
+	switch value.Kind() {
+	case reflect.Pointer:
+		respellQuantities(value.Elem())
+	case reflect.Slice:
+		for i := range value.Len() {
+			respellQuantities(value.Index(i))
+		}
+	case reflect.Map:
+		resources, _ := reflect.TypeAssert[corev1.ResourceList](value)
+		for name, quantity := range resources {
+			resources[name] = inDecimal(quantity)
+		}
+	case reflect.Struct:
+		if quantity, is := reflect.TypeAssert[*resource.Quantity](value.Addr()); is {
+			*quantity = inDecimal(*quantity)
+			return
+		}
+		for i := range value.NumField() {
+			if field := value.Field(i); field.CanSet() {
+				respellQuantities(field)
+			}
+		}
+	default:
+	}
 }

@@ -74,6 +74,8 @@ type Workload struct {
 	reportsPods bool
 	// neverObserved is set if no controller has ever acted on it.
 	neverObserved bool
+	// size is as from SizeOf.
+	size int
 	// pods is set for an owner, which is nothing but its pods.
 	pods []*Pod
 }
@@ -112,6 +114,7 @@ func newWorkload(row workloadkind.Row, fields workloadkind.Fields) *Workload {
 		sources:            podinfo.Sources(&fields.Template.Spec),
 		reportsPods:        fields.Reported > 0,
 		neverObserved:      fields.ObservedGeneration == 0,
+		size:               SizeOf(fields),
 	}
 	// Until the controller has seen the current spec, its conditions are about an earlier one.
 	if w.Observed {
@@ -150,6 +153,9 @@ func (w *Workload) TemplateHash() string {
 	}
 	return w.Template.Hash()
 }
+
+// Size is as SizeOf.
+func (w *Workload) Size() int { return w.size }
 
 // Frozen reports whether its own settings keep driftmend from replacing its pods.
 func (w *Workload) Frozen() bool { return w.Paused || w.OnDelete && w.RestartBy == ByLabel }

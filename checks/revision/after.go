@@ -41,7 +41,7 @@ func (o *observer) rejectCycles(ctx context.Context, n *namespace) {
 				continue
 			}
 			// Its kind may be in lower case. One that cannot be read is met again on the way to a cycle.
-			if owner, err := apps.In(o.env).Get(ctx, predecessor); err == nil {
+			if owner, err := o.snapshot.Get(ctx, predecessor); err == nil {
 				w.after[i] = owner.Object
 			}
 		}
@@ -95,7 +95,7 @@ func (o *observer) predecessorsOf(ctx context.Context, n *namespace, object chec
 	if n.complete {
 		return n.after[object], nil
 	}
-	workload, err := apps.In(o.env).Get(ctx, object)
+	workload, err := o.snapshot.Get(ctx, object)
 	switch {
 	case apierrors.IsNotFound(err):
 		return nil, nil

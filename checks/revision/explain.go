@@ -42,7 +42,10 @@ func (c check) Explain(ctx context.Context, env checks.Env, object checks.Object
 	if err != nil {
 		return tracking, err
 	}
-	o.readInjected(ctx, n, []apps.Selection{{Workload: workload, Pods: rollout.Live()}}, sources)
+	if err := o.findInjected(&n.tracked[0], rollout.Live()); err != nil {
+		return tracking, err
+	}
+	o.readInjected(ctx, n, sources)
 	w, e := n.tracked[0], evaluator{Options: o.Options, sources: sources}
 	e = e.about(w)
 	all := dependencies(w.uses, sources)

@@ -20,16 +20,33 @@ import (
 // such as the root CA of a mesh's proxy. Its change is only a warning, since many
 // such proxies reload by themselves.
 
-// readInjected finds the injected sources in the pods that were read anyway, and adds them to sources.
-func (o *observer) readInjected(
-	ctx context.Context, n *namespace, selections []apps.Selection, sources map[checks.Object]*sourceState,
-) {
+// takeInPods finds the injected sources in the pods that were read anyway. A workload whose pods are beyond a limit
+// is no longer tracked, and has a refusal in the place of its selection.
+func (o *observer) takeInPods(
+	n *namespace, selections []apps.Selection,
+) (kept []apps.Selection, refusals []checks.Finding) {
+	tracked := n.tracked[:0]
+	for i, w := range n.tracked {
+		err := selections[i].Err
+		if err == nil {
+			err = o.findInjected(&w, selections[i].Pods)
+		}
+		if err != nil {
+			refusals = append(refusals, w.finding().Unobserved(err))
+			o.snapshot.Track(w.workload.Object, bytesPerWorkload)
+			continue
+		}
+		tracked, kept = append(tracked, w), append(kept, selections[i])
+	}
+	n.tracked = tracked
+	return kept, refusals
+}
+
+// readInjected adds the injected sources to sources.
+func (o *observer) readInjected(ctx context.Context, n *namespace, sources map[checks.Object]*sourceState) {
 	wanted := keysBySource{}
-	for i := range n.tracked {
-		w := &n.tracked[i]
-		inTemplate := len(w.reloaded)
-		o.findInjected(w, selections[i].Pods)
-		for _, u := range slices.Concat(w.injected, w.withProbed(w.reloaded[inTemplate:])) {
+	for _, w := range n.tracked {
+		for _, u := range slices.Concat(w.injected, w.withProbed(w.reloaded[w.reloadedInTemplate:])) {
 			wanted.add(u)
 			n.referenced.add(u)
 		}
@@ -47,8 +64,10 @@ func (o *observer) readInjected(
 	maps.Copy(sources, o.readSources(ctx, n, wanted))
 }
 
-func (o *observer) findInjected(w *trackedWorkload, pods []*apps.Pod) {
+func (o *observer) findInjected(w *trackedWorkload, pods []*apps.Pod) error {
 	var inPods []use
+	w.reloadedInTemplate = len(w.reloaded)
+	bytes := cost(w.workload.Size(), w.uses)
 	bySpec, seen := map[*apps.Template][]use{}, sets.New[use]()
 	for _, pod := range pods {
 		if pod.OwnSpec == nil || pod.Terminating {
@@ -58,6 +77,9 @@ func (o *observer) findInjected(w *trackedWorkload, pods []*apps.Pod) {
 		if !decoded {
 			uses = usesInPod(w.workload.Namespace, pod.OwnSpec.Spec())
 			bySpec[pod.OwnSpec] = uses
+			if bytes += bytesPerUse * len(uses); !o.snapshot.Track(w.workload.Object, bytes) {
+				return errTooManyInjected
+			}
 			for _, u := range uses {
 				if !seen.Has(u) {
 					seen.Insert(u)
@@ -71,13 +93,17 @@ func (o *observer) findInjected(w *trackedWorkload, pods []*apps.Pod) {
 		w.usesOfPod[pod.UID] = uses
 	}
 	if len(inPods) == 0 {
-		return
+		return nil
 	}
 	// The annotations that leave sources out apply to these too. Their errors have been reported.
 	uses, _ := o.track(w.workload, inPods)
 	named := sourcesOf(slices.Concat(w.uses, w.inTemplate()))
 	uses = slices.DeleteFunc(uses, func(u use) bool { return named.Has(u.source) })
 	w.injected = w.setReloadedAside(uses[:min(len(uses), maxSources)], inPods)
+	if !o.snapshot.Track(w.workload.Object, bytes+bytesPerSource*sourcesOf(w.injected).Len()) {
+		return errTooManyInjected
+	}
+	return nil
 }
 
 // usesInPod is never nil, which stands for the template's. Of a pod beyond the limits, mounts are not followed.

@@ -4,6 +4,8 @@ import (
 	"fmt"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/apps"
+	"github.com/driftmend/driftmend/checks/prose"
 )
 
 // These bound what one team can make a run spend. The manual's table of limits lists them.
@@ -21,28 +23,30 @@ const (
 	maxPatternSteps = 1024
 	// maxPredecessors is how many workloads one may name, and maxAncestors how many it may follow in all.
 	maxPredecessors, maxAncestors = 32, 256
-	// maxWorkloadBytes is the size of what is kept of one workload, and maxNamespaceBytes that of all
-	// workloads of one kind in a namespace that are tracked or get a finding. Each counts as at least
-	// minWorkloadBytes.
-	maxWorkloadBytes, maxNamespaceBytes, minWorkloadBytes = 512 << 10, 16 << 20, 2 << 10
 	// maxRecordBytes is a namespace's share of the ledger, for the records of its sources.
-	maxRecordBytes = 16 << 20
+	maxRecordBytes = 8 << 20
 )
 
+// These are about what a run takes in memory for a workload that waits for its restart.
+const bytesPerWorkload, bytesPerSource, bytesPerUse = 9 << 10, 1 << 10, 128
+
+// cost returns a workload's part of apps.TrackedShare. Its template is held twice while it is observed again.
+func cost(size int, uses []use) int {
+	return bytesPerWorkload + 2*size + bytesPerSource*sourcesOf(uses).Len() + bytesPerUse*len(uses)
+}
+
 var (
-	errTooManyUses = fmt.Errorf("its pods read more than %d variables and mounted files, or mount more than %d items",
-		maxUses, maxMountedItems)
-	errTooManyBytes = fmt.Errorf("its pod template and annotations have more than %d KiB", maxWorkloadBytes>>10)
-	errLedgerShare  = &checks.LedgerError{
-		Err:  fmt.Errorf("the records of this namespace's sources have taken their share of %d MiB", maxRecordBytes>>20),
+	errTooManyUses = &checks.LimitError{Cure: apps.ErrTooLarge.Cure, Excess: fmt.Sprintf(
+		"its pods read more than %d variables and mounted files, or mount more than %d items", maxUses, maxMountedItems)}
+	errTooManyInjected = &checks.LimitError{Cure: apps.ErrTooLarge.Cure, Excess: fmt.Sprintf(
+		"with what its pods read beyond its template, its namespace's workloads take more than %d MiB",
+		apps.TrackedShare>>20)}
+	errLedgerShare = &checks.LimitError{
+		Excess: fmt.Sprintf("the records of its namespace's sources have taken their share of the ledger, %d MiB",
+			maxRecordBytes>>20),
 		Cure: "track fewer Secrets and ConfigMaps in this namespace, or fewer of their keys",
 	}
 )
-
-func tooLarge(finding checks.Finding, err error) checks.Finding {
-	return finding.With(checks.Failed, ReasonTooLarge, err.Error()).
-		WithHint("make it smaller, or opt it out; nothing is rolled until then")
-}
 
 func tooManySources(finding checks.Finding, count int) checks.Finding {
 	const message = "it uses %d Secrets and ConfigMaps, and driftmend tracks at most %d for one workload"
@@ -52,9 +56,12 @@ func tooManySources(finding checks.Finding, count int) checks.Finding {
 }
 
 // tooManyWorkloads is one finding for all that are left out, since a finding for each would have no bound either.
-func tooManyWorkloads(first checks.Object) checks.Finding {
-	const message = "those from %s on are not tracked: the ones before have taken the namespace's share of %d MiB"
-	return checks.Finding{Object: first.Sibling(first.Kind, "")}.
-		With(checks.Failed, ReasonTooManyWorkloads, fmt.Sprintf(message, first.Name, maxNamespaceBytes>>20)).
+func tooManyWorkloads(first checks.Finding, count int) checks.Finding {
+	message := fmt.Sprintf("it is not tracked, since other workloads have taken its namespace's share of %d MiB",
+		apps.TrackedShare>>20)
+	if count > 1 {
+		message += "; the same goes for " + prose.Count(count-1, "other")
+	}
+	return first.With(checks.Failed, ReasonTooManyWorkloads, message).
 		WithHint("move some to another namespace, or opt them out")
 }

@@ -10,11 +10,15 @@ import (
 	"runtime"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	kruntime "k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/checks/apps"
@@ -40,7 +44,7 @@ var tenantInputs = map[string]struct {
 	"mounts of one item":  {func(d *appsv1.Deployment, size int) { mountItems(d, size, true) }, 20, 1200, ReasonTooLarge},
 	"bytes": {func(d *appsv1.Deployment, size int) {
 		d.Spec.Template.Spec.Containers[0].Args = []string{strings.Repeat("x", size)}
-	}, 10_000, maxWorkloadBytes, ReasonTooLarge},
+	}, 10_000, apps.MaxWorkloadBytes, ReasonTooLarge},
 	"extra sources": {func(d *appsv1.Deployment, size int) {
 		d.Annotations[ExtraSourcesAnnotation] = numbered("secret/s%d", size)
 	}, 10, 20_000, ReasonInvalidAnnotation},
@@ -138,15 +142,16 @@ func TestTheMountsOfAWorkloadThatHasNotOptedInAreNotFollowed(t *testing.T) {
 func TestANamespaceThatTakesMoreThanItsShareFailsAlone(t *testing.T) {
 	c := &testCluster{}
 	web := c.optIn("shop", "web")
-	for i := range 50 {
+	for i := range 100 {
 		tenantInputs["bytes"].edit(c.optIn("big", fmt.Sprintf("app-%02d", i)).Deployment, 400<<10)
 	}
 
 	result, _ := c.observeWithCost(t.Context())
 
 	assert.Equal(t, checks.ReasonHealthy, reasonFor(result, web.Object))
-	assert.Equal(t, ReasonTooManyWorkloads, reasonFor(result, checks.Object{Kind: checks.Deployment, Namespace: "big"}))
-	assert.Len(t, result.Findings, 1+40+1)
+	assert.Equal(t, ReasonTooManyWorkloads, reasonFor(result,
+		checks.Object{Kind: checks.Deployment, Namespace: "big", Name: "app-80"}))
+	assert.Len(t, result.Findings, 1+80+1)
 }
 
 func TestANamespaceHasOnlyItsShareOfTheLedger(t *testing.T) {
@@ -157,7 +162,7 @@ func TestANamespaceHasOnlyItsShareOfTheLedger(t *testing.T) {
 	result, _ := c.observeWithCost(t.Context())
 
 	assert.Equal(t, checks.ReasonHealthy, reasonFor(result, web.Object))
-	assert.Equal(t, checks.ReasonLedgerUnavailable, reasonFor(result, big.Object))
+	assert.Equal(t, ReasonTooLarge, reasonFor(result, big.Object))
 	assert.NotContains(t, result.Remember, secretOf(big))
 }
 
@@ -200,11 +205,89 @@ func TestPatternsThatAreSlowToParseAreRefused(t *testing.T) {
 }
 
 func TestFindingsCountAgainstTheShareOfANamespace(t *testing.T) {
-	o, n := &observer{}, newNamespace("noisy")
-	for i := range 2 * maxNamespaceBytes / minWorkloadBytes {
+	const room = apps.TrackedShare / bytesPerWorkload
+	o, n := &observer{snapshot: apps.NewSnapshot(nil, checks.Scope{})}, newNamespace("noisy")
+	for i := range 2 * room {
 		object := checks.Object{Kind: checks.Deployment, Namespace: n.name, Name: fmt.Sprint(i)}
 		misspelt := &apps.Workload{Object: object, Annotations: map[string]string{"driftmend.io/revision": "true"}}
 		o.add(n, foundWorkload{Workload: misspelt})
 	}
-	assert.Len(t, n.findings, maxNamespaceBytes/minWorkloadBytes+1)
+	assert.Len(t, n.findings, room)
+	assert.Equal(t, room, n.leftOut)
+}
+
+// tenantObjects are what a team can add beside a Deployment. Each grows with size.
+var tenantObjects = map[string]struct {
+	add   func(c *testCluster, app inmemory.App, size int)
+	usual int
+}{
+	"workloads": {func(c *testCluster, app inmemory.App, size int) {
+		for i := range size {
+			c.optIn(app.Namespace, fmt.Sprint("app-", i))
+		}
+	}, 50},
+	"keys of a source": {func(_ *testCluster, app inmemory.App, size int) {
+		for i := range size {
+			app.Secret.Data[fmt.Sprint("key-", i)] = []byte("value")
+		}
+	}, 25},
+	"bytes of a source": {func(_ *testCluster, app inmemory.App, size int) {
+		app.Secret.Data["blob"] = make([]byte, size)
+	}, 100_000},
+	"pods":        {func(c *testCluster, app inmemory.App, size int) { addCopies(c, app.Pod, size, 0) }, 100},
+	"ReplicaSets": {func(c *testCluster, app inmemory.App, size int) { addCopies(c, app.ReplicaSet, size, 0) }, 20},
+	"messages of a pod": {func(_ *testCluster, app inmemory.App, size int) {
+		app.Pod.Status.ContainerStatuses[0].State.Waiting = &corev1.ContainerStateWaiting{
+			Reason: "ErrImagePull", Message: strings.Repeat("token=a ", size),
+		}
+	}, 1000},
+}
+
+// addCopies gives each copy a label of ours with so many bytes.
+func addCopies(c *testCluster, original kruntime.Object, count, bytes int) {
+	value := strings.Repeat("x", bytes)
+	for i := range count {
+		object := original.DeepCopyObject()
+		meta := object.(metav1.Object)
+		meta.SetName(fmt.Sprint("copy-", i))
+		meta.SetUID(types.UID(meta.GetName()))
+		meta.SetCreationTimestamp(metav1.NewTime(meta.GetCreationTimestamp().Add(time.Second)))
+		meta.GetLabels()[checks.LabelPrefix+"other"] = value
+		c.Add(object)
+	}
+}
+
+func TestTenTimesTheObjectsCostTenTimesAsMuch(t *testing.T) {
+	for name, input := range tenantObjects {
+		cost := func(size int) uint64 {
+			c := &testCluster{}
+			app := c.optIn("shop", "web")
+			input.add(c, app, size)
+			c.baseline(t.Context())
+			changeSecret(app)
+			result, allocated := c.observeWithCost(t.Context())
+			require.Equal(t, ReasonSourceChanged, reasonFor(result, app.Object), name)
+			return allocated
+		}
+		assert.Less(t, cost(10*input.usual), 15*cost(input.usual), name)
+	}
+}
+
+func TestAWorkloadWithTooManyBytesOfPodsOrRevisionsIsRefusedAlone(t *testing.T) {
+	for _, ofPods := range []bool{true, false} {
+		c := &testCluster{}
+		neighbour, app := c.optIn("shop", "neighbour"), c.optIn("shop", "web")
+		c.baseline(t.Context())
+		changeSecret(neighbour)
+		changeSecret(app)
+		if ofPods {
+			addCopies(c, app.Pod, 30, 1<<20)
+		} else {
+			addCopies(c, app.ReplicaSet, 30, 1<<20)
+		}
+
+		result, _ := c.observeWithCost(t.Context())
+
+		assert.Equal(t, []string{"neighbour drifted/SourceChanged", "web failed/TooLarge"}, verdictsOf(result))
+	}
 }

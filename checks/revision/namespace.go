@@ -42,9 +42,10 @@ type namespace struct {
 	annotations map[string]string
 	// mounts holds the statuses of the CSI driver by their class, once a workload has needed them.
 	mounts *memo.Cache[struct{}, mountsByClass]
-	// bytes is the size of what is kept of the workloads of each kind, and recordGrowth what this observation
-	// adds to the ledger.
-	bytes        map[checks.Kind]int
+	// leftOut counts the workloads that its share had no room for, and firstLeftOut is about the first by name.
+	leftOut      int
+	firstLeftOut checks.Finding
+	// recordGrowth is what this observation adds to the ledger.
 	recordGrowth *atomic.Int64
 }
 
@@ -52,11 +53,15 @@ func newNamespace(name string) *namespace {
 	return &namespace{
 		ofOwners: sets.New[checks.Object](), mounts: &memo.Cache[struct{}, mountsByClass]{},
 		name: name, referenced: keysBySource{}, lenders: sets.New[checks.Object](),
-		after: map[checks.Object][]checks.Object{}, bytes: map[checks.Kind]int{}, recordGrowth: &atomic.Int64{},
+		after: map[checks.Object][]checks.Object{}, recordGrowth: &atomic.Int64{},
 	}
 }
 
-func (n *namespace) isFull(kind checks.Kind) bool { return n.bytes[kind] > maxNamespaceBytes }
+func (n *namespace) leaveOut(workload checks.Finding) {
+	if n.leftOut++; n.leftOut == 1 || workload.Object.Compare(n.firstLeftOut.Object) < 0 {
+		n.firstLeftOut = workload
+	}
+}
 
 // trackedWorkload is a workload that has opted in.
 type trackedWorkload struct {
@@ -67,6 +72,8 @@ type trackedWorkload struct {
 	// to them, and that they would not notice every change of.
 	reloads  map[checks.Object][]apps.Reload
 	reloaded []use
+	// reloadedInTemplate counts the first of those, which its template names.
+	reloadedInTemplate int
 	// injected is set once the workload's pods have been read. So is usesOfPod,
 	// for each pod that uses other sources than the template names.
 	injected  []use
@@ -99,9 +106,7 @@ func (o *observer) add(n *namespace, w foundWorkload) {
 	if w.TemplateFrom.Name != "" {
 		n.lenders.Insert(w.TemplateFrom)
 	}
-	if !n.isFull(w.Kind) {
-		o.consider(n, w)
-	}
+	o.consider(n, w)
 	records := o.records[n.name]
 	if len(records) == 0 {
 		return
@@ -131,16 +136,14 @@ func (o *observer) consider(n *namespace, w foundWorkload) {
 		findings = append(findings, *refusal)
 	}
 
-	switch {
-	case isTracked:
-		// A few bytes of a template can stand for many uses, and each of those is kept too.
-		const useBytes = 32
-		n.bytes[w.Kind] += max(w.size(), len(uses)*useBytes, minWorkloadBytes)
-	case len(findings)+len(after) > 0:
-		n.bytes[w.Kind] += minWorkloadBytes
+	bytes := 0
+	if isTracked {
+		bytes = cost(w.size, uses)
+	} else if len(findings)+len(after) > 0 {
+		bytes = bytesPerWorkload
 	}
-	if n.isFull(w.Kind) {
-		n.findings = append(n.findings, tooManyWorkloads(w.Object))
+	if !o.snapshot.Track(w.Object, bytes) {
+		n.leaveOut(checks.Finding{Object: w.Object, UID: w.UID})
 		return
 	}
 	n.findings = append(n.findings, findings...)
@@ -166,14 +169,14 @@ func (o *observer) admit(w foundWorkload, afterErr error) (uses []use, isTracked
 		return nil, false, nil
 	case checks.Ignored(w.Annotations):
 		return nil, false, new(finding.Ignoring(w.Object, w.Annotations))
-	case errors.Is(w.err, errTooManyBytes), w.size() > maxWorkloadBytes:
-		return nil, false, new(tooLarge(finding, errTooManyBytes))
+	case w.size > apps.MaxWorkloadBytes:
+		return nil, false, new(finding.Unobserved(apps.ErrTooLarge))
 	case w.err != nil:
 		return nil, false, new(unreadable(finding, w.err))
 	}
 	inPods, err := podUses(w.Namespace, w.spec)
 	if err != nil {
-		return nil, false, new(tooLarge(finding, err))
+		return nil, false, new(finding.Unobserved(err))
 	}
 	uses, err = o.track(w.Workload, inPods)
 	if invalid := cmp.Or(err, afterErr, checkRestartBy(w.Workload)); invalid != nil {
@@ -213,7 +216,7 @@ func (o *observer) heedNamespace(ctx context.Context, n *namespace) {
 // readNamespace reads a Namespace's annotations. A pass over the whole cluster lists all Namespaces
 // once, instead of sending a request for each.
 func (o *observer) readNamespace(ctx context.Context, name string) (apps.Namespace, error) {
-	namespaces := apps.In(o.env).Namespaces
+	namespaces := o.snapshot.Namespaces
 	if scope := o.env.Scope; scope.IsClusterWide() && scope.Focus == nil {
 		if _, err := namespaces.List(ctx, scope.Selector); apierrors.IsForbidden(err) {
 			// Each get would be refused too. The gate still tries one before it restarts anything.
@@ -224,9 +227,9 @@ func (o *observer) readNamespace(ctx context.Context, name string) (apps.Namespa
 	return namespaces.Get(ctx, name)
 }
 
-// unreadable is the verdict on a Rollout whose template could not be had.
+// unreadable is the verdict on a workload whose template could not be had.
 func unreadable(finding checks.Finding, err error) checks.Finding {
-	if errors.As(err, new(*checks.RequestError)) {
+	if errors.As(err, new(*checks.RequestError)) || errors.As(err, new(*checks.LimitError)) {
 		return finding.Unobserved(err)
 	}
 	return finding.With(checks.Failed, ReasonInvalidTemplate, err.Error()).

@@ -17,8 +17,9 @@ import (
 // observer is one observation by the check.
 type observer struct {
 	Options
-	env   checks.Env
-	slots slots
+	env      checks.Env
+	slots    *parallel.Slots
+	snapshot *apps.Snapshot
 	// records holds the ledger's records by namespace, unless ledgerErr is set.
 	records   map[string]checks.Records
 	ledgerErr error
@@ -30,7 +31,8 @@ type observer struct {
 // newObserver reads the records. That must come before any source is read: a
 // record that is newer than the content would look like a change.
 func newObserver(ctx context.Context, options Options, env checks.Env) *observer {
-	o := &observer{Options: options, env: env, slots: make(slots, parallel.Limit), records: map[string]checks.Records{}}
+	o := &observer{Options: options, env: env, snapshot: apps.In(env), slots: parallel.NewSlots(parallel.Limit),
+		records: map[string]checks.Records{}}
 	o.fallback = fallback.NewObserver(ctx, env.Cluster, options.Fallback)
 	for _, s := range searches(env.Scope) {
 		records, err := env.Memory.Records(ctx, s.namespace)
@@ -51,6 +53,9 @@ func newObserver(ctx context.Context, options Options, env checks.Env) *observer
 // prepare settles which of the workloads that a search found are judged, and by
 // which of their uses. Those that it takes out of n.tracked get a finding.
 func (o *observer) prepare(ctx context.Context, n *namespace) {
+	if n.leftOut > 0 {
+		n.findings = append(n.findings, tooManyWorkloads(n.firstLeftOut, n.leftOut))
+	}
 	o.heedNamespace(ctx, n)
 	o.markLenders(ctx, n)
 	o.rejectCycles(ctx, n)
@@ -74,14 +79,16 @@ func (o *observer) observe(ctx context.Context, n *namespace) checks.Result {
 	)
 	parallel.Do(
 		func() { sources = o.readSources(ctx, n, n.usedKeys()) },
-		func() { selections, err = apps.Select(ctx, o.env.Cluster, n.workloads()) },
+		func() { selections, err = o.snapshot.Select(ctx, n.workloads()) },
 	)
 	if err != nil {
 		// Without the pods, the keys of injected sources would seem unused, and be dropped.
 		result.Findings = append(result.Findings, unobserved(n.tracked, err)...)
 		return result
 	}
-	o.readInjected(ctx, n, selections, sources)
+	selections, refusals := o.takeInPods(n, selections)
+	result.Findings = append(result.Findings, refusals...)
+	o.readInjected(ctx, n, sources)
 	e := evaluator{Options: o.Options, sources: sources, remembers: o.env.Memory.Keeps()}
 	result.Findings = append(result.Findings, o.protect(ctx, e, n, selections)...)
 	result.Findings = append(result.Findings, unavailableMounts(sources)...)
@@ -146,15 +153,14 @@ func (o *observer) verdicts(
 			undecided = append(undecided, selections[i])
 		}
 	}
-	snapshot := apps.In(o.env)
-	snapshot.Keep(undecided)
+	o.snapshot.Keep(undecided)
 	if o.env.Scope.Focus != nil {
 		// The engine goes on to read the rollouts that it waits for, so their pods are worth keeping.
-		snapshot.Keep(decided)
+		o.snapshot.Keep(decided)
 	}
 	for i, w := range tracked {
 		if !isDecided[i] {
-			rollout, err := snapshot.Rollout(ctx, w.workload)
+			rollout, err := o.snapshot.Rollout(ctx, w.workload)
 			if err != nil {
 				findings[i] = w.finding().Unobserved(err)
 				continue

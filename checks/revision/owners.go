@@ -10,15 +10,18 @@ import (
 
 // readOwners finds the workloads that are known only by their selected pods.
 func (o *observer) readOwners(ctx context.Context, namespace string, each func(foundWorkload)) error {
-	selected, err := apps.In(o.env).Selected(ctx, namespace)
+	selected, err := o.snapshot.Selected(ctx, namespace)
 	if selected.Count > 0 || err != nil {
 		o.maySelectPods.Store(true)
 	}
 	for _, owner := range selected.Owners {
-		if found := summarised(owner); o.env.Scope.Wants(owner.Object) {
-			if selected.TooLarge.Has(owner.Object) {
-				found.err = errTooManyBytes
-			}
+		if o.env.Scope.Wants(owner.Object) {
+			each(summarised(owner))
+		}
+	}
+	for owner, refusal := range selected.Refused {
+		if found := summarised(apps.OwnerWithoutPods(owner, "")); o.env.Scope.Wants(owner) {
+			found.err = refusal
 			each(found)
 		}
 	}
@@ -31,7 +34,7 @@ func (o *observer) unowned(ctx context.Context, s search) (findings []checks.Fin
 		return nil
 	}
 	// The search has read them, and has reported any error.
-	selected, _ := apps.In(o.env).Selected(ctx, s.namespace)
+	selected, _ := o.snapshot.Selected(ctx, s.namespace)
 	for namespace, pods := range selected.Unowned {
 		if o.env.Scope.Searches(namespace) {
 			finding := checks.Finding{Object: checks.Object{Kind: checks.Pod, Namespace: namespace}, Part: "podSelector"}

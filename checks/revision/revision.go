@@ -25,7 +25,7 @@ const (
 	ReasonInvalidAnnotation                   = checks.ReasonInvalidAnnotation
 	ReasonTooManySources        checks.Reason = "TooManySources"
 	ReasonTooManyWorkloads      checks.Reason = "TooManyWorkloads"
-	ReasonTooLarge              checks.Reason = "TooLarge"
+	ReasonTooLarge                            = checks.ReasonTooLarge
 	ReasonImmutableSource       checks.Reason = "ImmutableSource"
 	ReasonInjectedSourceChanged checks.Reason = "InjectedSourceChanged"
 	ReasonNotReloaded           checks.Reason = "NotReloaded"

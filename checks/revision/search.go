@@ -106,7 +106,7 @@ func (o *observer) find(ctx context.Context, s search) (namespaces []*namespace,
 		return byName[name]
 	}
 	complete := s.isWhole
-	for i, err := range inSlots(o.slots, s.targets, func(target checks.Object) error {
+	for i, err := range inSlots(o.slots, s.namespace, s.targets, func(target checks.Object) error {
 		return o.readTarget(ctx, target, func(w foundWorkload) {
 			mu.Lock()
 			defer mu.Unlock()
@@ -130,7 +130,9 @@ func (o *observer) find(ctx context.Context, s search) (namespaces []*namespace,
 	}
 	if o.Reloader && o.env.Scope.Focus == nil {
 		others = append(others, slices.DeleteFunc(ReloadedJobs(ctx, o.env.Cluster, s.namespace), func(f checks.Finding) bool {
-			return f.Object.Name != "" && !o.env.Scope.Searches(f.Object.Namespace)
+			// Neither of these findings is a fault, so those that a namespace has no room for can go.
+			return f.Object.Name != "" &&
+				(!o.env.Scope.Searches(f.Object.Namespace) || !o.snapshot.Track(f.Object, bytesPerWorkload))
 		})...)
 	}
 	others = append(others, o.unowned(ctx, s)...)
@@ -161,28 +163,18 @@ func notLookedAt(kind checks.Kind, err error) checks.Finding {
 type foundWorkload struct {
 	// Workload need hold only the metadata, its own and its template's.
 	*apps.Workload
-	spec      *corev1.PodSpec
+	spec *corev1.PodSpec
+	// size is as from apps.SizeOf.
+	size      int
 	summarise func() *apps.Workload
 	// err is why it has no template.
 	err error
 }
 
-// size is about that of what a summary keeps.
-func (w foundWorkload) size() int {
-	size := w.spec.Size()
-	for _, texts := range []map[string]string{w.Labels, w.Annotations, w.Template.Labels, w.Template.Annotations} {
-		for key, value := range texts {
-			if key != corev1.LastAppliedConfigAnnotation {
-				size += len(key) + len(value)
-			}
-		}
-	}
-	return size
-}
-
 func summarised(workload *apps.Workload) foundWorkload {
 	return foundWorkload{
-		Workload: workload, spec: workload.Template.Spec(), summarise: func() *apps.Workload { return workload },
+		Workload: workload, spec: workload.Template.Spec(), size: workload.Size(),
+		summarise: func() *apps.Workload { return workload },
 	}
 }
 
@@ -190,24 +182,13 @@ func (o *observer) readTarget(ctx context.Context, target checks.Object, each fu
 	if target.Kind == checks.AnyOwner {
 		return o.readOwners(ctx, target.Namespace, each)
 	}
-	snapshot := apps.In(o.env)
-	if target.Name != "" {
-		workload, err := snapshot.Get(ctx, target)
-		if err == nil {
-			each(summarised(workload))
-		} else if !apierrors.IsNotFound(err) {
-			return err
-		}
-		return nil
-	}
 	// A workloadRef takes another read, which is put off until the list has ended.
 	type referrer struct {
 		foundWorkload
 		object runtime.Object
 	}
 	var referring []referrer
-	query := checks.Query{Kind: target.Kind, Namespace: target.Namespace}
-	err := o.env.Cluster.List(ctx, query, func(item runtime.Object) {
+	err := o.getOrList(ctx, target, func(item runtime.Object) {
 		_, fields := workloadkind.Read(item)
 		meta, template := fields.Meta, fields.Template
 		object := checks.Object{Kind: target.Kind, Namespace: meta.Namespace, Name: meta.Name}
@@ -217,15 +198,15 @@ func (o *observer) readTarget(ctx context.Context, target checks.Object, each fu
 		metadata := &apps.Workload{
 			Object: object, UID: meta.UID, Labels: meta.Labels,
 			Annotations: apps.WithTemplateAnnotations(meta.Annotations, template.Annotations),
-			Selected:    snapshot.Selects(template.Labels),
+			Selected:    o.snapshot.Selects(template.Labels),
 			Deleting:    meta.DeletionTimestamp != nil,
 			Template:    apps.Template{Labels: template.Labels, Annotations: template.Annotations},
 		}
 		if fields.TemplateFrom != "" {
 			metadata.TemplateFrom = object.Sibling(checks.Deployment, fields.TemplateFrom)
 		}
-		summarise := func() *apps.Workload { return snapshot.WithSelection(apps.NewWorkload(item)) }
-		found := foundWorkload{metadata, &template.Spec, summarise, fields.Err}
+		summarise := func() *apps.Workload { return o.snapshot.WithSelection(apps.NewWorkload(item)) }
+		found := foundWorkload{metadata, &template.Spec, apps.SizeOf(fields), summarise, fields.Err}
 		if fields.TemplateFrom == "" {
 			each(found)
 		} else {
@@ -234,10 +215,26 @@ func (o *observer) readTarget(ctx context.Context, target checks.Object, each fu
 	})
 	parallel.Each(referring, func(r referrer) {
 		var workload *apps.Workload
-		if workload, r.err = snapshot.Summarise(ctx, r.object); r.err == nil {
+		if workload, r.err = o.snapshot.Summarise(ctx, r.object); r.err == nil {
 			r.foundWorkload = summarised(workload)
 		}
 		each(r.foundWorkload)
 	})
 	return err
+}
+
+// getOrList goes around the snapshot, which would keep the workloads that have not opted in too.
+func (o *observer) getOrList(ctx context.Context, target checks.Object, each func(runtime.Object)) error {
+	if target.Name == "" {
+		return o.env.Cluster.List(ctx, checks.Query{Kind: target.Kind, Namespace: target.Namespace}, each)
+	}
+	row, _ := workloadkind.Find(target.Kind)
+	item := row.New()
+	err := o.env.Cluster.Get(ctx, target, item)
+	if err == nil {
+		each(item)
+	} else if !apierrors.IsNotFound(err) {
+		return err
+	}
+	return nil
 }

@@ -86,7 +86,7 @@ func (o *observer) readSources(ctx context.Context, n *namespace, used keysBySou
 	}
 	objects := slices.SortedFunc(maps.Keys(used), checks.Object.Compare)
 	sources := make(map[checks.Object]*sourceState, len(objects))
-	for i, v := range inSlots(o.slots, objects, func(object checks.Object) *sourceState {
+	for i, v := range inSlots(o.slots, n.name, objects, func(object checks.Object) *sourceState {
 		v := o.readSource(ctx, n, object, used[object])
 		if v.updated {
 			// An error of the encoding is reported when the record is stored.

@@ -75,6 +75,9 @@ func oldestStarts(
 	ctx context.Context, env checks.Env, judged *sync.Map,
 ) (map[checks.Object]map[checks.Object]time.Time, error) {
 	starts := map[checks.Object]map[checks.Object]time.Time{}
+	// maxCounted bounds the pairs of a workload and a source in one namespace.
+	const maxCounted = 4096
+	counted := map[string]int{}
 	var failure error
 	for _, namespace := range env.Scope.Searched() {
 		query := checks.Query{Kind: checks.Pod, Namespace: namespace}
@@ -85,7 +88,8 @@ func oldestStarts(
 			if tracked || !owned || started.IsZero() || pod.DeletionTimestamp != nil || !env.Scope.Searches(pod.Namespace) {
 				return
 			}
-			for _, used := range podinfo.Sources(&pod.Spec) {
+			sources := podinfo.Sources(&pod.Spec)
+			for _, used := range sources[:min(len(sources), max(maxCounted-counted[pod.Namespace], 0))] {
 				object := workload.Sibling(used.Kind, used.Name)
 				if object.Kind == checks.ProviderClass {
 					continue
@@ -93,7 +97,11 @@ func oldestStarts(
 				if starts[object] == nil {
 					starts[object] = map[checks.Object]time.Time{}
 				}
-				if known, found := starts[object][workload]; !found || started.Before(known) {
+				known, found := starts[object][workload]
+				if !found {
+					counted[pod.Namespace]++
+				}
+				if !found || started.Before(known) {
 					starts[object][workload] = started
 				}
 			}

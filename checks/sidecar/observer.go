@@ -2,6 +2,7 @@ package sidecar
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"strconv"
 	"sync"
@@ -27,7 +28,7 @@ type observer struct {
 	deliver  func(checks.Result)
 	// Probes of pods and other reads have separate limits, so that probes which hang do not hold up the
 	// reading of other workloads.
-	pods, reads slots
+	pods, reads *parallel.Slots
 
 	sources memo.Cache[checks.Object, source.Source]
 	lists   memo.Cache[checks.Query, map[checks.Object]listedPod]
@@ -43,7 +44,8 @@ type observer struct {
 
 func newObserver(sidecars []Sidecar, env checks.Env, deliver func(checks.Result)) *observer {
 	return &observer{
-		sidecars: sidecars, env: env, deliver: deliver, pods: make(slots, maxInFlight), reads: make(slots, maxInFlight),
+		sidecars: sidecars, env: env, deliver: deliver,
+		pods: parallel.NewSlots(maxInFlight), reads: parallel.NewSlots(maxInFlight),
 	}
 }
 
@@ -51,7 +53,7 @@ func newObserver(sidecars []Sidecar, env checks.Env, deliver func(checks.Result)
 func (o *observer) run(ctx context.Context) {
 	parallel.Do(
 		func() {
-			parallel.Each(o.knownWorkloads(), func(workload checks.Object) { o.observeObject(ctx, workload) })
+			byNamespaces(o.knownWorkloads(), func(workload checks.Object) { o.observeObject(ctx, workload) })
 		},
 		func() {
 			results := parallel.Map(o.searches(), func(namespace string) searchResult { return o.search(ctx, namespace) })
@@ -107,13 +109,13 @@ func (o *observer) report(findings []checks.Finding) {
 	}
 }
 
-// slots bounds the calls in flight, however deeply the work is nested.
-type slots chan struct{}
-
-func (s slots) do(work func()) {
-	s <- struct{}{}
-	defer func() { <-s }()
-	work()
+// byNamespaces is parallel.Each with workers for each namespace, so that one whose probes hang holds up no other.
+func byNamespaces(objects []checks.Object, do func(checks.Object)) {
+	byNamespace := map[string][]checks.Object{}
+	for _, object := range objects {
+		byNamespace[object.Namespace] = append(byNamespace[object.Namespace], object)
+	}
+	parallel.Each(slices.Collect(maps.Values(byNamespace)), func(some []checks.Object) { parallel.Each(some, do) })
 }
 
 func (o *observer) read(ctx context.Context, object checks.Object) (source.Source, error) {

@@ -18,7 +18,6 @@ import (
 	"github.com/driftmend/driftmend/checks/apps"
 	"github.com/driftmend/driftmend/checks/internal/memo"
 	"github.com/driftmend/driftmend/checks/internal/podinfo"
-	"github.com/driftmend/driftmend/checks/parallel"
 )
 
 // errNotSelected says that an entry's selectors leave an object out.
@@ -29,6 +28,17 @@ type listedPod struct {
 	checks.Object
 	uid        types.UID
 	controller *metav1.OwnerReference
+	// err is set for the first pod of a namespace beyond maxListedBytes. Later ones are left out.
+	err error
+}
+
+// maxListedBytes is a namespace's share for the pods of one selector, each of which counts as at least bytesPerPod.
+const maxListedBytes, bytesPerPod = 10_000 * bytesPerPod, 2 << 10
+
+var errTooManyPods = &checks.LimitError{
+	Excess: fmt.Sprintf("a sidecar's selector matches more than %d pods of its namespace, and the rest are not looked at",
+		maxListedBytes/bytesPerPod),
+	Cure: "move some to another namespace",
 }
 
 // searches returns the namespaces in which the selectors look for pods. One empty name stands for all.
@@ -60,7 +70,7 @@ func (o *observer) search(ctx context.Context, namespace string) searchResult {
 			pods map[checks.Object]listedPod
 			err  error
 		)
-		if o.reads.do(func() { pods, err = o.selectedBy(ctx, s, namespace) }); err != nil {
+		if o.reads.Do(namespace, func() { pods, err = o.selectedBy(ctx, s, namespace) }); err != nil {
 			finding := checks.Finding{Object: allPods, Advice: checks.Advice{Entry: strconv.Itoa(i)}}
 			failures = append(failures, finding.Unobserved(err))
 		} else if len(pods) > 0 {
@@ -71,9 +81,9 @@ func (o *observer) search(ctx context.Context, namespace string) searchResult {
 	o.report(failures)
 	result.failed = len(failures) > 0
 
-	parallel.Each(slices.Collect(maps.Values(selected)), func(pod listedPod) {
-		if o.env.Scope.Wants(pod.Object) {
-			o.observeOwnerOf(ctx, pod)
+	byNamespaces(slices.Collect(maps.Keys(selected)), func(pod checks.Object) {
+		if o.env.Scope.Wants(pod) {
+			o.observeOwnerOf(ctx, selected[pod])
 		}
 	})
 	return result
@@ -118,7 +128,7 @@ func (o *observer) observeOwnerOf(ctx context.Context, pod listedPod) {
 		owner *apps.Workload
 		err   error
 	)
-	o.reads.do(func() { owner, err = o.ownerOf(ctx, pod) })
+	o.reads.Do(pod.Namespace, func() { owner, err = o.ownerOf(ctx, pod) })
 	switch {
 	case err != nil:
 		o.report([]checks.Finding{checks.Finding{Object: pod.Object, UID: pod.uid}.Unobserved(err)})
@@ -157,12 +167,16 @@ func (o *observer) list(ctx context.Context, selector Selector, namespace string
 	}
 	query := checks.Query{Kind: checks.Pod, Namespace: namespace, Labels: string(selector), StatusOnly: true}
 	return o.lists.Get(query, func() (map[checks.Object]listedPod, error) {
-		pods := map[checks.Object]listedPod{}
+		pods, bytes := map[checks.Object]listedPod{}, map[string]int{}
 		return pods, checks.List(ctx, o.env.Cluster, query, func(pod *corev1.Pod) {
-			if pod.DeletionTimestamp == nil && !podinfo.Finished(pod) {
-				object := apps.ObjectOf(pod)
-				pods[object] = listedPod{Object: object, uid: pod.UID, controller: metav1.GetControllerOf(pod)}
+			if pod.DeletionTimestamp != nil || podinfo.Finished(pod) || bytes[pod.Namespace] > maxListedBytes {
+				return
 			}
+			listed := listedPod{Object: apps.ObjectOf(pod), uid: pod.UID, controller: metav1.GetControllerOf(pod)}
+			if bytes[pod.Namespace] += max(listed.controller.Size(), bytesPerPod); bytes[pod.Namespace] > maxListedBytes {
+				listed.err = errTooManyPods
+			}
+			pods[listed.Object] = listed
 		})
 	})
 }
@@ -170,6 +184,9 @@ func (o *observer) list(ctx context.Context, selector Selector, namespace string
 // ownerOf returns the workload that controls a pod. That is nil for a bare pod, for
 // that of a Job or an operator, and for one whose workload has been deleted.
 func (o *observer) ownerOf(ctx context.Context, pod listedPod) (owner *apps.Workload, err error) {
+	if pod.err != nil {
+		return nil, pod.err
+	}
 	if pod.controller != nil {
 		owner, err = o.owners.Get(pod.controller.UID, func() (*apps.Workload, error) {
 			meta := metav1.ObjectMeta{

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -53,11 +55,14 @@ type slowPods struct {
 	*inmemory.Cluster
 	release chan struct{}
 	calls   atomic.Int64
+	// answering names a namespace in which they do.
+	answering string
 }
 
-func (c *slowPods) Call(context.Context, checks.Call) (checks.Reply, error) {
-	c.calls.Add(1)
-	<-c.release
+func (c *slowPods) Call(_ context.Context, call checks.Call) (checks.Reply, error) {
+	if c.calls.Add(1); call.Pod.Namespace != c.answering {
+		<-c.release
+	}
 	return checks.Reply{Code: 200}, nil
 }
 
@@ -82,9 +87,10 @@ func TestFewOfAThousandPodsAreHeldAndProbedAtOnce(t *testing.T) {
 		}()
 
 		synctest.Wait()
-		assert.EqualValues(t, maxInFlight, cluster.calls.Load(), "probes under way")
+		assert.EqualValues(t, maxInFlight+namespaces, cluster.calls.Load(), "probes under way")
 		requests := cluster.Requests()
-		assert.Equal(t, maxInFlight, strings.Count(strings.Join(requests, "\n"), "get Pod "), "whole pods in memory")
+		assert.Equal(t, maxInFlight+namespaces, strings.Count(strings.Join(requests, "\n"), "get Pod "),
+			"whole pods in memory")
 
 		close(cluster.release)
 		synctest.Wait()
@@ -243,4 +249,42 @@ func TestOnlyANewPodCuresAWrongImage(t *testing.T) {
 		require.Len(t, findings[0].Repairs, 1)
 		assert.Equal(t, cause, findings[0].Repairs[0].Action.(checks.Restart).Inputs[0].Source)
 	}
+}
+
+func TestProbesThatHangInOneNamespaceHoldUpNoOther(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cluster := &slowPods{Cluster: &inmemory.Cluster{}, release: make(chan struct{}), answering: "quiet"}
+		for w := range 200 {
+			app := addRunningApp(cluster.Cluster, "noisy", fmt.Sprint("web-", w))
+			addReplica(cluster.Cluster, app, app.Pod.Name+"-1")
+			addReplica(cluster.Cluster, app, app.Pod.Name+"-2")
+		}
+		for w := range 20 {
+			addRunningApp(cluster.Cluster, "quiet", fmt.Sprint("web-", w))
+		}
+		var judged atomic.Int64
+		entry := Sidecar{Selector: "app", Container: "app", Expect: []Probe{{HTTP: &Request{Port: 80}}}}
+		env := checks.Env{Cluster: cluster, Cache: &sync.Map{}}
+		go check{[]Sidecar{entry}}.Stream(t.Context(), env, func(checks.Result) { judged.Add(1) })
+
+		synctest.Wait()
+		assert.EqualValues(t, 20, judged.Load())
+		close(cluster.release)
+	})
+}
+
+func TestASelectorFindsOnlySoManyPodsInOneNamespace(t *testing.T) {
+	cluster := &inmemory.Cluster{}
+	app := addRunningApp(cluster, "noisy", "web")
+	for i := range 30 {
+		addReplica(cluster, app, fmt.Sprint("pod-", i)).OwnerReferences[0].Name = strings.Repeat("x", 1<<20)
+	}
+	quiet := addRunningApp(cluster, "quiet", "web")
+
+	pods, err := newObserver(nil, checks.Env{Cluster: cluster}, nil).list(t.Context(), "app", "")
+
+	require.NoError(t, err)
+	assert.Contains(t, pods, apps.ObjectOf(quiet.Pod))
+	assert.Less(t, len(pods), 25)
+	assert.Len(t, slices.DeleteFunc(slices.Collect(maps.Values(pods)), func(p listedPod) bool { return p.err == nil }), 1)
 }

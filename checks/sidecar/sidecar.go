@@ -88,7 +88,7 @@ func (o *observer) observe(ctx context.Context, s subject) []checks.Finding {
 		pods []*apps.Pod
 		err  error
 	)
-	o.reads.do(func() { s.workload, pods, err = o.podsOf(ctx, s) })
+	o.reads.Do(s.object.Namespace, func() { s.workload, pods, err = o.podsOf(ctx, s) })
 	switch {
 	case errors.Is(err, errNotSelected), s.Selector != "" && apierrors.IsNotFound(err):
 		return nil
@@ -104,13 +104,16 @@ func (o *observer) observe(ctx context.Context, s subject) []checks.Finding {
 		return []checks.Finding{finding.Ignoring(s.object, s.workload.Annotations)}
 	}
 	var namespace apps.Namespace
-	if o.reads.do(func() { namespace, err = apps.In(o.env).Namespaces.Get(ctx, s.object.Namespace) }); err != nil {
+	if o.reads.Do(s.object.Namespace, func() {
+		namespace,
+			err = apps.In(o.env).Namespaces.Get(ctx, s.object.Namespace)
+	}); err != nil {
 		return []checks.Finding{finding.Unobserved(err)}
 	}
 	if checks.Ignored(namespace.Annotations) {
 		return []checks.Finding{finding.Ignoring(namespace.Object, namespace.Annotations)}
 	}
-	if o.reads.do(func() { s.content, err = o.readFirst(ctx, s.sources()) }); err != nil {
+	if o.reads.Do(s.object.Namespace, func() { s.content, err = o.readFirst(ctx, s.sources()) }); err != nil {
 		return []checks.Finding{finding.Unobserved(err)}
 	}
 	if refusal, refused := s.unusable(finding); refused {
@@ -126,7 +129,7 @@ func (o *observer) observe(ctx context.Context, s subject) []checks.Finding {
 		if s.workload != nil {
 			podFinding.Part = pod.Name
 		}
-		o.pods.do(func() {
+		o.pods.Do(s.object.Namespace, func() {
 			if verdict, selected := o.observePod(ctx, podFinding, s, pod); selected {
 				findings = append(findings, s.guard(o.withNextPod(ctx, verdict, s)))
 			}

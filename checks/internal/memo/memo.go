@@ -1,17 +1,39 @@
 // Package memo computes a value once per key.
 package memo
 
-import "sync"
+import (
+	"sync"
+	"sync/atomic"
+)
 
 // Cache remembers results and errors. Its zero value is ready for concurrent use.
 type Cache[K comparable, V any] struct {
 	mu      sync.Mutex
-	entries map[K]func() (V, error)
+	entries map[K]*entry[V]
+}
+
+type entry[V any] struct {
+	get  func() (V, error)
+	done atomic.Bool
 }
 
 // Get returns the result of the first compute that was given for key.
 func (c *Cache[K, V]) Get(key K, compute func() (V, error)) (V, error) {
-	return c.Lazy(key, compute)()
+	e, _ := c.entry(key, compute)
+	defer e.done.Store(true)
+	return e.get()
+}
+
+func (c *Cache[K, V]) entry(key K, compute func() (V, error)) (e *entry[V], isNew bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.entries == nil {
+		c.entries = map[K]*entry[V]{}
+	}
+	if isNew = c.entries[key] == nil; isNew {
+		c.entries[key] = &entry[V]{get: sync.OnceValues(compute)}
+	}
+	return c.entries[key], isNew
 }
 
 // Value is Get for a compute that cannot fail.
@@ -20,28 +42,21 @@ func (c *Cache[K, V]) Value(key K, compute func() V) V {
 	return value
 }
 
-// Offer stores value unless key already has one.
+// Offer stores value unless key already has one, or is about to.
 func (c *Cache[K, V]) Offer(key K, value V) {
-	c.Lazy(key, func() (V, error) { return value, nil })
+	if e, isNew := c.entry(key, func() (V, error) { return value, nil }); isNew {
+		e.done.Store(true)
+	}
 }
 
-// Has reports whether key has a value, or one that is yet to be computed.
-func (c *Cache[K, V]) Has(key K) bool {
+// Peek returns a value that has been computed, and with no error. It waits for none.
+func (c *Cache[K, V]) Peek(key K) (value V, found bool) {
 	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.entries[key] != nil
-}
-
-// Lazy stores compute unless key already has one, and returns a function that
-// gets the result. Nothing is computed until the result is asked for.
-func (c *Cache[K, V]) Lazy(key K, compute func() (V, error)) func() (V, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.entries == nil {
-		c.entries = map[K]func() (V, error){}
+	e := c.entries[key]
+	c.mu.Unlock()
+	if e == nil || !e.done.Load() {
+		return value, false
 	}
-	if c.entries[key] == nil {
-		c.entries[key] = sync.OnceValues(compute)
-	}
-	return c.entries[key]
+	value, err := e.get()
+	return value, err == nil
 }

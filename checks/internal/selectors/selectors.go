@@ -16,6 +16,7 @@ import (
 const (
 	maxSelectors = 100
 	maxLists     = 8
+	maxLength    = 16 << 10
 )
 
 // A List is one request, which serves some of the selectors.
@@ -70,6 +71,9 @@ func Merge(selectors []*metav1.LabelSelector) []List {
 	lists := make([]List, len(groups))
 	for i, g := range groups {
 		lists[i] = List{Selector: g.selector().String(), groups: []*group{g}}
+		if len(lists[i].Selector) > maxLength {
+			return []List{{groups: groups}}
+		}
 	}
 	return lists
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/checks/parallel"
 	"github.com/driftmend/driftmend/runner/internal/findings"
+	"github.com/driftmend/driftmend/runner/internal/turns"
 )
 
 // check is a Check, and how far it has come.
@@ -18,7 +19,8 @@ type check struct {
 	needs checks.Needs
 	// slots bounds the units that are worked on at once, since each holds all that it has read.
 	slots chan struct{}
-	rests rests
+	// rests slows down the units whose objects never stop changing. Their events are merged meanwhile.
+	rests turns.Rests[findings.Key]
 	// inPass is set during a pass, and hasPassed once one has ended.
 	inPass, hasPassed atomic.Bool
 	// overdue counts the observations that were given up, and are still computing.
@@ -98,5 +100,12 @@ func (c *check) searches(object checks.Object) bool {
 func (c *check) reads(some checks.Object) bool {
 	return slices.ContainsFunc(c.needs.Access, func(access checks.Access) bool {
 		return some.Covers(access.Object) || access.Object.Covers(some)
+	})
+}
+
+// probes reports whether the check talks to pods or Services, which may hang.
+func (c *check) probes() bool {
+	return slices.ContainsFunc(c.needs.Access, func(access checks.Access) bool {
+		return access.Subresource != "" && !access.ForRepair
 	})
 }

@@ -110,7 +110,7 @@ func Start(parent context.Context, options Options) *Engine {
 func (e *Engine) restartOptions() restart.Options {
 	options := restart.Options{
 		API: e.API, Store: e.store, Scope: e.Scope, Policy: e.Policy, Namespace: e.StateNamespace,
-		AnyTime: e.AnyTime, FindLimits: e.FindLimits, Go: e.queue.spawn,
+		AnyTime: e.AnyTime, FindLimits: e.FindLimits, Go: e.queue.spawn, Wake: e.wake,
 	}
 	for _, c := range e.checks {
 		options.Checks = append(options.Checks, c.Name())
@@ -177,22 +177,46 @@ func (e *Engine) reconcile(key findings.Key) {
 	e.reconcileUnit(c, key)
 }
 
-// slowUnit is how long a unit keeps its key and its slot. Work that takes longer may be waiting for a backend that
-// hangs, and goes on by itself. That is safe, since the store hands out each of its objects only once.
+// slowUnit is how long a unit keeps its slot. Work that takes longer may be waiting for a backend that hangs. It then
+// gives up its key too, and goes on by itself. That is safe, since the store hands out each of its objects only once.
 const slowUnit = 2 * time.Second
 
 // reconcileUnit observes a unit's outdated objects, and repairs the others. What that finds adds the key again.
 func (e *Engine) reconcileUnit(c *check, key findings.Key) {
-	if rest := c.rests.left(key, time.Now()); rest > 0 {
+	if rest := c.rests.Left(key, time.Now()); rest > 0 {
 		e.queue.add(key, rest)
 		return
 	}
 	select {
 	case c.slots <- struct{}{}:
-		defer func() { <-c.slots }()
 	case <-e.ctx.Done():
 		return
 	}
+	began, done := time.Now(), e.workOn(c, key)
+	select {
+	case <-done:
+	case <-time.After(slowUnit):
+	}
+	<-c.slots
+	if !e.Stays || c.needs.Urgent {
+		return
+	}
+	if !c.probes() {
+		// It is slow because it reads much, and a second observation beside it would read that again.
+		<-done
+	}
+	c.rests.Worked(key, time.Since(began), time.Now())
+}
+
+func (e *Engine) wake(namespace string) {
+	for _, c := range e.checks {
+		key := findings.Key{Check: c.Name(), Unit: checks.NamespaceObject(namespace)}
+		c.rests.Wake(key)
+		e.queue.add(key, 0)
+	}
+}
+
+func (e *Engine) workOn(c *check, key findings.Key) <-chan struct{} {
 	trustUnknown := slices.ContainsFunc(e.checks, func(c *check) bool { return c.needs.Urgent && !c.hasPassed.Load() })
 	focus, orders := e.store.Take(key, trustUnknown)
 	done := make(chan struct{})
@@ -201,11 +225,7 @@ func (e *Engine) reconcileUnit(c *check, key findings.Key) {
 		parallel.Do(
 			func() {
 				if len(focus) > 0 {
-					began := time.Now()
 					e.observe(c, focus)
-					if e.Stays && !c.needs.Urgent {
-						c.rests.worked(key, began, time.Now())
-					}
 				}
 			},
 			func() {
@@ -213,10 +233,7 @@ func (e *Engine) reconcileUnit(c *check, key findings.Key) {
 			},
 		)
 	})
-	select {
-	case <-done:
-	case <-time.After(slowUnit):
-	}
+	return done
 }
 
 // reconcileRestarts has the gate decide. Its first step waits until every check has made a pass, so that two

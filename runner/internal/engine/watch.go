@@ -27,9 +27,11 @@ const (
 	// reviewDelay lets the observations and writes that one event causes end before they are
 	// reported. Under a stream of events, reviewPatience is the longest that an update waits.
 	reviewDelay, reviewPatience = 500 * time.Millisecond, 2 * time.Second
+	// An update takes time for each finding that is not healthy, so with thousands of them it is followed by a rest.
+	restPerFinding, longestRest = time.Millisecond, 5 * time.Second
 	// fixedFor is how long after a repair another update says that all is well, if nothing else happens.
 	fixedFor = 15 * time.Second
-	// ledgerDelay merges the events about the ledger, most of which our own writes cause.
+	// ledgerDelay merges the events about the ledger.
 	ledgerDelay = time.Second
 )
 
@@ -87,9 +89,14 @@ func (e *Engine) notice(change watch.Change, watches *watch.Set) {
 	case object.Name == "":
 		e.missed(object)
 		return
+	case change.Flood:
+		e.flooded(object.Name)
+		return
 	case object.Kind == checks.Secret && object.Namespace == e.StateNamespace &&
 		strings.HasPrefix(object.Name, ledger.Name):
-		e.rereadLedger(ledgerDelay)
+		if e.restarts != nil {
+			e.restarts.ShardChanged(object.Name, change.Version, ledgerDelay)
+		}
 		return
 	}
 	e.store.Changed(object, change.At)
@@ -131,6 +138,18 @@ func (e *Engine) announce(among, object checks.Object) {
 	}
 }
 
+// flooded has a whole namespace observed again.
+func (e *Engine) flooded(namespace string) {
+	e.store.Changed(checks.NamespaceObject(namespace), time.Time{})
+	for _, kind := range append(checks.WorkloadKinds(), checks.AnyOwner, checks.Pod) {
+		all := checks.Object{Kind: kind, Namespace: namespace}
+		e.announce(all, all)
+	}
+	if namespace == e.StateNamespace {
+		e.rereadLedger(ledgerDelay)
+	}
+}
+
 // missed has each check that reads a kind make a pass, also if it is making one: that
 // may have read the object before it changed. The zero Object stands for all kinds.
 func (e *Engine) missed(kind checks.Object) {
@@ -164,6 +183,10 @@ func (e *Engine) publishUpdates(publish func(Update)) {
 				again = time.After(fixedFor)
 			}
 			publish(*last)
+			select {
+			case <-e.ctx.Done():
+			case <-time.After(min(restPerFinding*time.Duration(unhealthyIn(*last)), longestRest)):
+			}
 		}
 		select {
 		case <-e.ctx.Done():
@@ -171,6 +194,15 @@ func (e *Engine) publishUpdates(publish func(Update)) {
 		case <-again:
 		}
 	}
+}
+
+func unhealthyIn(update Update) (count int) {
+	for _, finding := range update.Findings {
+		if !finding.Status.Healthy() {
+			count++
+		}
+	}
+	return count
 }
 
 // awaitLull returns when nothing is being worked on, or after reviewPatience. Its channel is closed when there is news.

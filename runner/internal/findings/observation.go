@@ -91,7 +91,7 @@ func (o *Observation) End(complete bool) (listFailed bool) {
 	st := o.store
 	st.mu.Lock()
 	defer st.mu.Unlock()
-	defer st.rounds.leave(o.round)
+	defer st.leave(o.round)
 	if !complete {
 		return false
 	}
@@ -113,6 +113,22 @@ func (o *Observation) End(complete bool) (listFailed bool) {
 	return slices.ContainsFunc(o.failures, func(f checks.Finding) bool {
 		return f.Reason == checks.ReasonUnreachable || f.Reason == checks.ReasonTimeout
 	})
+}
+
+// leave gives back, once a round is over, what it has taken for workloads that it has made no finding about.
+func (st *Store) leave(r *round) {
+	if st.rounds.leave(r); r.observations > 0 {
+		return
+	}
+	for _, workload := range apps.In(r.env).Takers() {
+		st.releaseIfGone(workload)
+	}
+}
+
+func (st *Store) releaseIfGone(workload checks.Object) {
+	if len(st.index[workload]) == 0 {
+		st.rounds.shares.Release(workload)
+	}
 }
 
 // asked returns the subjects that the observation was about.
@@ -146,6 +162,7 @@ func (o *Observation) failureFor(object checks.Object) *checks.Finding {
 func (o *Observation) replace(s *subject, findings []checks.Finding, unseen *checks.Finding) {
 	st, r := o.store, o.round
 	s.floor, s.began, s.posted, s.snapshot = r.generation, r.began, time.Now(), apps.In(r.env)
+	s.sharesSnapshot, s.heard = true, false
 	s.replace(&st.Limits, findings, unseen)
 	if !st.reindex(s) {
 		return
@@ -177,6 +194,7 @@ func (st *Store) reindex(s *subject) (kept bool) {
 	if len(s.findings) == 0 {
 		delete(st.subjects, s.subjectKey)
 		st.active.Delete(s)
+		st.releaseIfGone(s.object)
 	}
 	return len(s.findings) > 0
 }

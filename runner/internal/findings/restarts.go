@@ -3,7 +3,10 @@ package findings
 import (
 	"maps"
 	"math"
+	"slices"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/checks/apps"
@@ -55,6 +58,9 @@ type Workload struct {
 // View is what the gate decides on, as of one moment.
 type View struct {
 	Workloads map[checks.Object]Workload
+	// Partial is set if it leaves namespaces out. LeftOut holds their workloads that are followed or decided on.
+	Partial bool
+	LeftOut []checks.Object
 	// Versions holds those of the sources that requests and followed attempts have as their causes.
 	Versions map[gate.SourceKey][]string
 	// TrustSettling is set while a repair of a caBundle has yet to take effect.
@@ -62,10 +68,12 @@ type View struct {
 }
 
 // View returns the workloads that are not simply healthy, those that they must go after, and those that are followed.
-func (st *Store) View(followed map[checks.Object]ledger.Attempt) View {
+// It leaves out some namespaces.
+func (st *Store) View(followed map[checks.Object]ledger.Attempt, without sets.Set[string]) View {
 	st.mu.Lock()
 	defer st.mu.Unlock()
-	view := View{Workloads: map[checks.Object]Workload{}, Versions: map[gate.SourceKey][]string{}}
+	view := View{Workloads: map[checks.Object]Workload{}, Versions: map[gate.SourceKey][]string{},
+		Partial: len(without) > 0}
 	addVersions := func(causes []ledger.Cause) {
 		for _, cause := range causes {
 			if seen := st.versions[gate.KeyOf(cause)]; seen != nil {
@@ -78,12 +86,27 @@ func (st *Store) View(followed map[checks.Object]ledger.Attempt) View {
 	earlier := st.restarts.followed
 	st.restarts.followed = make(map[checks.Object]*round, len(followed))
 	for workload, attempt := range followed {
-		st.restarts.followed[workload], wanted = earlier[workload], append(wanted, workload)
+		st.restarts.followed[workload] = earlier[workload]
 		addVersions(attempt.Causes)
+		if without.Has(workload.Namespace) {
+			view.LeftOut = append(view.LeftOut, workload)
+		} else {
+			wanted = append(wanted, workload)
+		}
+	}
+	for workload := range st.restarts.decisions {
+		if without.Has(workload.Namespace) {
+			view.LeftOut = append(view.LeftOut, workload)
+		}
 	}
 	for s := range st.active {
+		if s.object.Kind.IsWorkload() && without.Has(s.object.Namespace) {
+			continue
+		}
+		s.heard = true
 		for _, p := range s.findings {
-			if workload := p.Workload(); !s.atRest() && workload.Name != "" && workload.Kind.IsWorkload() {
+			if workload := p.Workload(); !without.Has(workload.Namespace) && !s.atRest() && workload.Name != "" &&
+				workload.Kind.IsWorkload() {
 				wanted = append(wanted, workload)
 			}
 			view.TrustSettling = view.TrustSettling || p.TrustSettling(s.posted, time.Now()) && attends(st.Only, st.index, p)
@@ -194,7 +217,12 @@ func (st *Store) restartOrder(request gate.Request) *Order {
 	return o
 }
 
+// sharedFor is long enough for the gate to read the rollouts of one observation together.
+const sharedFor = 2 * time.Second
+
 // Tidy lets go of what was read about the subjects that are simply healthy, unless the gate will ask for it again.
+// In a run that stays, the others soon keep only their own part. Each could otherwise keep a round of its own in
+// memory.
 func (st *Store) Tidy() {
 	st.mu.Lock()
 	defer st.mu.Unlock()
@@ -202,8 +230,13 @@ func (st *Store) Tidy() {
 		_, isDecided := st.restarts.decisions[s.object]
 		_, isFollowed := st.restarts.followed[s.object]
 		if s.atRest() && !isDecided && (!isFollowed || s.findings[0].Finding.NoCrash) {
-			s.snapshot = nil
+			s.snapshot, s.sharesSnapshot = nil, false
 			st.active.Delete(s)
+			if !slices.ContainsFunc(st.index.membersOf(s.object), func(m member) bool { return m.snapshot != nil }) {
+				st.rounds.shares.ReleaseRollout(s.object)
+			}
+		} else if s.sharesSnapshot && st.Limits.Stays() && time.Since(s.posted) > sharedFor {
+			s.snapshot, s.sharesSnapshot = s.snapshot.Only(s.findings[0].Workload()), false
 		}
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/apps"
 )
 
 // A round is the reads that some observations share, because they began together.
@@ -41,6 +42,7 @@ func (r *round) missedChangeOf(s *subject) bool {
 type rounds struct {
 	cluster    checks.Cluster
 	scope      checks.Scope
+	shares     *apps.Shares
 	generation int
 	running    sets.Set[*round]
 	// latest may be joined. It is nil once anything needs newer reads than that one has.
@@ -59,6 +61,7 @@ func (rs *rounds) join() *round {
 	if rs.latest == nil || time.Since(rs.latest.began) > roundOpenFor {
 		rs.latest = rs.newRound()
 		rs.running.Insert(rs.latest)
+		checks.Shared(rs.latest.env, func() *apps.Snapshot { return rs.shares.NewSnapshot(rs.cluster, rs.scope) })
 	}
 	rs.latest.observations++
 	return rs.latest

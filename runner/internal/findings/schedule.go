@@ -132,21 +132,34 @@ func (st *Store) Awaiting() bool {
 // WorthBatching reports whether the gate should wait for findings that are about to be observed again. It should not
 // if a namespace that has none of those asks for a restart of which the gate has yet to hear.
 func (st *Store) WorthBatching() bool {
+	outdated, asking := st.newsByNamespace()
+	return outdated.Has("") || outdated.Len() > 0 && outdated.IsSuperset(asking)
+}
+
+// HasNewRequest reports whether a restart is asked for of which the gate has yet to hear.
+func (st *Store) HasNewRequest() bool {
+	_, asking := st.newsByNamespace()
+	return asking.Len() > 0
+}
+
+func (st *Store) newsByNamespace() (outdated, asking sets.Set[string]) {
 	st.mu.Lock()
 	defer st.mu.Unlock()
-	outdated, asking := sets.New[string](), sets.New[string]()
+	outdated, asking = sets.New[string](), sets.New[string]()
 	for s := range st.active {
 		if s.isOutdated() {
 			outdated.Insert(s.object.Namespace)
+		}
+		if s.heard || s.state != current {
 			continue
 		}
 		for _, p := range s.findings {
-			if request, asks := p.Request(); asks && s.state == current && st.restarts.decisions[request.Workload].Status == "" {
+			if request, asks := p.Request(); asks && st.restarts.decisions[request.Workload].Status == "" {
 				asking.Insert(s.object.Namespace)
 			}
 		}
 	}
-	return outdated.Has("") || outdated.Len() > 0 && outdated.IsSuperset(asking)
+	return outdated, asking
 }
 
 func (st *Store) anyActive(is func(*subject) bool) bool {

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/apps"
 	"github.com/driftmend/driftmend/runner/internal/gate"
 	"github.com/driftmend/driftmend/runner/internal/repair"
 )
@@ -66,7 +67,8 @@ func NewStore(options Options) *Store {
 	return &Store{
 		Options: options, subjects: map[subjectKey]*subject{}, index: index{}, todo: map[Key]sets.Set[checks.Object]{},
 		active: sets.New[*subject](), versions: versions{},
-		rounds:   rounds{cluster: options.Cluster, scope: options.Scope, running: sets.New[*round]()},
+		rounds: rounds{cluster: options.Cluster, scope: options.Scope, shares: apps.NewShares(),
+			running: sets.New[*round]()},
 		restarts: restarts{ended: map[checks.Object]gate.Decision{}}, touched: map[checks.Object]time.Time{},
 	}
 }

@@ -34,6 +34,10 @@ type subject struct {
 	began, posted time.Time
 	// snapshot holds the workloads and pods that it read, for as long as the gate may need them.
 	snapshot *apps.Snapshot
+	// heard is set once a View has had its findings.
+	heard bool
+	// sharesSnapshot is set while that is its whole round's.
+	sharesSnapshot bool
 
 	// pollAt is set while the run waits for it to change. retryAt is when a run that stays
 	// observes it with no such cause, and retries gives the pauses while it is not healthy.

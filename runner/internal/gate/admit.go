@@ -34,7 +34,7 @@ type rule func(Request) Decision
 func (a *admission) admit() {
 	mayHappen := []rule{
 		a.observed, a.halted, a.copyHasNotFailed, a.afterRedirect, a.allowedByTeam, a.afterOwnTrial,
-		a.rollable, a.operatorMakesPods, a.nobodyCrashesOnIt, a.unreverted, a.askedFor,
+		a.rollable, a.operatorMakesPods, a.nobodyCrashesOnIt, a.unreverted, a.askedFor, a.withinLedgerShare,
 	}
 	requests := slices.DeleteFunc(a.bestCanariesFirst(), func(request Request) bool {
 		return !a.passes(request, mayHappen...)
@@ -122,7 +122,7 @@ func (a *admission) bestCanariesFirst() []Request {
 		stake
 		again, down, degraded bool
 	}
-	var candidates []candidate
+	var candidates []*candidate
 	for workload, state := range a.Workloads {
 		if state.Request == nil || a.isAnswered(*state.Request) {
 			continue
@@ -134,9 +134,9 @@ func (a *admission) bestCanariesFirst() []Request {
 			c.down = readyPods == 0
 			c.degraded = readyPods < state.Workload.Desired
 		}
-		candidates = append(candidates, c)
+		candidates = append(candidates, &c)
 	}
-	slices.SortFunc(candidates, func(x, y candidate) int {
+	slices.SortFunc(candidates, func(x, y *candidate) int {
 		return cmp.Or(
 			trueFirst(x.again, y.again), cmp.Compare(y.volunteers, x.volunteers), trueFirst(!x.down, !y.down),
 			cmp.Compare(x.loss, y.loss), trueFirst(!x.degraded, !y.degraded),

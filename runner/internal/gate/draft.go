@@ -31,7 +31,7 @@ type draft struct {
 
 func newDraft(policy Policy, input Input) *draft {
 	return &draft{
-		Policy: policy.within(input.Installed), Input: input, teams: newTeams(policy, input.Installed, input.Now),
+		Policy: policy.Within(input.Installed), Input: input, teams: newTeams(policy, input.Installed, input.Now),
 		plan: Plan{
 			Histories: map[checks.Object]ledger.History{}, Decisions: map[checks.Object]Decision{},
 			Evict: map[checks.Object]*apps.Pod{}, Begun: input.Begun.Clone(),

@@ -1,10 +1,12 @@
 package gate
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/checks/apps"
+	"github.com/driftmend/driftmend/runner/internal/kube"
 	"github.com/driftmend/driftmend/runner/internal/ledger"
 	"github.com/driftmend/driftmend/runner/internal/method"
 )
@@ -21,6 +23,11 @@ func follow(d *draft, trials *trials, workload checks.Object) {
 	case state.gone(attempt):
 		d.mark(workload, ledger.Closed)
 	case state.Err != nil:
+		// A team can make its workload unreadable for good, and must not keep a slot from the others by that.
+		lasting := !errors.As(state.Err, new(*checks.RequestError)) || kube.Refused(state.Err)
+		if lasting && attempt.Standstill == nil && d.Now.Sub(latest(attempt.At, attempt.Progress.At)) >= yieldAfter {
+			d.amend(workload, func(a *ledger.Attempt) { a.Standstill = &ledger.Standstill{Since: stamp(d.Now)} })
+		}
 		d.plan.Decisions[workload] = Decision{Status: checks.Unknown, Err: state.Err, Attempt: &attempt, Next: Poll}
 	default:
 		followOpen(d, trials, workload)

@@ -38,7 +38,7 @@ func FuzzTeamAnnotationsOnlyHoldBack(f *testing.F) {
 		require.Less(t, len(decision.Message), 4096)
 		if !decision.Due.IsZero() {
 			require.True(t, decision.Due.After(noon))
-			require.Zero(t, closedUntil(nightly, decision.Due))
+			require.Zero(t, newCalendar(nightly).closedUntil(decision.Due))
 		}
 	})
 }

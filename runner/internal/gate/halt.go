@@ -101,7 +101,8 @@ func (s *halts) cannotGoFirst(state WorkloadState, failed ledger.Attempt) bool {
 	if state.Workload.Frozen() || s.teams.objection(state).Status != "" {
 		return true
 	}
-	return failed.FailedOnCopy() && closedUntil(s.Windows, s.Now).IsZero() && s.teams.outsideWindows(state).Status != ""
+	return failed.FailedOnCopy() && newCalendar(s.Windows).closedUntil(s.Now).IsZero() &&
+		s.teams.outsideWindows(state).Status != ""
 }
 
 // hasRolledOut reports whether a failed attempt has come to its end after all.

@@ -45,6 +45,8 @@ type Input struct {
 	Checks []string
 	// Recorded holds the sources that some workload still refers to.
 	Recorded checks.Records
+	// HistoryBytes, if set, returns how much of ledger.HistoryShare a namespace has taken.
+	HistoryBytes func(namespace string) int
 	// Begun counts the restarts of this run that have landed, or may have.
 	Begun turns.Spent
 	// TrustSettling is set while a repair of a caBundle has yet to take effect.

@@ -19,9 +19,9 @@ type Limits struct {
 	Scope checks.Scope
 }
 
-// within returns the policy with the lowest of its own budgets and those of installations, and the shared
+// Within returns the policy with the lowest of its own budgets and those of installations, and the shared
 // sources of all.
-func (p Policy) within(installed []Limits) Policy {
+func (p Policy) Within(installed []Limits) Policy {
 	lowest := func(a, b int) int { return cmp.Or(min(a, b), a, b) }
 	for _, limits := range installed {
 		p.SharedSources = slices.Concat(p.SharedSources, limits.Policy.SharedSources)

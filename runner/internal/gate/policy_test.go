@@ -31,7 +31,7 @@ func TestWindows(t *testing.T) {
 			require.NoError(t, err)
 
 			opens := ""
-			if next := closedUntil([]Window{window}, at); !next.IsZero() {
+			if next := newCalendar([]Window{window}).closedUntil(at); !next.IsZero() {
 				opens = next.UTC().Format(time.RFC3339)
 			}
 			assert.Equal(t, test.opens, opens)

@@ -33,6 +33,19 @@ func (a *admission) askedFor(request Request) Decision {
 	return pending(ReasonRunLimit, "this run restarts only "+a.Only.String())
 }
 
+// withinLedgerShare keeps one namespace from filling the ledger, which every run holds in memory.
+func (a *admission) withinLedgerShare(request Request) Decision {
+	if a.HistoryBytes == nil || a.HistoryBytes(request.Workload.Namespace) < ledger.HistoryShare || a.repeats(request) {
+		return Decision{}
+	}
+	return Decision{
+		Status: checks.Failed, Reason: checks.ReasonTooLarge,
+		Message: fmt.Sprintf("the restarts of its namespace have taken their share of the ledger, %d MiB",
+			ledger.HistoryShare>>20),
+		Hint: "wait an hour, after which those that have ended are forgotten; a halt stays until it is resumed",
+	}
+}
+
 func (a *admission) rollable(request Request) Decision {
 	workload, state := request.AsRead, a.Workloads[request.Workload]
 	switch {

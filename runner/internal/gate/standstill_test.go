@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"context"
 	"errors"
 	"testing"
 	"time"
@@ -247,4 +248,20 @@ func TestWaitingOutMinReadySecondsMeetsNoDeadlineButYieldsTheSlot(t *testing.T) 
 
 	assert.Equal(t, ReasonRollingOut, s.at(50*time.Minute).Reason)
 	assert.Equal(t, &ledger.Standstill{Since: s.began}, s.history.Last().Standstill)
+}
+
+func TestARolloutThatItsTeamMakesUnreadableYieldsItsSlot(t *testing.T) {
+	for err, yields := range map[error]bool{apps.ErrTooLarge: true,
+		&checks.RequestError{Err: context.DeadlineExceeded}: false} {
+		f := newFixture(1, DefaultPolicy())
+		f.run()
+		workload := f.members[0].Object
+		f.adjust = func(input *Input) { input.Workloads[workload] = WorkloadState{Err: err} }
+
+		f.run()
+		assert.Nil(t, f.histories[workload].Last().Standstill)
+		f.now = f.now.Add(yieldAfter)
+		f.run()
+		assert.Equal(t, yields, f.histories[workload].Last().Standstill != nil, err)
+	}
 }

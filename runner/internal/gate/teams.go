@@ -6,6 +6,8 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/checks/apps"
 	"github.com/driftmend/driftmend/checks/kubectl"
@@ -22,7 +24,15 @@ type teams struct {
 	// Most workloads share their windows, so each text is parsed, and each pair compared, once.
 	parsed   map[string]parsedWindows
 	overlaps map[[3]string]overlap
+	// written holds, by namespace, the texts that its workloads have.
+	written map[string]sets.Set[string]
 }
+
+// maxWindowTexts bounds the time that one namespace's windows take in each plan.
+const maxWindowTexts = 64
+
+var errTooManyWindowTexts = fmt.Errorf(
+	"the workloads that wait in its namespace have more than %d different values of it", maxWindowTexts)
 
 type parsedWindows struct {
 	windows []Window
@@ -37,7 +47,7 @@ type overlap struct {
 func newTeams(policy Policy, installed []Limits, now time.Time) *teams {
 	return &teams{
 		platform: policy.Windows, installed: installed, now: now,
-		parsed: map[string]parsedWindows{}, overlaps: map[[3]string]overlap{},
+		parsed: map[string]parsedWindows{}, overlaps: map[[3]string]overlap{}, written: map[string]sets.Set[string]{},
 	}
 }
 
@@ -115,6 +125,12 @@ func (t *teams) windowsOf(a annotated) ([]Window, error) {
 	text, set := a.annotations[apps.WindowsAnnotation]
 	if !set {
 		return nil, nil
+	}
+	if a.Kind != checks.Namespace && !t.written[a.Namespace].Has(text) {
+		if t.written[a.Namespace].Len() >= maxWindowTexts {
+			return nil, errTooManyWindowTexts
+		}
+		t.written[a.Namespace] = t.written[a.Namespace].Union(sets.New(text))
 	}
 	p, known := t.parsed[text]
 	if !known {

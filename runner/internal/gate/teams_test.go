@@ -337,3 +337,20 @@ func TestAForecastIsWhatTheNextRunDecides(t *testing.T) {
 		}
 	}
 }
+
+func TestANamespaceHasOnlySoManyDifferentWindows(t *testing.T) {
+	f := newFixture(maxWindowTexts+2, Policy{})
+	for i, m := range f.members {
+		minutes := 1 + i%(maxWindowTexts+1)
+		m.Annotations = map[string]string{apps.WindowsAnnotation: fmt.Sprintf(`[{start: "0 3 * * *", duration: %dm}]`,
+			minutes)}
+	}
+
+	counts := map[checks.Reason]int{}
+	for _, reason := range f.run() {
+		counts[reason]++
+	}
+
+	assert.Equal(t, map[checks.Reason]int{ReasonOutsideWindow: maxWindowTexts + 1, checks.ReasonInvalidAnnotation: 1},
+		counts)
+}

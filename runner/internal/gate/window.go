@@ -42,15 +42,28 @@ func (w Window) opening(now time.Time) time.Time {
 	return w.Start.Next(now.Add(-w.Duration).In(zone))
 }
 
-// closedUntil returns when the next of windows opens. It is zero if one is open now, or there are none.
-func closedUntil(windows []Window, now time.Time) (next time.Time) {
-	for _, window := range windows {
-		opening := window.opening(now)
-		if !opening.After(now) {
+// calendar follows some windows forward in time. It asks a schedule again only once a span has passed, since one that
+// seldom fires is slow to answer.
+type calendar struct {
+	windows  []Window
+	openings []time.Time
+}
+
+func newCalendar(windows []Window) calendar {
+	return calendar{windows, make([]time.Time, len(windows))}
+}
+
+// closedUntil returns when the next window opens. It is zero if one is open now, or there are none.
+func (c calendar) closedUntil(now time.Time) (next time.Time) {
+	for i, window := range c.windows {
+		if !c.openings[i].After(now.Add(-window.Duration)) {
+			c.openings[i] = window.opening(now)
+		}
+		if !c.openings[i].After(now) {
 			return time.Time{}
 		}
-		if next.IsZero() || opening.Before(next) {
-			next = opening
+		if next.IsZero() || c.openings[i].Before(next) {
+			next = c.openings[i]
 		}
 	}
 	return next
@@ -61,11 +74,15 @@ func closedUntil(windows []Window, now time.Time) (next time.Time) {
 func nextOverlap(lists [][]Window, now time.Time) (at time.Time, found bool) {
 	// Each step goes to an opening, so daily windows are followed for over half a year.
 	const maxSteps = 400
+	calendars := make([]calendar, len(lists))
+	for i, windows := range lists {
+		calendars[i] = newCalendar(windows)
+	}
 	at = now
 	for range maxSteps {
 		from := at
-		for _, windows := range lists {
-			at = latest(at, closedUntil(windows, from))
+		for _, c := range calendars {
+			at = latest(at, c.closedUntil(from))
 		}
 		if at.Equal(from) {
 			return at, true

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -22,13 +24,20 @@ const ReasonNoInstallation checks.Reason = "NoInstallation"
 // or the Deployment itself. A copy in the ledger would outlive an uninstall, and lag behind an upgrade. With
 // anywhere set, it also looks in other namespaces, since the chart's stateNamespace can put the ledger elsewhere.
 func Limits(stateNamespace string, anywhere bool) restart.FindLimits {
+	// That search is slow in a large cluster, and a restart waits for it. So one that finds nothing is not soon repeated.
+	const searchLife = 10 * time.Minute
+	var searchedInVain atomic.Pointer[time.Time]
 	return func(ctx context.Context, cluster checks.Cluster) (all []gate.Limits, err error) {
 		sharers, err := sharersIn(ctx, cluster, stateNamespace, stateNamespace)
-		if err == nil && len(sharers) == 0 && anywhere {
+		last := searchedInVain.Load()
+		if err == nil && len(sharers) == 0 && anywhere && (last == nil || time.Since(*last) > searchLife) {
 			// The roles that driftmend asks for do not reach that far. A person's often do.
 			sharers, err = sharersIn(ctx, cluster, metav1.NamespaceAll, stateNamespace)
 			if apierrors.IsForbidden(err) {
 				err = nil
+			}
+			if err == nil && len(sharers) == 0 {
+				searchedInVain.Store(new(time.Now()))
 			}
 		}
 		if err != nil && !apierrors.IsForbidden(err) {

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"maps"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -33,6 +34,8 @@ func (l *Ledger) Commit(ctx context.Context, change Change, now time.Time) error
 	if err != nil {
 		return err
 	}
+	// The records of a namespace change together, so they should share their shards.
+	slices.SortFunc(records, func(a, b record) int { return a.subject.Compare(b.subject) })
 	for _, r := range records {
 		l.shards.put(r)
 	}
@@ -48,6 +51,9 @@ func (l *Ledger) Commit(ctx context.Context, change Change, now time.Time) error
 	return nil
 }
 
+// prunePeriod is how often a commit looks through the histories that it does not change.
+const prunePeriod = time.Minute
+
 // encode returns the records that a change replaces. Old attempts go with a write that is due anyway,
 // and never cause one.
 func (l *Ledger) encode(change Change, now time.Time) (records []record, err error) {
@@ -57,7 +63,10 @@ func (l *Ledger) encode(change Change, now time.Time) (records []record, err err
 		}
 		records = append(records, record{subject: source, encoded: encoded})
 	}
-	histories := maps.Clone(l.Histories)
+	histories := map[checks.Object]History{}
+	if now.Sub(l.prunedAt) >= prunePeriod {
+		histories, l.prunedAt = maps.Clone(l.Histories), now
+	}
 	maps.Copy(histories, change.Histories)
 	for workload, history := range histories {
 		_, changed := change.Histories[workload]

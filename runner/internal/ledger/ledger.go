@@ -12,9 +12,11 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/driftmend/driftmend/checks"
@@ -36,6 +38,11 @@ type Ledger struct {
 	client    kube.API
 	namespace string
 	shards    shards
+	// historySizes holds the bytes of each history, and historyBytes their sum by namespace.
+	historySizes map[checks.Object]int
+	historyBytes map[string]int
+	// prunedAt is when all histories were last pruned.
+	prunedAt time.Time
 	// inSync is false until the ledger has been read, and after a write has failed.
 	inSync bool
 }
@@ -45,6 +52,7 @@ func New(client kube.API, namespace string) *Ledger {
 	return &Ledger{
 		Sources: checks.Records{}, Histories: map[checks.Object]History{},
 		client: client, namespace: namespace, shards: shards{},
+		historySizes: map[checks.Object]int{}, historyBytes: map[string]int{},
 	}
 }
 
@@ -73,6 +81,17 @@ func (l *Ledger) Refresh(ctx context.Context) (changed []checks.Object, err erro
 	changed = slices.Concat(differing(l.Sources, current.Sources), differing(l.Histories, current.Histories))
 	*l = *current
 	return changed, nil
+}
+
+// HasSeen reports whether a version of a shard is one that this run has read or written, or an earlier one.
+func (l *Ledger) HasSeen(shard, resourceVersion string) bool {
+	for index, s := range l.shards {
+		if shardName(index) == shard {
+			order, err := resourceversion.CompareResourceVersion(resourceVersion, s.resourceVersion)
+			return l.inSync && err == nil && order <= 0
+		}
+	}
+	return false
 }
 
 func differing[Record any](before, after map[checks.Object]Record) (subjects []checks.Object) {
@@ -130,6 +149,8 @@ func (l *Ledger) object(index int) checks.Object {
 }
 
 func (l *Ledger) index(r record) {
+	l.historyBytes[r.subject.Namespace] -= l.historySizes[r.subject]
+	delete(l.historySizes, r.subject)
 	switch {
 	case r.encoded == nil:
 		delete(l.Sources, r.subject)
@@ -137,6 +158,10 @@ func (l *Ledger) index(r record) {
 	case r.history == nil:
 		l.Sources[r.subject] = r.encoded
 	default:
-		l.Histories[r.subject] = *r.history
+		l.Histories[r.subject], l.historySizes[r.subject] = *r.history, len(r.encoded)
+		l.historyBytes[r.subject.Namespace] += len(r.encoded)
+	}
+	if l.historyBytes[r.subject.Namespace] == 0 {
+		delete(l.historyBytes, r.subject.Namespace)
 	}
 }

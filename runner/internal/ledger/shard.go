@@ -29,6 +29,16 @@ func (s *shard) put(r record) {
 // shards holds a ledger's shards by their number.
 type shards map[int]*shard
 
+// holding returns the shard that holds a record, or nil.
+func (all shards) holding(subject checks.Object) *shard {
+	for _, s := range all {
+		if s.records[subject] != nil {
+			return s
+		}
+	}
+	return nil
+}
+
 // remove returns the number of the shard that held a record, or 0.
 func (all shards) remove(subject checks.Object) int {
 	for index, s := range all {

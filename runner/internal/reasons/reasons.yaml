@@ -38,6 +38,9 @@
     - code: LedgerUnavailable
       meaning: The ledger cannot be read or written, so nothing is restarted
       cure: "Follow the hint: create the state namespace, grant access to it, run the newer release, or delete a damaged Secret"
+    - code: TooLarge
+      meaning: The workload, or its namespace, is beyond a limit on templates, pods, revisions or room in the ledger
+      cure: "Follow the hint: make it smaller, delete what is not needed, or opt it out"
     - code: InternalError
       meaning: A check or the engine panicked, or a check made a record that the ledger cannot store. The run exits 3
       cure: Run it again, and report the stack that is in the log
@@ -262,9 +265,6 @@
     - code: InvalidTemplate
       meaning: An Argo Rollout's template, or the object that its `workloadRef` names, cannot be used
       cure: Correct the Rollout, or create the Deployment
-    - code: TooLarge
-      meaning: The workload's template, or what the pods of an owner refer to, is beyond a limit
-      cure: Make it smaller, or opt it out
     - code: TooManyWorkloads
       meaning: The namespace's tracked workloads are beyond a limit, so some are left out
       cure: Move some to another namespace, or opt them out

@@ -67,6 +67,8 @@ type Options struct {
 	FindLimits FindLimits
 	// Go runs a write beside the steps, so that one which hangs holds up no other workload.
 	Go func(func())
+	// Wake ends the rest of a namespace whose observation the Lease is kept for.
+	Wake func(namespace string)
 }
 
 // Passes says how far the checks that can restart pods have come.
@@ -94,7 +96,9 @@ type Coordinator struct {
 	begun turns.Spent
 	// replanning holds the workloads of the last plan that could not be stored in time.
 	replanning []checks.Object
-	// swept is set once this period has forgotten the workloads that are gone.
+	// rests is of the namespaces that the gate spends much time on.
+	rests turns.Rests[string]
+	// swept is set once this period has forgotten the histories that are of no more use.
 	swept  bool
 	status atomic.Pointer[Status]
 }
@@ -129,7 +133,13 @@ func (c *Coordinator) Opened() <-chan struct{} { return c.keeper.records.opened 
 
 // Reread has the ledger read again after a delay, since another run may have written it.
 func (c *Coordinator) Reread(delay time.Duration) {
-	c.inbox.put(func(n *news) { n.readAt = cmp.Or(n.readAt, time.Now().Add(delay)) })
+	c.inbox.put(func(n *news) { n.readAt, n.mustRead = cmp.Or(n.readAt, time.Now().Add(delay)), true })
+	c.Store.Enqueue(findings.Restarts, delay)
+}
+
+// ShardChanged is Reread, unless the change turns out to be this run's own.
+func (c *Coordinator) ShardChanged(name, resourceVersion string, delay time.Duration) {
+	c.inbox.put(func(n *news) { n.readAt, n.shards[name] = cmp.Or(n.readAt, time.Now().Add(delay)), resourceVersion })
 	c.Store.Enqueue(findings.Restarts, delay)
 }
 
@@ -139,7 +149,7 @@ func (c *Coordinator) BeginPeriod() { c.inbox.put(func(n *news) { n.newPeriod = 
 // Open reads the ledger if that is due, and reports whether a step can use it.
 func (c *Coordinator) Open(ctx context.Context) bool {
 	k := c.keeper
-	asked, _ := c.inbox.takeRead()
+	asked := c.inbox.takeRead(k.ledger)
 	recovering := k.mustRead && k.err != nil
 	retryIsDue := k.willRetry() && isDue(k.retryAt)
 	if !asked && (!k.mustRead || recovering && !retryIsDue) {
@@ -170,7 +180,8 @@ func (c *Coordinator) Step(ctx context.Context, passes Passes) {
 		}
 	}
 	c.poller.recheckWhatIsDue()
-	view := c.Store.View(c.gatherer.followed(c.keeper.ledger))
+	began := time.Now()
+	view := c.view()
 	// A write is in the inbox before its workload can be observed again, so this has all that the view shows.
 	news := c.inbox.take()
 	if news.newPeriod {
@@ -180,6 +191,7 @@ func (c *Coordinator) Step(ctx context.Context, passes Passes) {
 	input.Begun, input.Hold = c.begun, c.hold
 
 	plan := gate.Decide(c.Policy, input)
+	c.charge(view, time.Since(began))
 	c.gatherer.paceEvictions(plan)
 	done, ended := endedAttempts(input.Histories, plan.Histories)
 	err := c.store(ctx, input, plan, passes.UnderWay)
@@ -190,6 +202,10 @@ func (c *Coordinator) Step(ctx context.Context, passes Passes) {
 		// If it were given up before the new plan is made, it might take as long to get again.
 		c.keeper.keepLease(leaseForReplanning)
 		c.replanning = slices.AppendSeq(slices.Collect(maps.Keys(plan.Histories)), maps.Keys(plan.Evict))
+		for _, workload := range c.replanning {
+			c.rests.Wake(workload.Namespace)
+			c.Wake(workload.Namespace)
+		}
 		c.Store.Recheck(slices.Collect(maps.Keys(input.Workloads))...)
 		c.Store.Enqueue(findings.Restarts, 0)
 	case err != nil:
@@ -217,7 +233,12 @@ func (c *Coordinator) Step(ctx context.Context, passes Passes) {
 		c.poller.adopt(plan, input, true, done)
 		if !c.swept && len(plan.Begin)+len(passes.Unheard) == 0 && !passes.UnderWay {
 			c.swept = true
-			c.forgetDeleted(ctx, passes.Scope)
+			c.forget(ctx, passes.Scope)
+		}
+	}
+	if err == nil && c.Store.Limits.Stays() && c.Mode != ReadOnly && !passes.UnderWay && !c.keeper.mustRead {
+		if err := c.keeper.flush(ctx); err != nil && ctx.Err() == nil {
+			c.keeper.fail(err, false)
 		}
 	}
 }
@@ -244,7 +265,8 @@ func (c *Coordinator) store(ctx context.Context, input gate.Input, plan gate.Pla
 	if c.Mode == ReadOnly || len(histories) == 0 && moreRecordsComing {
 		return nil
 	}
-	return c.keeper.commit(ctx, histories, func(changed checks.Object) bool {
+	due := c.keeper.beside(maps.Keys(histories), maps.Keys(plan.Evict))
+	return c.keeper.commit(ctx, histories, due, func(changed checks.Object) bool {
 		// Merging takes time, in which a plan to restart may grow old.
 		lapsed := !c.keeper.lease.Held() || time.Since(input.Now) > planLife
 		return restsOn(changed) || lapsed && len(histories)+len(plan.Evict) > 0 && c.hold == nil
@@ -301,11 +323,7 @@ func (c *Coordinator) Schedule(ctx context.Context) {
 			c.Close(ctx)
 		}
 	}
-	readNow, readAt := c.inbox.takeRead()
-	if readNow {
-		c.Reread(0)
-	}
-	times := []time.Time{k.releaseAt, readAt}
+	times := []time.Time{k.releaseAt, c.inbox.nextRead()}
 	if k.willRetry() {
 		times = append(times, k.retryAt)
 	}

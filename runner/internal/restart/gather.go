@@ -85,11 +85,12 @@ func (g *gatherer) gather(
 ) gate.Input {
 	g.takeNews(n, view)
 	chosen, undecided := g.choose(book, view, passes)
+	undecided.Insert(view.LeftOut...)
 	input := gate.Input{
 		Until: g.Store.Limits.Deadline, Checks: g.Checks, Foretell: g.Mode == ReadOnly, AnyTime: g.AnyTime, Only: g.Only,
 		Histories: book.Histories, Recorded: book.Sources, Versions: view.Versions, TrustSettling: view.TrustSettling,
 		Workloads: map[checks.Object]gate.WorkloadState{}, Undecided: undecided, Landed: sets.New[checks.Object](),
-		Behind: map[checks.Object][]gate.SourceKey{},
+		Behind: map[checks.Object][]gate.SourceKey{}, HistoryBytes: book.HistoryBytes,
 	}
 
 	if slices.ContainsFunc(chosen, func(workload checks.Object) bool { return view.Workloads[workload].Request != nil }) {
@@ -120,7 +121,7 @@ func (g *gatherer) gather(
 			input.Landed.Insert(workload)
 		}
 	}
-	input.Whole = len(passes.Unheard)+len(undecided)+len(passes.Scope.Only) == 0
+	input.Whole = len(passes.Unheard)+len(undecided)+len(passes.Scope.Only) == 0 && !view.Partial
 	input.Now = time.Now()
 	return input
 }
@@ -138,9 +139,10 @@ func (g *gatherer) takeNews(n news, view findings.View) {
 	// The roles may have been mended. If not, this period finds that again.
 	g.namespacesForbidden = nil
 	maps.DeleteFunc(g.firstSeen, func(_ sourceVersion, at time.Time) bool { return time.Since(at) > g.Policy.Settle })
+	leftOut := sets.New(view.LeftOut...)
 	maps.DeleteFunc(g.workloads, func(workload checks.Object, _ *remembered) bool {
 		_, inUse := view.Workloads[workload]
-		return !inUse
+		return !inUse && !leftOut.Has(workload)
 	})
 }
 

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/runner/internal/ledger"
 )
 
 // inbox holds what other goroutines have for the coordinator's next step.
@@ -25,6 +26,10 @@ type news struct {
 	newPeriod bool
 	// readAt, unless zero, is when the ledger is to be read again.
 	readAt time.Time
+	// shards holds the versions that watches have told of, by the name of each shard. If this run has seen
+	// them all, there is no need to read at readAt, unless mustRead is set.
+	shards   map[string]string
+	mustRead bool
 }
 
 func (in *inbox) put(change func(*news)) {
@@ -33,24 +38,37 @@ func (in *inbox) put(change func(*news)) {
 	if in.evicted == nil {
 		in.evicted = map[checks.Object]error{}
 	}
+	if in.shards == nil {
+		in.shards = map[string]string{}
+	}
 	change(&in.news)
 }
 
-// take leaves readAt.
+// take leaves what is about reading the ledger.
 func (in *inbox) take() (taken news) {
-	in.put(func(n *news) { taken, *n = *n, news{readAt: n.readAt} })
+	in.put(func(n *news) { taken, *n = *n, news{readAt: n.readAt, shards: n.shards, mustRead: n.mustRead} })
 	return taken
 }
 
-// takeRead reports whether the ledger is to be read now. If not, it returns when, or zero.
-func (in *inbox) takeRead() (now bool, later time.Time) {
+// takeRead reports whether the ledger is to be read now.
+func (in *inbox) takeRead(book *ledger.Ledger) (now bool) {
 	in.put(func(n *news) {
-		if isDue(n.readAt) {
-			now, n.readAt = true, time.Time{}
+		if !isDue(n.readAt) {
+			return
 		}
-		later = n.readAt
+		now = n.mustRead
+		for shard, version := range n.shards {
+			now = now || !book.HasSeen(shard, version)
+		}
+		n.readAt, n.shards, n.mustRead = time.Time{}, nil, false
 	})
-	return now, later
+	return now
+}
+
+// nextRead returns when takeRead is due, or zero.
+func (in *inbox) nextRead() (at time.Time) {
+	in.put(func(n *news) { at = n.readAt })
+	return at
 }
 
 func isDue(at time.Time) bool { return !at.IsZero() && !time.Now().Before(at) }

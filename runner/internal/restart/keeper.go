@@ -2,6 +2,7 @@ package restart
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"iter"
 	"maps"
@@ -10,6 +11,7 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/driftmend/driftmend/checks"
@@ -30,8 +32,6 @@ type keeper struct {
 	wasRead, wasNew, mustRead bool
 	// releaseAt is when a run that stays gives up the Lease, so that other runs can work beside it.
 	releaseAt time.Time
-	// restsUntil holds, by namespace, until when a watcher puts off storing changed records.
-	restsUntil map[string]time.Time
 
 	// err is the last failure, until a step succeeds. hadWork is set if it has kept anything from being stored.
 	err     error
@@ -48,8 +48,8 @@ const (
 	leaseLinger = 750 * time.Millisecond
 	// leaseForReplanning is the longest that it keeps the Lease while it observes again.
 	leaseForReplanning = 30 * time.Second
-	// recordsRest is the least time between two writes of one namespace's records, unless a restart needs them.
-	recordsRest = 2 * time.Second
+	// maxFlushed is how many shards of records are stored between two steps.
+	maxFlushed = 16
 	// maxMerges bounds the tries of one commit.
 	maxMerges = 16
 )
@@ -59,7 +59,7 @@ var ledgerBackoff = wait.Backoff{Duration: 100 * time.Millisecond, Factor: 2, Ca
 func newKeeper(api kube.API, namespace string, store *findings.Store) *keeper {
 	return &keeper{
 		ledger: ledger.New(api, namespace), lease: ledger.NewLease(api, namespace), store: store, mustRead: true,
-		backoff: ledgerBackoff, restsUntil: map[string]time.Time{}, records: &records{
+		backoff: ledgerBackoff, records: &records{
 			opened: make(chan struct{}), unstored: map[checks.Object]string{}, histories: map[checks.Object]ledger.History{},
 		},
 	}
@@ -120,23 +120,20 @@ func (k *keeper) keepLease(length time.Duration) {
 	}
 }
 
-// commit stores histories, and with them every record that has changed. If another run has written the ledger
+// commit stores histories, and with them the changed records that due picks. If another run has written the ledger
 // meanwhile, it reads the ledger and tries again. It returns errPlanOutdated if restsOn is true of a record
 // that the other run has changed.
 func (k *keeper) commit(
-	ctx context.Context, histories map[checks.Object]ledger.History, restsOn func(checks.Object) bool,
+	ctx context.Context, histories map[checks.Object]ledger.History,
+	due func(checks.Records) checks.Records, restsOn func(checks.Object) bool,
 ) error {
 	for try := 1; ; try++ {
-		sources := k.dueRecords(histories)
+		unstored, _ := k.records.changes()
+		sources := due(unstored)
 		change, now := ledger.Change{Sources: sources, Histories: histories}, time.Now()
 		refusal := k.ledger.Commit(ctx, change, now)
 		if refusal == nil {
 			k.records.stored(sources)
-			for source := range sources {
-				if k.store.Limits.Stays() {
-					k.restsUntil[source.Namespace] = now.Add(recordsRest)
-				}
-			}
 			k.shareHistories(maps.Keys(histories))
 			if len(sources)+len(histories) > 0 {
 				k.failures, k.backoff = 0, ledgerBackoff
@@ -161,21 +158,35 @@ func (k *keeper) commit(
 	}
 }
 
-// dueRecords returns the changed records to store beside histories. It puts off those of a namespace that has just had
-// its turn, or every other team's restart would wait for the writes of one whose sources never stop changing.
-func (k *keeper) dueRecords(histories map[checks.Object]ledger.History) checks.Records {
-	maps.DeleteFunc(k.restsUntil, func(_ string, at time.Time) bool { return isDue(at) })
-	for workload := range histories {
-		delete(k.restsUntil, workload.Namespace)
-	}
-	sources, _ := k.records.changes()
-	for source := range sources {
-		if at, rests := k.restsUntil[source.Namespace]; rests {
-			delete(sources, source)
-			k.store.Enqueue(findings.Restarts, time.Until(at))
+// beside picks the records that must be stored with what a plan does to some workloads. A run that ends takes all.
+// One that stays leaves those of other namespaces to flush, so that no team's restart waits for another's records.
+func (k *keeper) beside(workloads ...iter.Seq[checks.Object]) func(checks.Records) checks.Records {
+	namespaces := sets.New[string]()
+	for _, some := range workloads {
+		for workload := range some {
+			namespaces.Insert(workload.Namespace)
 		}
 	}
-	return sources
+	return func(unstored checks.Records) checks.Records {
+		maps.DeleteFunc(unstored, func(source checks.Object, _ json.RawMessage) bool {
+			return k.store.Limits.Stays() && !namespaces.Has(source.Namespace)
+		})
+		return unstored
+	}
+}
+
+// flush stores the changed records a shard at a time. After the first, it gives way to a restart that is asked for.
+func (k *keeper) flush(ctx context.Context) error {
+	for shards := 0; k.records.hasChanges(); shards++ {
+		if shards == maxFlushed || shards > 0 && k.store.HasNewRequest() {
+			k.store.Enqueue(findings.Restarts, 0)
+			break
+		}
+		if err := k.commit(ctx, nil, k.ledger.Batch, func(checks.Object) bool { return false }); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (k *keeper) fail(err error, hadWork bool) {

@@ -1,7 +1,6 @@
 package restart
 
 import (
-	"encoding/json"
 	"maps"
 	"slices"
 	"testing"
@@ -11,22 +10,18 @@ import (
 
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/runner/internal/findings"
-	"github.com/driftmend/driftmend/runner/internal/ledger"
+	"github.com/driftmend/driftmend/runner/internal/repair"
 )
 
-func TestRecordsOfARestingNamespaceArePutOffUnlessAnAttemptRestsOnThem(t *testing.T) {
-	steps := 0
-	k := newKeeper(nil, "ops", findings.NewStore(findings.Options{Enqueue: func(findings.Key, time.Duration) { steps++ }}))
-	k.records.take(nil, nil)
+func TestAWatchersRestartWaitsOnlyForTheRecordsOfItsOwnNamespace(t *testing.T) {
 	noisy, quiet := checks.Object{Kind: checks.Secret, Namespace: "noisy"},
 		checks.Object{Kind: checks.Secret, Namespace: "quiet"}
-	for _, source := range []checks.Object{noisy, quiet} {
-		k.records.set(source, json.RawMessage("{}"))
-		k.records.unstored[source] = "revision"
+	due := func(limits repair.Limits) []checks.Object {
+		k := newKeeper(nil, "ops", findings.NewStore(findings.Options{Limits: limits}))
+		pick := k.beside(slices.Values([]checks.Object{quiet.Sibling(checks.Deployment, "web")}))
+		return slices.SortedFunc(maps.Keys(pick(checks.Records{noisy: nil, quiet: nil})), checks.Object.Compare)
 	}
-	k.restsUntil["noisy"], k.restsUntil["quiet"] = time.Now().Add(time.Hour), time.Now().Add(-time.Second)
 
-	assert.Equal(t, []checks.Object{quiet}, slices.Collect(maps.Keys(k.dueRecords(nil))))
-	assert.Equal(t, 1, steps, "a later step is to store the other")
-	assert.Len(t, k.dueRecords(map[checks.Object]ledger.History{noisy.Sibling(checks.Deployment, "web"): {}}), 2)
+	assert.Equal(t, []checks.Object{quiet}, due(repair.Limits{}))
+	assert.Equal(t, []checks.Object{noisy, quiet}, due(repair.Limits{Deadline: time.Now()}), "a run that ends")
 }

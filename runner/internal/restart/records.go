@@ -111,6 +111,12 @@ func (r *records) changes() (checks.Records, sets.Set[gate.SourceKey]) {
 	return changes, keys
 }
 
+func (r *records) hasChanges() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return len(r.unstored) > 0
+}
+
 // stored notes that the ledger has changes. A record that has changed again meanwhile is still to be stored.
 func (r *records) stored(changes checks.Records) {
 	r.mu.Lock()

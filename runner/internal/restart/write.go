@@ -89,7 +89,7 @@ func (c *Coordinator) evict(ctx context.Context, workload checks.Object, pod *ap
 // DryRun has the server validate the first write of each restart that the gate does not object to.
 func (c *Coordinator) DryRun(ctx context.Context) {
 	var requests []gate.Request
-	for workload, w := range c.Store.View(nil).Workloads {
+	for workload, w := range c.Store.View(nil, nil).Workloads {
 		if w.Request != nil && c.poller.decisions[workload].Status == "" {
 			requests = append(requests, *w.Request)
 		}

@@ -24,8 +24,12 @@ type Change struct {
 	PodLabels bool
 	// Owner is set for a pod whose controller is of a kind that driftmend does not read.
 	Owner checks.Object
+	// Flood is set for a Namespace that had too many events to pass on, so that anything in it may have changed.
+	Flood bool
 	// At is when the first of the events that it stands for arrived.
 	At time.Time
+	// Version is the resourceVersion in the last of them.
+	Version string
 	// Silence is set, and nothing else, when the API server has stopped answering.
 	Silence bool
 }

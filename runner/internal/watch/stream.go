@@ -137,12 +137,16 @@ func (s *stream) follow(ctx context.Context, version string) error {
 	lasted := time.AfterFunc(established, s.recovered)
 	defer lasted.Stop()
 
-	var opened time.Time
+	var (
+		opened time.Time
+		// The API server also ends a watch that falls behind a flood of events. That one can go on from where it was.
+		delivered atomic.Bool
+	)
 	// The RetryWatcher would try again for ever, and in silence, after most errors.
 	open := func(ctx context.Context, options metav1.ListOptions) (apiwatch.Interface, error) {
 		switch {
 		case opened.IsZero():
-		case time.Since(opened) < established:
+		case !delivered.Swap(false) && time.Since(opened) < established:
 			stop(errCutShort)
 			return nil, errCutShort
 		default:
@@ -175,7 +179,9 @@ func (s *stream) follow(ctx context.Context, version string) error {
 			stop(fmt.Errorf("the API server sent a %T, and not metadata", event.Object))
 		default:
 			s.showedLife()
+			delivered.Store(true)
 			if change, matters := events.translate(meta, event.Type == apiwatch.Deleted); matters {
+				change.Version = meta.ResourceVersion
 				s.queue.add(change)
 			}
 		}

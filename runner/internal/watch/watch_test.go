@@ -218,22 +218,35 @@ func TestIdleWatchesSendFewerThanTenRequestsAMinute(t *testing.T) {
 }
 
 func TestAStormThatNobodyReadsIsMergedAndBounded(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		q := newQueue()
-		for i := range 10 * maxWaiting {
-			q.add(Change{Object: db})
-			q.add(Change{Object: db.Sibling(checks.Secret, fmt.Sprint(i))})
-		}
-		assert.LessOrEqual(t, len(q.recent), maxWaiting)
+	for name, test := range map[string]struct {
+		namespaces, waiting int
+		rest                Change
+	}{
+		"in one namespace": {1, maxWaitingIn, Change{Object: checks.NamespaceObject("team-0"), Flood: true}},
+		"in many":          {100, maxWaiting, Change{}},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			q := newQueue()
+			for i := range 10 * maxWaiting {
+				secret := checks.Object{Kind: checks.Secret, Namespace: fmt.Sprint("team-", i%test.namespaces), Name: "0"}
+				q.add(Change{Object: secret})
+				q.add(Change{Object: secret.Sibling(checks.Secret, fmt.Sprint(i))})
+			}
+			assert.LessOrEqual(t, len(q.recent), maxWaiting, name)
 
-		batches := make(chan []Change)
-		go q.deliver(t.Context(), batches)
-		all := append(<-batches, <-batches...)
+			batches := make(chan []Change)
+			go q.deliver(t.Context(), batches)
+			var all []Change
+			for len(all) <= test.waiting {
+				all = append(all, <-batches...)
+			}
 
-		require.Len(t, all, maxWaiting+1)
-		assert.Equal(t, db, all[0].Object)
-		assert.Zero(t, all[maxWaiting].Object, "the rest became a change of everything")
-	})
+			require.Len(t, all, test.waiting+1, name)
+			all[test.waiting].At = time.Time{}
+			assert.Equal(t, test.rest, all[test.waiting], name)
+			assert.Empty(t, q.waitingIn, name)
+		})
+	}
 }
 
 func TestEventsNameWhatFindingsName(t *testing.T) {
