@@ -424,6 +424,12 @@ spec:
             - --timeout=180s
             - --state-namespace=driftmend
           terminationMessagePolicy: FallbackToLogsOnError
+          env:
+          - name: GOMEMLIMIT
+            valueFrom:
+              resourceFieldRef:
+                divisor: "1"
+                resource: limits.memory
           resources:
             limits:
               memory: 256Mi
@@ -445,6 +451,12 @@ spec:
             - --timeout=180s
             - --state-namespace=driftmend
           terminationMessagePolicy: FallbackToLogsOnError
+          env:
+          - name: GOMEMLIMIT
+            valueFrom:
+              resourceFieldRef:
+                divisor: "1"
+                resource: limits.memory
           resources:
             limits:
               memory: 256Mi
@@ -516,6 +528,12 @@ spec:
             - --timeout=180s
             - --state-namespace=driftmend
           terminationMessagePolicy: FallbackToLogsOnError
+          env:
+          - name: GOMEMLIMIT
+            valueFrom:
+              resourceFieldRef:
+                divisor: "1"
+                resource: limits.memory
           resources:
             limits:
               memory: 256Mi
@@ -595,6 +613,12 @@ spec:
                 - --timeout=180s
                 - --state-namespace=driftmend
               terminationMessagePolicy: FallbackToLogsOnError
+              env:
+              - name: GOMEMLIMIT
+                valueFrom:
+                  resourceFieldRef:
+                    divisor: "1"
+                    resource: limits.memory
               resources:
                 limits:
                   memory: 256Mi

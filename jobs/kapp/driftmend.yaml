@@ -366,6 +366,12 @@ spec:
             - --timeout=180s
             - --state-namespace=driftmend
           terminationMessagePolicy: FallbackToLogsOnError
+          env:
+          - name: GOMEMLIMIT
+            valueFrom:
+              resourceFieldRef:
+                divisor: "1"
+                resource: limits.memory
           resources:
             limits:
               memory: 256Mi
@@ -387,6 +393,12 @@ spec:
             - --timeout=180s
             - --state-namespace=driftmend
           terminationMessagePolicy: FallbackToLogsOnError
+          env:
+          - name: GOMEMLIMIT
+            valueFrom:
+              resourceFieldRef:
+                divisor: "1"
+                resource: limits.memory
           resources:
             limits:
               memory: 256Mi
@@ -460,6 +472,12 @@ spec:
             - --timeout=180s
             - --state-namespace=driftmend
           terminationMessagePolicy: FallbackToLogsOnError
+          env:
+          - name: GOMEMLIMIT
+            valueFrom:
+              resourceFieldRef:
+                divisor: "1"
+                resource: limits.memory
           resources:
             limits:
               memory: 256Mi
@@ -539,6 +557,12 @@ spec:
                 - --timeout=180s
                 - --state-namespace=driftmend
               terminationMessagePolicy: FallbackToLogsOnError
+              env:
+              - name: GOMEMLIMIT
+                valueFrom:
+                  resourceFieldRef:
+                    divisor: "1"
+                    resource: limits.memory
               resources:
                 limits:
                   memory: 256Mi

@@ -267,6 +267,12 @@ spec:
                 - --timeout=180s
                 - --state-namespace=driftmend
               terminationMessagePolicy: FallbackToLogsOnError
+              env:
+              - name: GOMEMLIMIT
+                valueFrom:
+                  resourceFieldRef:
+                    divisor: "1"
+                    resource: limits.memory
               resources:
                 limits:
                   memory: 256Mi

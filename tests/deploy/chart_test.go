@@ -13,6 +13,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/yaml"
 
@@ -211,7 +212,8 @@ func TestHooksNeverPush(t *testing.T) {
 	all := s.release(tools.Helm4).render(`
 hooks: {deployer: argocd}
 extraEnv: [{name: DRIFTMEND_PUSHGATEWAY, value: 'http://gateway.example.com'}]`)
-	assert.Len(t, ofKind[batchv1.CronJob](s, all, "CronJob")[0].Spec.JobTemplate.Spec.Template.Spec.Containers[0].Env, 1)
+	assert.Contains(t, ofKind[batchv1.CronJob](s, all, "CronJob")[0].Spec.JobTemplate.Spec.Template.Spec.Containers[0].Env,
+		corev1.EnvVar{Name: "DRIFTMEND_PUSHGATEWAY", Value: "http://gateway.example.com"})
 	hooks := ofKind[batchv1.Job](s, all, "Job")
 	require.Len(t, hooks, 2)
 	for _, hook := range hooks {
@@ -261,5 +263,21 @@ func TestAnUpgradeDoesNotDropTheConfig(t *testing.T) {
 		assert.ErrorContains(t, err, "this upgrade would drop it")
 		r.run("upgrade", `{cronJob: {suspend: true}, config: "{}"}`)
 		r.uninstall()
+	}
+}
+
+func TestAPodIsToldOfItsLimitOnMemoryUnlessTheValuesSayOtherwise(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	fromLimit := corev1.EnvVar{Name: "GOMEMLIMIT", ValueFrom: &corev1.EnvVarSource{
+		ResourceFieldRef: &corev1.ResourceFieldSelector{Resource: "limits.memory", Divisor: resource.MustParse("1")},
+	}}
+	for values, want := range map[string][]corev1.EnvVar{
+		"{}":              {fromLimit},
+		"resources: null": nil,
+		"extraEnv: [{name: GOMEMLIMIT, value: 100MiB}]": {{Name: "GOMEMLIMIT", Value: "100MiB"}},
+	} {
+		job := ofKind[batchv1.CronJob](s, s.release(tools.Helm4).render(values), "CronJob")[0]
+		assert.Equal(t, want, job.Spec.JobTemplate.Spec.Template.Spec.Containers[0].Env, values)
 	}
 }

@@ -84,7 +84,7 @@ config: {notify: [{format: slack, urlEnv: SLACK_URL}, {format: json, urlEnv: OWN
 			LocalObjectReference: corev1.LocalObjectReference{Name: "chat"}, Key: "SLACK_URL", Optional: new(true),
 		}}},
 		{Name: "OWN_URL", Value: "http://relay.example.com"},
-	}, ofKind[appsv1.Deployment](s, all, "Deployment")[0].Spec.Template.Spec.Containers[0].Env[1:])
+	}, ofKind[appsv1.Deployment](s, all, "Deployment")[0].Spec.Template.Spec.Containers[0].Env[1:3])
 	hooks := ofKind[batchv1.Job](s, all, "Job")
 	require.Len(t, hooks, 2)
 	for _, hook := range hooks {

@@ -57,7 +57,9 @@ spec:
   args:
     {{- concat .args (list (printf "--timeout=%ds" (int $values.timeoutSeconds)) (print "--state-namespace=" (include "driftmend.stateNamespace" .root))) | toYaml | nindent 4 }}
   {{- $env := list }}
+  {{- $given := list }}
   {{- range $values.extraEnv }}
+    {{- $given = append $given .name }}
     {{- /* A lenient hook's push would count as a success. */}}
     {{- if not (and (hasSuffix "-hook" $.component) (eq .name "DRIFTMEND_PUSHGATEWAY")) }}{{ $env = append $env . }}{{ end }}
   {{- end }}
@@ -65,6 +67,10 @@ spec:
   {{- if and (eq .component "resident") $values.stateNamespace }}
     {{- /* kubectl exec has the pod's variables, and not its arguments. */}}
     {{- $env = append $env (dict "name" "DRIFTMEND_STATE_NAMESPACE" "value" $values.stateNamespace) }}
+  {{- end }}
+  {{- if and (($values.resources).limits).memory (not (has "GOMEMLIMIT" $given)) }}
+    {{- /* Near its limit, the process then collects garbage harder, and is not killed for that. */}}
+    {{- $env = append $env (dict "name" "GOMEMLIMIT" "valueFrom" (dict "resourceFieldRef" (dict "resource" "limits.memory" "divisor" "1"))) }}
   {{- end }}
   {{- with include "driftmend.configText" .root }}
   {{- $env = prepend $env (dict "name" "DRIFTMEND_CONFIG_YAML" "value" (include "driftmend.literal" .)) }}
