@@ -43,7 +43,7 @@ type bench struct {
 var aloneWorks = map[string]func(*bench, context.Context) error{
 	"realistic": (*bench).measureRealistic, "sidecars": (*bench).measureSidecars, "watching": (*bench).measureWatching,
 	"contexts": (*bench).measureContexts, "owners": (*bench).measureOwners, "fallback": (*bench).measureFallback,
-	"replicas": (*bench).measureReplicas,
+	"replicas": (*bench).measureReplicas, "neighbours": (*bench).measureNeighbours,
 }
 
 func aloneNames() string { return strings.Join(slices.Sorted(maps.Keys(aloneWorks)), ", ") }
@@ -69,7 +69,8 @@ func main() {
 	}
 
 	// These works measure today's code alone.
-	*withRelease = *withRelease && !slices.Contains([]string{"contexts", "owners", "fallback", "replicas"}, b.works[0])
+	*withRelease = *withRelease && !slices.Contains([]string{"contexts", "owners", "fallback", "replicas", "neighbours"},
+		b.works[0])
 	// No controller runs, so that the two cores serve only the contender and the API server.
 	options := cluster.Options{Level: cluster.API, NoAudit: true, Programs: []string{driftmendPackage}}
 	if b.works[0] == "fallback" {
@@ -119,7 +120,7 @@ func (b *bench) validate() error {
 			return fmt.Errorf("-works: %s must run alone, since a pass would read the other works' objects too", work)
 		}
 	}
-	if slices.Contains(b.works, "watching") && b.realistic.workloads < reactionsPerRound*b.rounds {
+	if (b.works[0] == "watching" || b.works[0] == "neighbours") && b.realistic.workloads < reactionsPerRound*b.rounds {
 		return fmt.Errorf("-workloads must be at least %d times -rounds, since each reaction has a Deployment of its own",
 			reactionsPerRound)
 	}

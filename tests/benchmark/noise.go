@@ -4,11 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log"
 	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/driftmend/driftmend/tests/internal/tenant"
 )
 
 const (
@@ -16,17 +19,16 @@ const (
 	// noisyApps have opted in, and each one's Secret changes every two seconds. hugeApps have not, and
 	// have a megabyte each.
 	noisyApps, hugeApps = 100, 150
+	// waitingApps fill the rest of its share.
+	waitingApps = 5400
+	// warmUp lets the noise reach its steady state.
+	warmUp = 10 * time.Second
 )
 
 // measureBesideNoise times a quiet team's restart, alone and then beside a namespace that does its worst. Each
 // has a watcher of its own, so that the peak of memory includes a pass.
 func (w *watching) measureBesideNoise(ctx context.Context) error {
-	// Wave has changed the templates of the fleet, and no controller ends those rollouts.
-	if _, err := w.fleet.rewrite(ctx); err != nil {
-		return err
-	}
-	rounds := reactionRounds * w.rounds
-	next := w.entrants() * rounds
+	rounds, next := reactionRounds*w.rounds, 0
 	measure := func(name string, noise func(context.Context) error) error {
 		if err := w.baseline(ctx, w.today()); err != nil {
 			return err
@@ -35,6 +37,7 @@ func (w *watching) measureBesideNoise(ctx context.Context) error {
 			noisy, quieten := context.WithCancel(ctx)
 			var background errgroup.Group
 			background.Go(func() error { return noise(noisy) })
+			time.Sleep(warmUp)
 			err := w.timeRestarts(ctx, name, p, next, rounds)
 			next += rounds
 			quieten()
@@ -47,7 +50,18 @@ func (w *watching) measureBesideNoise(ctx context.Context) error {
 	if err := w.addNoisyTeam(ctx); err != nil {
 		return err
 	}
-	return errors.Join(measure("Beside a noisy team", w.churn),
+	if err := measure("Beside a noisy team", w.churn); err != nil {
+		return err
+	}
+	full := append(tenant.Apps(noisyNamespace, waitingApps, nil),
+		tenant.NewSecret(noisyNamespace, tenant.Shared, 1, "old"))
+	if err := w.Store(ctx, full...); err != nil {
+		return err
+	}
+	haveAllWait := func(ctx context.Context) error {
+		return errors.Join(w.patchSecret(ctx, noisyNamespace, tenant.Shared, "key-0", "new"), w.churn(ctx))
+	}
+	return errors.Join(measure("Beside one whose share is full of waiting restarts too", haveAllWait),
 		w.Kube.AppsV1().Deployments(noisyNamespace).DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{}))
 }
 
@@ -66,6 +80,7 @@ func (w *watching) timeRestarts(ctx context.Context, name string, p peer, first,
 		began := time.Now()
 		result, err := p.withUsage(change)(ctx)
 		samples = append(samples, sample{outcome: result, took: time.Since(began)})
+		log.Printf("%s: %s", name, time.Since(began).Round(time.Millisecond))
 		if err := errors.Join(err, w.remove(ctx, target)); err != nil {
 			return err
 		}

@@ -48,8 +48,8 @@ type watching struct {
 // reactionRounds multiplies -rounds for the works that take milliseconds.
 const reactionRounds = 3
 
-// reactionsPerRound is for three entrants, and then for one alone and beside a noisy namespace.
-const reactionsPerRound = 5 * reactionRounds
+// reactionsPerRound is for four entrants at most.
+const reactionsPerRound = 4 * reactionRounds
 
 const (
 	workIdle   = "A minute of idling"
@@ -57,7 +57,16 @@ const (
 	workSecret = "A Secret changes, until its workload is patched"
 )
 
-func (b *bench) measureWatching(ctx context.Context) (err error) {
+func (b *bench) measureWatching(ctx context.Context) error {
+	return b.withWatchedFleet(ctx,
+		(*watching).measureIdling, (*watching).measureReactions, (*watching).measureSharedSecret, (*watching).measureCrowd)
+}
+
+func (b *bench) measureNeighbours(ctx context.Context) error {
+	return b.withWatchedFleet(ctx, (*watching).measureBesideNoise)
+}
+
+func (b *bench) withWatchedFleet(ctx context.Context, steps ...func(*watching, context.Context) error) (err error) {
 	models, err := b.newModels(ctx)
 	if err != nil {
 		return err
@@ -70,12 +79,11 @@ func (b *bench) measureWatching(ctx context.Context) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, w.bundles.backend.Close()) }()
-	for _, step := range []func(context.Context) error{
-		w.fleet.build,
-		func(ctx context.Context) error { return b.storeSecrets(ctx, "unrelated", b.watching.secrets, 10_000) },
-		w.measureIdling, w.measureReactions, w.measureBesideNoise, w.measureSharedSecret, w.measureCrowd,
-	} {
-		if err := step(ctx); err != nil {
+	if err := errors.Join(w.fleet.build(ctx), b.storeSecrets(ctx, "unrelated", b.watching.secrets, 10_000)); err != nil {
+		return err
+	}
+	for _, step := range steps {
+		if err := step(w, ctx); err != nil {
 			return err
 		}
 	}

@@ -9,7 +9,6 @@ import (
 	"io"
 	"net/http"
 	"path"
-	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -24,8 +23,19 @@ import (
 	"github.com/driftmend/driftmend/tests/internal/objects"
 )
 
-// storeBatch keeps a transaction within etcd's limits of 128 operations and 1.5 MB.
-const storeBatch = 40
+// batches keeps each transaction within etcd's limits of 128 operations and 1.5 MB.
+func batches(stored []objects.Object) (all [][]objects.Object) {
+	const maxObjects, maxBytes = 100, 1 << 20
+	bytes := 0
+	for _, object := range stored {
+		size := object.(interface{ Size() int }).Size()
+		if len(all) == 0 || len(all[len(all)-1]) == maxObjects || bytes+size > maxBytes {
+			all, bytes = append(all, nil), 0
+		}
+		all[len(all)-1], bytes = append(all[len(all)-1], object), bytes+size
+	}
+	return all
+}
 
 // Store puts objects straight into the cluster's etcd, which is many times
 // faster than creating them, and returns when the API server's caches hold them.
@@ -37,7 +47,7 @@ func (c *Cluster) Store(ctx context.Context, stored ...objects.Object) error {
 		revision string
 	}
 	latest := map[schema.GroupVersionResource]write{}
-	for batch := range slices.Chunk(stored, storeBatch) {
+	for _, batch := range batches(stored) {
 		revision, err := c.putInEtcd(ctx, batch)
 		if err != nil {
 			return err

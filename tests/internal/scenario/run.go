@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"os"
 	"os/exec"
@@ -44,6 +45,8 @@ type RunOptions struct {
 	Stdin string
 	// Output, if set, takes both standard output and standard error.
 	Output *os.File
+	// MaxMemory, if set, is a limit in bytes, beyond which the process dies. It is told of that as a pod of the chart is.
+	MaxMemory int64
 }
 
 // Run runs driftmend to its end. The arguments start with the command, after
@@ -82,6 +85,14 @@ func (s *Scenario) StartWith(options RunOptions, config string, args ...string) 
 	p.cmd = exec.CommandContext(ctx, cmp.Or(options.Program, s.Cluster.Program(Driftmend)),
 		s.arguments(config, args, options.Env)...)
 	p.cmd.Env = append([]string{"KUBECONFIG=" + cmp.Or(options.Kubeconfig, kubeconfig)}, options.Env...)
+	if options.MaxMemory > 0 {
+		// Unlike a cgroup's, this limit needs no root. It counts 75 MB that Go maps and never touches, and leaves out the
+		// program's 23 MB.
+		const uncounted = (75 - 23) << 20
+		script := fmt.Sprintf(`ulimit -d %d && exec "$0" "$@"`, (options.MaxMemory+uncounted)>>10)
+		p.cmd.Args = append([]string{"sh", "-c", script}, p.cmd.Args...)
+		p.cmd.Path, p.cmd.Env = "/bin/sh", append(p.cmd.Env, fmt.Sprint("GOMEMLIMIT=", options.MaxMemory))
+	}
 	p.cmd.Stdin, p.cmd.Stdout, p.cmd.Stderr = strings.NewReader(options.Stdin), &p.stdout, &p.stderr
 	if options.Output != nil {
 		p.cmd.Stdout, p.cmd.Stderr = options.Output, options.Output
@@ -101,7 +112,7 @@ func (s *Scenario) StartWith(options RunOptions, config string, args ...string) 
 	s.t.Cleanup(func() {
 		<-p.exited
 		if s.t.Failed() {
-			s.t.Logf("driftmend %s: %s\n--- stdout\n%s--- stderr\n%s",
+			s.t.Logf("driftmend %s: %s\n--- stdout\n%.200000s--- stderr\n%.200000s",
 				strings.Join(args, " "), p.cmd.ProcessState, p.Stdout(), p.Stderr())
 		}
 	})
@@ -171,6 +182,17 @@ func (p *Process) Requests() audit.Events {
 	events, err := p.s.Cluster.Audit.Since(p.s.t.Context(), p.mark, p.user)
 	require.NoError(p.s.t, err)
 	return events
+}
+
+// PeakMemory returns the most resident bytes so far.
+func (p *Process) PeakMemory() (bytes int) {
+	p.s.t.Helper()
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.cmd.Process.Pid))
+	require.NoError(p.s.t, err)
+	_, rest, _ := strings.Cut(string(status), "VmHWM:")
+	_, err = fmt.Sscan(rest, &bytes)
+	require.NoError(p.s.t, err)
+	return bytes << 10
 }
 
 // Signal sends a signal, unless the process has ended.

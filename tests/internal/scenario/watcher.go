@@ -50,6 +50,23 @@ func (w Watcher) Reports() (all []Result) {
 	}
 }
 
+// LastReport is the last of Reports, and much cheaper where those are large. It fails the test if the watcher has died.
+func (w Watcher) LastReport() Result {
+	w.s.t.Helper()
+	select {
+	case <-w.exited:
+		w.s.t.Fatalf("the watcher has ended: %s", w.cmd.ProcessState)
+	default:
+	}
+	result, printed := Result{t: w.s.t}, "\n"+w.Stdout()
+	// Only a report's own braces are not indented.
+	if end := strings.LastIndex(printed, "\n}\n"); end >= 0 {
+		last := printed[strings.LastIndex(printed[:end], "\n{\n") : end+2]
+		require.NoError(w.s.t, json.Unmarshal([]byte(last), &result.Report))
+	}
+	return result
+}
+
 // Await waits until any report has a verdict of a check on an object, and returns that finding.
 func (w Watcher) Await(check string, object objects.Object, verdict string) (found Finding) {
 	w.s.t.Helper()
