@@ -36,6 +36,7 @@ const (
 	Node               Kind = "Node"
 	Pod                Kind = "Pod"
 	ReplicaSet         Kind = "ReplicaSet"
+	RoleBinding        Kind = "RoleBinding"
 	Secret             Kind = "Secret"
 	Service            Kind = "Service"
 	StatefulSet        Kind = "StatefulSet"
@@ -76,6 +77,7 @@ var kinds = map[Kind]kindNames{
 	Lease:              {group: "coordination.k8s.io"},
 	MutatingWebhooks:   {group: "admissionregistration.k8s.io"},
 	ReplicaSet:         {group: "apps"},
+	RoleBinding:        {group: "rbac.authorization.k8s.io"},
 	PolicyBinding:      {group: "admissionregistration.k8s.io"},
 	ProviderClass:      {group: csi.Group, plural: "secretproviderclasses", custom: true},
 	MountStatus:        {group: csi.Group, plural: "secretproviderclasspodstatuses", custom: true},

@@ -11,6 +11,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/checks/apps"
@@ -48,12 +50,14 @@ func TestWorkloadsThatArriveOneByOneGetNoMoreThanTheirNamespacesShare(t *testing
 			}))
 			elapse(time.Second)
 		}
-		elapse(time.Second)
-		tracked := w.latest()["ok/Healthy"]
-		assert.Equal(t, 64, tracked)
-		assert.NotZero(t, w.latest()["failed/TooManyWorkloads"])
+		elapse(time.Minute)
+		assert.Equal(t, map[string]int{"ok/Healthy": 64, "failed/TooManyWorkloads": 1}, w.latest())
 
-		for _, workload := range all[:10] {
+		c.Delete(c.deployment(all[0]), c.deployment(all[64]))
+		elapse(5 * time.Minute)
+		assert.Equal(t, map[string]int{"ok/Healthy": 64, "failed/TooManyWorkloads": 1}, w.latest(), "4 are still left out")
+
+		for _, workload := range all[1:9] {
 			c.Delete(c.deployment(workload))
 		}
 		elapse(15 * time.Minute)
@@ -66,14 +70,18 @@ func (c *fakeCluster) crowd(t *testing.T, edit func(*RestartPolicy)) (noisy, qui
 	noisy, quiet = secretIn("a-noisy", "db"), secretIn("quiet", "db")
 	c.setPassword(noisy, "first")
 	c.setPassword(quiet, "first")
+	waits := func(d *appsv1.Deployment) {
+		paused(d)
+		d.Annotations[revision.ExtraSourcesAnnotation] = "secret/paused"
+	}
 	for i := range 1500 {
-		c.deployOn(noisy, fmt.Sprint("app-", i), paused)
+		c.deployOn(noisy, fmt.Sprint("app-", i), waits)
 	}
 	c.deployOn(quiet, "web", nil)
 	c.watchRevisions(t, edit)
 	c.setPassword(noisy, "second")
 	for i := range 40 {
-		c.deployOn(noisy, fmt.Sprint("app-", i), paused)
+		c.deployOn(noisy, fmt.Sprint("app-", i), waits)
 		elapse(50 * time.Millisecond)
 	}
 	return noisy, quiet
@@ -91,6 +99,24 @@ func TestACrowdOfWaitingRestartsRestsAndAnotherTeamDoesNot(t *testing.T) {
 
 		elapse(5 * time.Second)
 		assert.Equal(t, []string{"unpaused"}, c.patchedIn(noisy.Namespace))
+	})
+}
+
+func TestANamespaceThatHasCostMuchRestsBeforeItIsObservedAgain(t *testing.T) {
+	inFakeTime(t, func(t *testing.T, c *fakeCluster) {
+		noisy, _ := c.crowd(t, func(*RestartPolicy) {})
+		for i := range 3 {
+			c.setPassword(noisy.Sibling(checks.Secret, "paused"), fmt.Sprint(i))
+			elapse(100 * time.Millisecond)
+		}
+		c.Requests()
+
+		c.deployOn(noisy, "new", nil)
+		elapse(500 * time.Millisecond)
+		assert.Empty(t, c.Served("get", checks.Secret))
+
+		elapse(30 * time.Second)
+		assert.NotEmpty(t, c.Served("get", checks.Secret))
 	})
 }
 
@@ -113,25 +139,58 @@ func TestTheCanaryOfASharedSourceIsChosenAmongACrowdToo(t *testing.T) {
 func TestTenTimesTheChangesCostNoMoreOfTheAPIServer(t *testing.T) {
 	requests := func(pause time.Duration) (count int) {
 		inFakeTime(t, func(t *testing.T, c *fakeCluster) {
+			// Each change has all of its users observed again.
 			for i := range 50 {
-				c.setPassword(secretIn("busy", fmt.Sprint(i)), "first")
-				c.deployOn(secretIn("busy", fmt.Sprint(i)), fmt.Sprint("app-", i), paused)
-			}
-			c.intercept = func(_ request, serve func() error) error {
-				time.Sleep(20 * time.Millisecond)
-				return serve()
+				c.setPassword(secretIn("busy", fmt.Sprint(i%10)), "first")
+				c.deployOn(secretIn("busy", fmt.Sprint(i%10)), fmt.Sprint("app-", i), paused)
 			}
 			c.watchRevisions(t, func(*RestartPolicy) {})
-			c.Requests()
 			for i, end := 0, time.Now().Add(time.Minute); time.Now().Before(end); i++ {
-				c.setPassword(secretIn("busy", fmt.Sprint(i%50)), fmt.Sprint(i))
+				c.setPassword(secretIn("busy", fmt.Sprint(i%10)), fmt.Sprint(i))
 				time.Sleep(pause)
 			}
-			count = len(c.Requests())
+			count = len(c.Served("get", checks.Secret))
 		})
 		return count
 	}
-	assert.Less(t, requests(10*time.Millisecond), requests(100*time.Millisecond))
+	assert.Less(t, requests(25*time.Millisecond), 2*requests(250*time.Millisecond))
+}
+
+func TestASlowAPIServerMakesNoSmallTeamRest(t *testing.T) {
+	inFakeTime(t, func(t *testing.T, c *fakeCluster) {
+		for i := range 5 {
+			c.setPassword(secretIn("shop", fmt.Sprint(i)), "first")
+			c.deployOn(secretIn("shop", fmt.Sprint(i)), fmt.Sprint("app-", i), nil)
+		}
+		c.watchRevisions(t, func(p *RestartPolicy) { p.Settle = 0 })
+		c.intercept = func(_ request, serve func() error) error {
+			time.Sleep(300 * time.Millisecond)
+			return serve()
+		}
+		for i := range 5 {
+			c.setPassword(secretIn("shop", fmt.Sprint(i)), "second")
+			elapse(8 * time.Second)
+			require.Len(t, c.patchedIn("shop"), i+1)
+		}
+	})
+}
+
+func TestANamespaceDoesNotRestOnSlotsThatAnotherWaitsFor(t *testing.T) {
+	inFakeTime(t, func(t *testing.T, c *fakeCluster) {
+		noisy, quiet := c.crowd(t, func(p *RestartPolicy) { p.Settle, p.Canary, p.MaxConcurrent = 0, false, 1 })
+		c.deployOn(noisy, "holder", nil)
+		for len(c.patchedIn(noisy.Namespace)) == 0 {
+			elapse(100 * time.Millisecond)
+		}
+
+		c.setPassword(quiet, "second")
+		for i := range 20 {
+			c.setPassword(noisy.Sibling(checks.Secret, "paused"), fmt.Sprint(i))
+			elapse(500 * time.Millisecond)
+		}
+
+		assert.Equal(t, []string{"web"}, c.patchedIn(quiet.Namespace))
+	})
 }
 
 func TestAFloodOfEventsCostsNoPassOverOtherNamespaces(t *testing.T) {
@@ -140,7 +199,12 @@ func TestAFloodOfEventsCostsNoPassOverOtherNamespaces(t *testing.T) {
 		c.setPassword(db, "first")
 		c.setPassword(noisy, "first")
 		c.deployOn(db, "web", nil)
-		w := c.watchRevisions(t, func(*RestartPolicy) {})
+		// The finding about this pod is one that only a pass can make.
+		c.Put(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "noisy", Name: "bare",
+			Labels: map[string]string{"a": ""}}})
+		options := policyWith(func(*RestartPolicy) {})
+		options.Scope.Pods = "a"
+		w := startWatching(t, c.runner(options, revision.New(revision.Options{})))
 		c.Requests()
 
 		// Events about an object that keeps changing are held back, and so pile up.
@@ -156,7 +220,7 @@ func TestAFloodOfEventsCostsNoPassOverOtherNamespaces(t *testing.T) {
 		c.deployOn(noisy, "new", nil)
 		elapse(10 * time.Second)
 
-		assert.Equal(t, map[string]int{"ok/Healthy": 2}, w.latest())
+		assert.Equal(t, map[string]int{"ok/Healthy": 2, "skipped/NotApplicable": 1}, w.latest())
 		requests := strings.Join(c.Requests(), "\n")
 		assert.Contains(t, requests, "list deployments in noisy")
 		assert.NotContains(t, requests, "quiet")

@@ -31,17 +31,26 @@ var (
 	errShareTaken = &checks.LimitError{
 		Excess: fmt.Sprintf("with it, the templates, pods and revisions of its namespace have more than %d MiB",
 			rolloutShare>>20),
-		Cure: "delete the pods and ReplicaSets that are not needed, or move it to another namespace",
+		Cure: "delete pods and ReplicaSets that are not needed, make templates smaller, or move it to another namespace",
 	}
 )
 
 // Shares counts what a run holds of each namespace. All the snapshots of a run share one, so that a namespace which
 // arrives event by event gets no more than one that a pass finds whole.
-type Shares struct{ tracked, rollouts share[checks.Object] }
+type Shares struct {
+	tracked, rollouts share[checks.Object]
+	// overflowing holds the namespaces in which a workload has been left out.
+	overflowing sync.Map
+}
 
 // NewShares returns shares of which nothing is taken.
 func NewShares() *Shares {
-	return &Shares{share[checks.Object]{limit: TrackedShare}, share[checks.Object]{limit: rolloutShare}}
+	// A restart adds labels and pods, and must not cost a workload its place.
+	const slack = 4 << 20
+	return &Shares{
+		tracked:  share[checks.Object]{limit: TrackedShare, slack: slack},
+		rollouts: share[checks.Object]{limit: rolloutShare, slack: slack},
+	}
 }
 
 // Release gives back all that a workload has taken.
@@ -59,6 +68,21 @@ func (s *Shares) ReleaseRollout(workload checks.Object) {
 // whether there is room.
 func (s *Snapshot) Track(workload checks.Object, bytes int) bool {
 	return s.take(&s.shares.tracked, workload, bytes)
+}
+
+// NoteOverflow says whether any workload of a namespace has been left out for lack of room.
+func (s *Snapshot) NoteOverflow(namespace string, overflows bool) {
+	if overflows {
+		s.shares.overflowing.Store(namespace, true)
+	} else {
+		s.shares.overflowing.Delete(namespace)
+	}
+}
+
+// MayBeLeftOut reports whether a workload has no part in a namespace that overflows.
+func (s *Snapshot) MayBeLeftOut(workload checks.Object) bool {
+	_, overflows := s.shares.overflowing.Load(workload.Namespace)
+	return overflows && !s.shares.tracked.has(workload.Namespace, workload)
 }
 
 func (s *Snapshot) take(from *share[checks.Object], workload checks.Object, bytes int) bool {
@@ -87,7 +111,8 @@ type reading struct {
 
 // share gives each namespace the same number of bytes. It is safe for concurrent use.
 type share[Taker comparable] struct {
-	limit int
+	// slack is beyond limit, and only for those to grow into that have a part.
+	limit, slack int
 
 	mu       sync.Mutex
 	accounts map[string]*account[Taker]
@@ -96,6 +121,12 @@ type share[Taker comparable] struct {
 type account[Taker comparable] struct {
 	total int
 	taken map[Taker]int
+}
+
+func (s *share[Taker]) has(namespace string, taker Taker) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.accounts[namespace] != nil && s.accounts[namespace].taken[taker] > 0
 }
 
 // take replaces what a taker has, and reports whether there is room for that. If not, it has nothing.
@@ -109,9 +140,13 @@ func (s *share[Taker]) take(namespace string, taker Taker, bytes int) (fits bool
 		s.accounts[namespace] = &account[Taker]{taken: map[Taker]int{}}
 	}
 	a := s.accounts[namespace]
+	room := s.limit
+	if a.taken[taker] > 0 {
+		room += s.slack
+	}
 	a.total -= a.taken[taker]
 	delete(a.taken, taker)
-	if fits = a.total+bytes <= s.limit; fits && bytes > 0 {
+	if fits = bytes == 0 || a.total+bytes <= room; fits && bytes > 0 {
 		a.total, a.taken[taker] = a.total+bytes, bytes
 	}
 	if a.total == 0 {

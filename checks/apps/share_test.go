@@ -16,3 +16,12 @@ func TestAShareCountsEachTakerOnce(t *testing.T) {
 	assert.False(t, s.take("shop", "web", 11))
 	assert.True(t, s.take("shop", "api", 10), "one that has outgrown the share has nothing")
 }
+
+func TestOnlyATakerThatHasAPartMayGrowIntoTheSlack(t *testing.T) {
+	s := share[string]{limit: 10, slack: 2}
+
+	assert.True(t, s.take("shop", "web", 10))
+	assert.False(t, s.take("shop", "api", 1))
+	assert.True(t, s.take("shop", "web", 12))
+	assert.True(t, s.take("shop", "api", 0))
+}

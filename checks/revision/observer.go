@@ -53,6 +53,9 @@ func newObserver(ctx context.Context, options Options, env checks.Env) *observer
 // prepare settles which of the workloads that a search found are judged, and by
 // which of their uses. Those that it takes out of n.tracked get a finding.
 func (o *observer) prepare(ctx context.Context, n *namespace) {
+	if n.leftOut > 0 || n.complete {
+		o.snapshot.NoteOverflow(n.name, n.leftOut > 0)
+	}
 	if n.leftOut > 0 {
 		n.findings = append(n.findings, tooManyWorkloads(n.firstLeftOut, n.leftOut))
 	}

@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/driftmend/driftmend/checks"
+	"github.com/driftmend/driftmend/checks/apps"
 	"github.com/driftmend/driftmend/checks/parallel"
 )
 
@@ -68,7 +69,7 @@ func (c check) Stream(ctx context.Context, env checks.Env, deliver func(checks.R
 }
 
 func (c check) streamTracked(ctx context.Context, env checks.Env, deliver func(checks.Result)) {
-	env.Scope = withUsersOfSources(env.Scope)
+	env.Scope = widened(env.Scope, apps.In(env))
 	o := newObserver(ctx, c.Options, env)
 	parallel.Each(searches(env.Scope), func(s search) {
 		namespaces, others := o.find(ctx, s)

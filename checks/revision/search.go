@@ -1,6 +1,7 @@
 package revision
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -38,11 +39,12 @@ func allWorkloads(scope checks.Scope, namespace string) (targets []checks.Object
 	return targets
 }
 
-// withUsersOfSources adds to a focus the namespace of each source in it, since any workload there may use that.
-func withUsersOfSources(scope checks.Scope) checks.Scope {
+// widened adds to a focus the namespace of each source in it, since any workload there may use that. So it does for a
+// workload that may have been left out, since one finding speaks for all of those.
+func widened(scope checks.Scope, snapshot *apps.Snapshot) checks.Scope {
 	focus := maps.Clone(scope.Focus)
 	for object := range scope.Focus {
-		if object.Kind.IsSource() {
+		if object.Kind.IsSource() || object.Kind.IsWorkload() && object.Name != "" && snapshot.MayBeLeftOut(object) {
 			for _, target := range allWorkloads(scope, object.Namespace) {
 				focus[target] = true
 			}
@@ -182,45 +184,44 @@ func (o *observer) readTarget(ctx context.Context, target checks.Object, each fu
 	if target.Kind == checks.AnyOwner {
 		return o.readOwners(ctx, target.Namespace, each)
 	}
-	// A workloadRef takes another read, which is put off until the list has ended.
-	type referrer struct {
-		foundWorkload
-		object runtime.Object
-	}
-	var referring []referrer
+	// A workloadRef takes another read, which is put off until the list has ended. Only the name is kept until then.
+	var referring []checks.Object
 	err := o.getOrList(ctx, target, func(item runtime.Object) {
-		_, fields := workloadkind.Read(item)
-		meta, template := fields.Meta, fields.Template
-		object := checks.Object{Kind: target.Kind, Namespace: meta.Namespace, Name: meta.Name}
-		if !o.env.Scope.Wants(object) {
-			return
-		}
-		metadata := &apps.Workload{
-			Object: object, UID: meta.UID, Labels: meta.Labels,
-			Annotations: apps.WithTemplateAnnotations(meta.Annotations, template.Annotations),
-			Selected:    o.snapshot.Selects(template.Labels),
-			Deleting:    meta.DeletionTimestamp != nil,
-			Template:    apps.Template{Labels: template.Labels, Annotations: template.Annotations},
-		}
-		if fields.TemplateFrom != "" {
-			metadata.TemplateFrom = object.Sibling(checks.Deployment, fields.TemplateFrom)
-		}
-		summarise := func() *apps.Workload { return o.snapshot.WithSelection(apps.NewWorkload(item)) }
-		found := foundWorkload{metadata, &template.Spec, apps.SizeOf(fields), summarise, fields.Err}
-		if fields.TemplateFrom == "" {
+		switch found := o.found(item); {
+		case !o.env.Scope.Wants(found.Object):
+		case found.TemplateFrom.Name == "":
 			each(found)
-		} else {
-			referring = append(referring, referrer{found, item.DeepCopyObject()})
+		case target.Name == "":
+			referring = append(referring, found.Object)
+		default:
+			var workload *apps.Workload
+			if workload, found.err = o.snapshot.Summarise(ctx, item); found.err == nil {
+				found = summarised(workload)
+			}
+			each(found)
 		}
 	})
-	parallel.Each(referring, func(r referrer) {
-		var workload *apps.Workload
-		if workload, r.err = o.snapshot.Summarise(ctx, r.object); r.err == nil {
-			r.foundWorkload = summarised(workload)
-		}
-		each(r.foundWorkload)
-	})
-	return err
+	return cmp.Or(err, cmp.Or(parallel.Map(referring, func(workload checks.Object) error {
+		return o.readTarget(ctx, workload, each)
+	})...))
+}
+
+func (o *observer) found(item runtime.Object) foundWorkload {
+	row, fields := workloadkind.Read(item)
+	meta, template := fields.Meta, fields.Template
+	object := checks.Object{Kind: checks.Kind(row.Kind), Namespace: meta.Namespace, Name: meta.Name}
+	metadata := &apps.Workload{
+		Object: object, UID: meta.UID, Labels: meta.Labels,
+		Annotations: apps.WithTemplateAnnotations(meta.Annotations, template.Annotations),
+		Selected:    o.snapshot.Selects(template.Labels),
+		Deleting:    meta.DeletionTimestamp != nil,
+		Template:    apps.Template{Labels: template.Labels, Annotations: template.Annotations},
+	}
+	if fields.TemplateFrom != "" {
+		metadata.TemplateFrom = object.Sibling(checks.Deployment, fields.TemplateFrom)
+	}
+	summarise := func() *apps.Workload { return o.snapshot.WithSelection(apps.NewWorkload(item)) }
+	return foundWorkload{metadata, &template.Spec, apps.SizeOf(fields), summarise, fields.Err}
 }
 
 // getOrList goes around the snapshot, which would keep the workloads that have not opted in too.

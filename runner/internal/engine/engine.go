@@ -192,27 +192,25 @@ func (e *Engine) reconcileUnit(c *check, key findings.Key) {
 	case <-e.ctx.Done():
 		return
 	}
-	began, done := time.Now(), e.workOn(c, key)
+	done := e.workOn(c, key)
 	select {
 	case <-done:
 	case <-time.After(slowUnit):
 	}
 	<-c.slots
-	if !e.Stays || c.needs.Urgent {
-		return
-	}
-	if !c.probes() {
+	if e.Stays && !c.needs.Urgent && !c.probes() {
 		// It is slow because it reads much, and a second observation beside it would read that again.
 		<-done
 	}
-	c.rests.Worked(key, time.Since(began), time.Now())
 }
 
 func (e *Engine) wake(namespace string) {
 	for _, c := range e.checks {
 		key := findings.Key{Check: c.Name(), Unit: checks.NamespaceObject(namespace)}
-		c.rests.Wake(key)
-		e.queue.add(key, 0)
+		if c.rests.Left(key, time.Now()) > 0 {
+			c.rests.Wake(key)
+			e.queue.add(key, 0)
+		}
 	}
 }
 
@@ -224,8 +222,11 @@ func (e *Engine) workOn(c *check, key findings.Key) <-chan struct{} {
 		defer close(done)
 		parallel.Do(
 			func() {
-				if len(focus) > 0 {
-					e.observe(c, focus)
+				if len(focus) == 0 {
+					return
+				}
+				if cost := e.observe(c, focus); e.Stays && !c.needs.Urgent {
+					c.rests.Worked(key, cost, time.Now())
 				}
 			},
 			func() {

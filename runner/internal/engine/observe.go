@@ -8,6 +8,7 @@ import (
 
 	"github.com/driftmend/driftmend/checks"
 	"github.com/driftmend/driftmend/checks/apps"
+	"github.com/driftmend/driftmend/checks/parallel"
 	"github.com/driftmend/driftmend/runner/internal/findings"
 	"github.com/driftmend/driftmend/runner/internal/gate"
 	"github.com/driftmend/driftmend/runner/internal/kube"
@@ -40,8 +41,11 @@ func (e *Engine) pass(c *check) {
 }
 
 // observe has a check judge the objects in focus, or all if that is nil. Its findings go to the store as they are made.
-func (e *Engine) observe(c *check, focus map[checks.Object]bool) {
-	ctx := e.ctx
+// It returns what that has cost.
+func (e *Engine) observe(c *check, focus map[checks.Object]bool) time.Duration {
+	const perFinding = 500 * time.Microsecond
+	var meter kube.Meter
+	ctx := kube.Metered(e.ctx, &meter)
 	if e.Stays {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, e.Timeout)
@@ -57,7 +61,10 @@ func (e *Engine) observe(c *check, focus map[checks.Object]bool) {
 		d.memory = e.restarts.Memory(c.Name(), e.Mode == Repair || e.Mode == DryRun)
 		d.env.Memory = d.memory
 	}
-	deliver := func(result checks.Result) { d.deliver(ctx, result) }
+	deliver := func(result checks.Result) {
+		meter.Add(perFinding * time.Duration(len(result.Findings)))
+		d.deliver(ctx, result)
+	}
 
 	var err error
 	if d.env.Scope, err = e.resolveScope(ctx, apps.In(d.env)); err != nil {
@@ -86,6 +93,7 @@ func (e *Engine) observe(c *check, focus map[checks.Object]bool) {
 	if focus != nil {
 		e.queue.add(findings.Restarts, 0)
 	}
+	return meter.Cost()
 }
 
 // delivery takes the results of one observation.
@@ -105,6 +113,9 @@ func (d *delivery) deliver(ctx context.Context, result checks.Result) {
 		finding.Check = d.check.Name()
 		all[i] = withRequests(ctx, apps.In(d.env), finding)
 	}
+	if d.Stays && d.memory != nil {
+		d.readRollouts(ctx, all)
+	}
 	if ended := d.ctx.Err(); ended != nil {
 		d.observation.Post(slices.DeleteFunc(all, func(f checks.Finding) bool { return !d.countsLate(f, ended) }), true)
 		return
@@ -115,6 +126,18 @@ func (d *delivery) deliver(ctx context.Context, result checks.Result) {
 		}
 	}
 	d.observation.Post(all, false)
+}
+
+// readRollouts reads those that the gate is about to, since all namespaces wait for what the gate has to read itself.
+func (d *delivery) readRollouts(ctx context.Context, all []checks.Finding) {
+	var rolling []checks.Object
+	for _, finding := range all {
+		if d.memory.IsRolling(finding.Object) {
+			rolling = append(rolling, finding.Object)
+		}
+	}
+	// The snapshot keeps any error for the gate.
+	parallel.Each(rolling, func(workload checks.Object) { _, _ = apps.In(d.env).RolloutOf(ctx, workload) })
 }
 
 // countsLate reports whether a finding is news although the run had ended when it was made.

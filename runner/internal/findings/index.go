@@ -28,7 +28,8 @@ func (x index) update(s *subject) {
 		names = append(append(names, p.Workload()), namedBy(p.Finding)...)
 	}
 	for _, name := range names {
-		if name.Namespace != "" {
+		// A finding about a whole kind takes a pass, which nothing that happens in one namespace should cause.
+		if name.Namespace != "" && s.object.Name != "" {
 			names = append(names, checks.NamespaceObject(name.Namespace))
 		}
 	}

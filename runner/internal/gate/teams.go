@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"errors"
 	"fmt"
 	"reflect"
 	"strings"
@@ -31,8 +32,11 @@ type teams struct {
 // maxWindowTexts bounds the time that one namespace's windows take in each plan.
 const maxWindowTexts = 64
 
-var errTooManyWindowTexts = fmt.Errorf(
-	"the workloads that wait in its namespace have more than %d different values of it", maxWindowTexts)
+var errTooManyWindowTexts = &checks.LimitError{
+	Excess: fmt.Sprintf("the workloads that wait in its namespace have more than %d different values of %s",
+		maxWindowTexts, apps.WindowsAnnotation),
+	Cure: "use fewer different values, or annotate the Namespace",
+}
 
 type parsedWindows struct {
 	windows []Window
@@ -114,6 +118,9 @@ func (t *teams) objection(state WorkloadState) Decision {
 }
 
 func malformed(a annotated, key string, err error) Decision {
+	if limit, is := errors.AsType[*checks.LimitError](err); is {
+		return Decision{Status: checks.Failed, Reason: checks.ReasonTooLarge, Message: limit.Excess, Hint: limit.Cure}
+	}
 	return Decision{
 		Status: checks.Failed, Reason: checks.ReasonInvalidAnnotation, Hint: "correct the annotation, or remove it",
 		Message: fmt.Sprintf("the annotation %s on %s cannot be read, and so holds restarts back: %s",

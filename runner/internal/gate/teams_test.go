@@ -351,6 +351,6 @@ func TestANamespaceHasOnlySoManyDifferentWindows(t *testing.T) {
 		counts[reason]++
 	}
 
-	assert.Equal(t, map[checks.Reason]int{ReasonOutsideWindow: maxWindowTexts + 1, checks.ReasonInvalidAnnotation: 1},
+	assert.Equal(t, map[checks.Reason]int{ReasonOutsideWindow: maxWindowTexts + 1, checks.ReasonTooLarge: 1},
 		counts)
 }

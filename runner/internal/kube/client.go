@@ -18,6 +18,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -68,7 +69,7 @@ func New(config *rest.Config, options Options) (*Client, error) {
 	builder := runtime.NewSchemeBuilder(
 		admissionv1.AddToScheme, apiextensionsv1.AddToScheme, apiregistrationv1.AddToScheme, appsv1.AddToScheme,
 		coordinationv1.AddToScheme, corev1.AddToScheme, discoveryv1.AddToScheme, policyv1.AddToScheme,
-		batchv1.AddToScheme, checks.AddToScheme)
+		batchv1.AddToScheme, rbacv1.AddToScheme, checks.AddToScheme)
 	if err := builder.AddToScheme(scheme); err != nil {
 		return nil, err
 	}
@@ -92,7 +93,7 @@ func New(config *rest.Config, options Options) (*Client, error) {
 	}
 	// Probes go around the throttle: they wait for a backend, and not for the API server.
 	throttled := *httpClient
-	throttled.Transport = newThrottle().guard(httpClient.Transport)
+	throttled.Transport = newThrottle().guard(metering(httpClient.Transport))
 	restClient, err := rest.RESTClientForConfigAndClient(config, &throttled)
 	if err != nil {
 		return nil, fmt.Errorf("connect to %s: %w", config.Host, err)

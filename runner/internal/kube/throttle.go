@@ -7,6 +7,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/driftmend/driftmend/runner/internal/turns"
 )
 
 const (
@@ -24,27 +26,32 @@ func Urgent(ctx context.Context) context.Context { return context.WithValue(ctx,
 
 // throttle limits the requests in flight. It halves the limit when the API
 // server answers 429, and raises it again as time passes. Urgent requests count only
-// against one another, and the others get what those leave of the limit.
+// against one another, and the others get what those leave of the limit. Of the requests that wait, those of the
+// namespace with the fewest in flight go first.
 type throttle struct {
 	mu    sync.Mutex
 	limit int
 	// limitSince is when the limit was last set.
 	limitSince time.Time
 	inFlight   struct{ urgent, all int }
+	inFlightIn turns.Spent
 	// waiting is in order of arrival.
 	waiting []*waiter
 }
 
 type waiter struct {
-	urgent   bool
-	admitted chan struct{}
+	urgent    bool
+	namespace string
+	admitted  chan struct{}
 }
 
-func newThrottle() *throttle { return &throttle{limit: maxInFlight} }
+func newThrottle() *throttle { return &throttle{limit: maxInFlight, inFlightIn: turns.Spent{}} }
 
 func (t *throttle) guard(next http.RoundTripper) http.RoundTripper {
 	return roundTripperFunc(func(request *http.Request) (response *http.Response, err error) {
 		w := &waiter{urgent: request.Context().Value(urgentKey{}) != nil, admitted: make(chan struct{})}
+		_, path, _ := strings.Cut(request.URL.Path, "/namespaces/")
+		w.namespace, _, _ = strings.Cut(path, "/")
 		t.update(func() { t.waiting = append(t.waiting, w) })
 		select {
 		case <-w.admitted:
@@ -62,8 +69,16 @@ func (t *throttle) update(change func()) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	change()
-	for _, urgent := range []bool{true, false} {
-		t.waiting = slices.DeleteFunc(t.waiting, func(w *waiter) bool { return w.urgent == urgent && t.admit(w) })
+	t.waiting = slices.DeleteFunc(t.waiting, func(w *waiter) bool { return w.urgent && t.admit(w) })
+	if len(t.waiting) == 0 || t.inFlight.all >= t.limit {
+		return
+	}
+	byInFlight := func(a, b *waiter) int { return t.inFlightIn[a.namespace] - t.inFlightIn[b.namespace] }
+	for w := range turns.Take(t.waiting, func(w *waiter) string { return w.namespace }, byInFlight) {
+		if !t.admit(w) {
+			break
+		}
+		t.waiting = slices.DeleteFunc(t.waiting, func(other *waiter) bool { return other == w })
 	}
 }
 
@@ -75,6 +90,7 @@ func (t *throttle) admit(w *waiter) bool {
 		return false
 	}
 	t.inFlight.all++
+	t.inFlightIn[w.namespace]++
 	close(w.admitted)
 	return true
 }
@@ -93,6 +109,9 @@ func (t *throttle) leave(w *waiter, request *http.Request, response *http.Respon
 		for t.limit < maxInFlight && time.Since(t.limitSince) >= calm {
 			t.limit, t.limitSince = min(2*t.limit, maxInFlight), t.limitSince.Add(calm)
 		}
+	}
+	if t.inFlightIn[w.namespace]--; t.inFlightIn[w.namespace] == 0 {
+		delete(t.inFlightIn, w.namespace)
 	}
 	if t.inFlight.all--; w.urgent {
 		t.inFlight.urgent--

@@ -2,8 +2,11 @@ package kube
 
 import (
 	"context"
+	"errors"
+	"io"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -11,6 +14,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 )
 
 // shortOfSeats is an API server that serves a few requests at once, and rejects the others.
@@ -83,4 +87,38 @@ func TestThrottleIgnoresARefusedEvictionAndARequestThatGaveUp(t *testing.T) {
 		assert.Zero(t, limiter.inFlight)
 		assert.Empty(t, limiter.waiting)
 	})
+}
+
+func TestTheNamespaceWithTheFewestRequestsInFlightGoesFirst(t *testing.T) {
+	throttle := newThrottle()
+	add := func(namespace string) *waiter {
+		w := &waiter{namespace: namespace, admitted: make(chan struct{})}
+		throttle.update(func() { throttle.waiting = append(throttle.waiting, w) })
+		return w
+	}
+	first := add("noisy")
+	for range 2 * maxInFlight {
+		add("noisy")
+	}
+	quiet := add("quiet")
+
+	throttle.update(func() { throttle.leave(first, nil, nil) })
+
+	assert.NotContains(t, throttle.waiting, quiet)
+	assert.Len(t, throttle.waiting, maxInFlight+1)
+}
+
+func TestAMeterCountsRequestsAndTheBytesThatAreRead(t *testing.T) {
+	var meter Meter
+	transport := metering(roundTripperFunc(func(*http.Request) (*http.Response, error) {
+		return &http.Response{Body: io.NopCloser(strings.NewReader(strings.Repeat("x", 1000)))}, nil
+	}))
+
+	response, err := transport.RoundTrip(httptest.NewRequestWithContext(Metered(t.Context(), &meter), "", "/?limit=1",
+		nil))
+	require.NoError(t, err)
+	_, err = io.Copy(io.Discard, response.Body)
+
+	require.NoError(t, errors.Join(err, response.Body.Close()))
+	assert.Equal(t, perRequest+perList+1000*perByte, meter.Cost())
 }

@@ -39,7 +39,7 @@
       meaning: The ledger cannot be read or written, so nothing is restarted
       cure: "Follow the hint: create the state namespace, grant access to it, run the newer release, or delete a damaged Secret"
     - code: TooLarge
-      meaning: The workload, or its namespace, is beyond a limit on templates, pods, revisions or room in the ledger
+      meaning: The workload, or its namespace, is beyond a limit on templates, pods, revisions, windows or room in the ledger
       cure: "Follow the hint: make it smaller, delete what is not needed, or opt it out"
     - code: InternalError
       meaning: A check or the engine panicked, or a check made a record that the ledger cannot store. The run exits 3

@@ -67,7 +67,7 @@ type Options struct {
 	FindLimits FindLimits
 	// Go runs a write beside the steps, so that one which hangs holds up no other workload.
 	Go func(func())
-	// Wake ends the rest of a namespace whose observation the Lease is kept for.
+	// Wake ends the rest of a namespace that others wait for.
 	Wake func(namespace string)
 }
 
@@ -180,7 +180,6 @@ func (c *Coordinator) Step(ctx context.Context, passes Passes) {
 		}
 	}
 	c.poller.recheckWhatIsDue()
-	began := time.Now()
 	view := c.view()
 	// A write is in the inbox before its workload can be observed again, so this has all that the view shows.
 	news := c.inbox.take()
@@ -191,7 +190,7 @@ func (c *Coordinator) Step(ctx context.Context, passes Passes) {
 	input.Begun, input.Hold = c.begun, c.hold
 
 	plan := gate.Decide(c.Policy, input)
-	c.charge(view, time.Since(began))
+	c.charge(view, c.gatherer.meters)
 	c.gatherer.paceEvictions(plan)
 	done, ended := endedAttempts(input.Histories, plan.Histories)
 	err := c.store(ctx, input, plan, passes.UnderWay)
@@ -203,8 +202,7 @@ func (c *Coordinator) Step(ctx context.Context, passes Passes) {
 		c.keeper.keepLease(leaseForReplanning)
 		c.replanning = slices.AppendSeq(slices.Collect(maps.Keys(plan.Histories)), maps.Keys(plan.Evict))
 		for _, workload := range c.replanning {
-			c.rests.Wake(workload.Namespace)
-			c.Wake(workload.Namespace)
+			c.wake(workload.Namespace)
 		}
 		c.Store.Recheck(slices.Collect(maps.Keys(input.Workloads))...)
 		c.Store.Enqueue(findings.Restarts, 0)
@@ -231,6 +229,9 @@ func (c *Coordinator) Step(ctx context.Context, passes Passes) {
 		}
 		c.write(ctx, plan)
 		c.poller.adopt(plan, input, true, done)
+		if c.Store.Limits.Stays() {
+			c.wakeSlotHolders()
+		}
 		if !c.swept && len(plan.Begin)+len(passes.Unheard) == 0 && !passes.UnderWay {
 			c.swept = true
 			c.forget(ctx, passes.Scope)

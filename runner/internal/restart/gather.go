@@ -16,6 +16,7 @@ import (
 	"github.com/driftmend/driftmend/checks/parallel"
 	"github.com/driftmend/driftmend/runner/internal/findings"
 	"github.com/driftmend/driftmend/runner/internal/gate"
+	"github.com/driftmend/driftmend/runner/internal/kube"
 	"github.com/driftmend/driftmend/runner/internal/ledger"
 	"github.com/driftmend/driftmend/runner/internal/method"
 )
@@ -31,6 +32,8 @@ type gatherer struct {
 	firstSeen           map[sourceVersion]time.Time
 	installed           installedLimits
 	namespacesForbidden error
+	// meters holds what the reads of the last step have cost, by namespace.
+	meters map[string]*kube.Meter
 }
 
 // remembered is what a run knows of one workload from its earlier steps.
@@ -96,7 +99,12 @@ func (g *gatherer) gather(
 	if slices.ContainsFunc(chosen, func(workload checks.Object) bool { return view.Workloads[workload].Request != nil }) {
 		input.Installed, input.InstalledErr = g.readLimits(ctx)
 	}
+	g.meters = map[string]*kube.Meter{}
+	for _, workload := range chosen {
+		g.meters[workload.Namespace] = cmp.Or(g.meters[workload.Namespace], &kube.Meter{})
+	}
 	for i, state := range parallel.Map(chosen, func(workload checks.Object) *gate.WorkloadState {
+		ctx := kube.Metered(ctx, g.meters[workload.Namespace])
 		return g.read(ctx, workload, view.Workloads[workload], book.Histories[workload].Last())
 	}) {
 		workload := chosen[i]

@@ -148,6 +148,14 @@ func (m *Memory) Standing(input checks.Input, content []byte) checks.Standing {
 	return gate.StandingOf(m.records.histories, ledger.Cause{Check: m.check, Input: input}, content)
 }
 
+// IsRolling reports whether a workload's last restart is under way, or has halted.
+func (m *Memory) IsRolling(workload checks.Object) bool {
+	m.records.mu.Lock()
+	defer m.records.mu.Unlock()
+	state := m.records.histories[workload].Last().State
+	return state.Open() || state == ledger.Halting
+}
+
 // Records implements checks.Memory.
 func (m *Memory) Records(ctx context.Context, namespace string) (checks.Records, error) {
 	r := m.records

@@ -108,7 +108,7 @@ var Excesses = []Excess{
 		}
 		return append(all, app.Objects()...)
 	}},
-	{"windows", "InvalidAnnotation", func(namespace string) []objects.Object {
+	{"windows", "TooLarge", func(namespace string) []objects.Object {
 		return Apps(namespace, 2000, func(d *appsv1.Deployment, i int) {
 			delete(d.Annotations, Paused)
 			window := fmt.Sprintf(`{start: "%d 3 29 2 *", duration: %ds, timeZone: Asia/Tokyo}`, i%60, i+1)
