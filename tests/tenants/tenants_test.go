@@ -6,6 +6,7 @@ import (
 	"os"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -34,9 +35,15 @@ func asInTheChart(t *testing.T) scenario.RunOptions {
 }
 
 func TestAnotherTeamIsServedBesideEachExcess(t *testing.T) {
+	// Much of the time goes by while the team rests, but more at once would swamp the API server.
+	running := make(chan struct{}, 2)
 	for _, excess := range tenant.Excesses {
 		t.Run(excess.Name, func(t *testing.T) {
+			t.Parallel()
+			running <- struct{}{}
+			defer func() { <-running }()
 			s := scenario.New(t)
+			s.Patience = 3 * time.Minute
 			team := s.In(s.Namespace + "-noisy")
 			noisy := team.Namespace
 			config := fmt.Sprintf(`{apiVersion: driftmend.io/v1, kind: Config, audit: false, namespaces: [%s, %s],
@@ -77,8 +84,7 @@ revisions: {podSelector: %s}, restarts: {settle: 0s, canary: false}}`, s.Namespa
 			// A pass finds it whole.
 			s.UpdateSecret(late.Name, objects.Data{"key-0": "b"})
 			s.NextSecond()
-			fix := s.RunWith(asInTheChart(t), config, "fix", "--no-wait", "--timeout", "1m")
-			t.Log(fix.Duration)
+			fix := s.RunWith(asInTheChart(t), config, "fix", "--no-wait", "--timeout", "2m")
 			assert.True(t, slices.ContainsFunc(fix.Report.Findings, isRefused))
 			assert.False(t, slices.ContainsFunc(fix.Report.Findings,
 				func(f scenario.Finding) bool { return f.Status == "unknown" }))

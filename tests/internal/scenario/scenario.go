@@ -1,6 +1,7 @@
 package scenario
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -38,6 +39,9 @@ type Scenario struct {
 	Namespace string
 	// StateNamespace is where driftmend keeps its ledger in this test.
 	StateNamespace string
+
+	// Patience, if set, replaces the time that Eventually waits.
+	Patience time.Duration
 
 	t      *testing.T
 	client objects.Client
@@ -121,6 +125,7 @@ var errNotYet = errors.New("still false")
 // EventuallySucceeds waits until attempt returns nil, and else reports its last error.
 func (s *Scenario) EventuallySucceeds(description string, attempt func() error) {
 	s.t.Helper()
+	patience := cmp.Or(s.Patience, patience)
 	deadline := time.Now().Add(patience)
 	for ticks := time.Tick(pollInterval); ; <-ticks {
 		err := attempt()

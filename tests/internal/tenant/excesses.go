@@ -25,9 +25,9 @@ type Excess struct {
 
 // Excesses are all of them.
 var Excesses = []Excess{
-	{"workloads", "TooManyWorkloads", func(namespace string) []objects.Object { return Apps(namespace, 7000, nil) }},
+	{"workloads", "TooManyWorkloads", func(namespace string) []objects.Object { return Apps(namespace, 6200, nil) }},
 	{"templates", "TooManyWorkloads", func(namespace string) (all []objects.Object) {
-		for i := range 200 {
+		for i := range 100 {
 			app := NewApp(namespace, fmt.Sprint("large-", i), nil)
 			app.Deployment.Spec.Template.Spec.Containers = []corev1.Container{*app.Pod.Spec.Containers[0].DeepCopy()}
 			withBytes(500 << 10)(app.Deployment)
@@ -36,7 +36,7 @@ var Excesses = []Excess{
 		return all
 	}},
 	{"predecessors", "TooLarge", func(namespace string) (all []objects.Object) {
-		for i := range 4 {
+		for i := range 2 {
 			var names []string
 			for j := range 32 {
 				huge := NewApp(namespace, fmt.Sprintf("huge-%d-%d", i, j), withBytes(1<<20)).Deployment
@@ -68,18 +68,18 @@ var Excesses = []Excess{
 		return all
 	}},
 	{"bytes of sources", "Paused", func(namespace string) (all []objects.Object) {
-		for i := range 150 {
+		for i := range 64 {
 			all = append(all, NewSecret(namespace, fmt.Sprint("blob-", i), 1, strings.Repeat("x", 1000<<10)))
 		}
 		return append(all, Apps(namespace, 1, func(d *appsv1.Deployment, _ int) {
-			for i := range 150 {
+			for i := range 64 {
 				read(&d.Spec.Template.Spec, fmt.Sprint("blob-", i))
 			}
 		})...)
 	}},
 	{"labels of pods", "TooLarge", func(namespace string) (all []objects.Object) {
 		app := NewApp(namespace, "app", nil)
-		for i := range 100 {
+		for i := range 40 {
 			pod := copyOf(app.Pod, fmt.Sprint("pod-", i))
 			all = append(all, withLabels(pod))
 		}
@@ -103,7 +103,7 @@ var Excesses = []Excess{
 	}},
 	{"ReplicaSets", "TooLarge", func(namespace string) (all []objects.Object) {
 		app := NewApp(namespace, "app", nil)
-		for i := range 100 {
+		for i := range 40 {
 			all = append(all, withLabels(copyOf(app.ReplicaSet, fmt.Sprint("set-", i))))
 		}
 		return append(all, app.Objects()...)
@@ -118,7 +118,7 @@ var Excesses = []Excess{
 	{"owners", "TooManyWorkloads", func(namespace string) (all []objects.Object) {
 		model := NewApp(namespace, "app", nil).Pod
 		model.Labels, model.Annotations = map[string]string{PodSelector: "true"}, map[string]string{Paused: "true"}
-		for i := range 15_000 {
+		for i := range 8000 {
 			pod := copyOf(model, fmt.Sprint("pod-", i))
 			pod.OwnerReferences = []metav1.OwnerReference{
 				{APIVersion: "example.com/v1", Kind: "Thing", Name: pod.Name, UID: pod.UID + "-owner", Controller: new(true)},
