@@ -117,3 +117,19 @@ func TestConclude(t *testing.T) {
 		assert.Equal(t, test.want, string(final.Status)+"/"+string(final.Reason), name)
 	}
 }
+
+func TestAFaultThatFollowsAnUnreportedRepairIsReportedUnderItsOwnReason(t *testing.T) {
+	p, now := New(&Limits{Timeout: time.Hour}), time.Now()
+	for _, reason := range []checks.Reason{"First", "Second"} {
+		repair := checks.Repair{Name: string(reason), Action: checks.Touch{}}
+		p.Observe(checks.Finding{Status: checks.Drifted, Reason: reason, Repairs: []checks.Repair{repair}}, now)
+		p.Record(repair, nil, now)
+		now = now.Add(time.Second)
+		p.Observe(checks.Finding{Status: checks.OK, Reason: checks.ReasonHealthy}, now)
+	}
+
+	finding := p.Conclude(Circumstances{Interim: true})
+
+	assert.Equal(t, checks.Fixed, finding.Status)
+	assert.EqualValues(t, "Second", finding.Reason)
+}

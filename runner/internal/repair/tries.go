@@ -70,6 +70,10 @@ func (p *Progress) Record(repair checks.Repair, err error, now time.Time) {
 		p.tries = &tries{original: p.Finding, steps: map[string]*step{}, confirmed: true}
 	}
 	t := p.tries
+	if len(t.steps) == 0 && p.limits.Stays() && p.Finding.Reason != t.original.Reason {
+		// The last repair has held, and this fault has come before that could be reported. It must not pass for the old one.
+		t.original = p.Finding
+	}
 	if t.steps[repair.Name] == nil {
 		t.steps[repair.Name] = &step{first: now, backoff: failureBackoff}
 	}
