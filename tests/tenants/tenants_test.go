@@ -43,7 +43,7 @@ func TestAnotherTeamIsServedBesideEachExcess(t *testing.T) {
 			running <- struct{}{}
 			defer func() { <-running }()
 			s := scenario.New(t)
-			s.Patience = 3 * time.Minute
+			s.Patience, s.KeepsObjects = 3*time.Minute, true
 			team := s.In(s.Namespace + "-noisy")
 			noisy := team.Namespace
 			config := fmt.Sprintf(`{apiVersion: driftmend.io/v1, kind: Config, audit: false, namespaces: [%s, %s],

@@ -42,6 +42,8 @@ type Scenario struct {
 
 	// Patience, if set, replaces the time that Eventually waits.
 	Patience time.Duration
+	// KeepsObjects leaves them in the test's namespaces when it ends, where they are too many to delete.
+	KeepsObjects bool
 
 	t      *testing.T
 	client objects.Client
@@ -155,6 +157,9 @@ func (s *Scenario) createNamespace(name string) {
 	// It stays after the test: deleting one costs more than most tests do.
 	require.NoError(s.t, s.client.Create(s.t.Context(), objects.Namespace(name)))
 	s.t.Cleanup(func() {
+		if s.KeepsObjects {
+			return
+		}
 		ctx := context.WithoutCancel(s.t.Context())
 		if s.t.Failed() {
 			s.logPods(ctx, name)
