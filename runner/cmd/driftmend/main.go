@@ -17,6 +17,8 @@ func main() {
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(40)
 	}
+	// The chart can only set GOMEMLIMIT to the container's whole limit, in which the program itself must fit too.
+	debug.SetMemoryLimit(debug.SetMemoryLimit(-1) / 5 * 4)
 	// A reader of our output that has gone must not end the run between a repair and a roll.
 	signal.Ignore(syscall.SIGPIPE)
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
