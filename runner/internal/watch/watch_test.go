@@ -51,12 +51,17 @@ func (s *server) Version(context.Context, checks.Query) (string, error) {
 	return "1", s.refusal
 }
 
-func (s *server) Watch(_ context.Context, _ checks.Query, options metav1.ListOptions) (apiwatch.Interface, error) {
+func (s *server) Watch(ctx context.Context, _ checks.Query, options metav1.ListOptions) (apiwatch.Interface, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.from, s.open = append(s.from, options.ResourceVersion), apiwatch.NewRaceFreeFake()
 	if !s.hangs {
-		time.AfterFunc(time.Duration(*options.TimeoutSeconds)*time.Second, s.open.Stop)
+		// Thousands of calls by time.AfterFunc in fake time can crash the race detector.
+		go func(open apiwatch.Interface) {
+			if sleep(ctx, time.Duration(*options.TimeoutSeconds)*time.Second) {
+				open.Stop()
+			}
+		}(s.open)
 	}
 	return s.open, s.refusal
 }
