@@ -111,7 +111,7 @@ type reading struct {
 
 // share gives each namespace the same number of bytes. It is safe for concurrent use.
 type share[Taker comparable] struct {
-	// slack is beyond limit, and only for those to grow into that have a part.
+	// slack is room beyond limit. A taker that already has a part may grow into it, and a new one may not.
 	limit, slack int
 
 	mu       sync.Mutex

@@ -70,7 +70,7 @@ func In(env checks.Env) *Snapshot {
 	return checks.Shared(env, func() *Snapshot { return NewSnapshot(env.Cluster, env.Scope) })
 }
 
-// Only returns a snapshot that has of all this one's readings only those about a workload.
+// Only returns a snapshot that holds what this one has read about one workload, and nothing else.
 func (s *Snapshot) Only(object checks.Object) *Snapshot {
 	part := s.shares.NewSnapshot(s.cluster, checks.Scope{})
 	part.pods = s.pods

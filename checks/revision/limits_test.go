@@ -39,12 +39,14 @@ var tenantInputs = map[string]struct {
 			ref.Name = d.Name
 			container.Env = append(container.Env, corev1.EnvVar{ValueFrom: &corev1.EnvVarSource{SecretKeyRef: ref}})
 		}
-	}, 100, maxUses, ReasonTooLarge},
-	"mounts of all items": {func(d *appsv1.Deployment, size int) { mountItems(d, size, false) }, 3, 1200, ReasonTooLarge},
-	"mounts of one item":  {func(d *appsv1.Deployment, size int) { mountItems(d, size, true) }, 20, 1200, ReasonTooLarge},
+	}, 100, maxUses, checks.ReasonTooLarge},
+	"mounts of all items": {func(d *appsv1.Deployment, size int) { mountItems(d, size, false) }, 3, 1200,
+		checks.ReasonTooLarge},
+	"mounts of one item": {func(d *appsv1.Deployment, size int) { mountItems(d, size, true) }, 20, 1200,
+		checks.ReasonTooLarge},
 	"bytes": {func(d *appsv1.Deployment, size int) {
 		d.Spec.Template.Spec.Containers[0].Args = []string{strings.Repeat("x", size)}
-	}, 10_000, apps.MaxWorkloadBytes, ReasonTooLarge},
+	}, 10_000, apps.MaxWorkloadBytes, checks.ReasonTooLarge},
 	"extra sources": {func(d *appsv1.Deployment, size int) {
 		d.Annotations[ExtraSourcesAnnotation] = numbered("secret/s%d", size)
 	}, 10, 20_000, ReasonInvalidAnnotation},
@@ -57,7 +59,7 @@ var tenantInputs = map[string]struct {
 	"long paths": {func(d *appsv1.Deployment, size int) {
 		mountItems(d, 100, true)
 		d.Spec.Template.Spec.Volumes[0].Secret.Items[0].Path = strings.Repeat("a/", size)
-	}, 100, 100_000, ReasonTooLarge},
+	}, 100, 100_000, checks.ReasonTooLarge},
 	"predecessors": {func(d *appsv1.Deployment, size int) {
 		d.Annotations[AfterAnnotation] = numbered("deployment/d%d", size)
 	}, 3, 10_000, ReasonInvalidAnnotation},
@@ -162,7 +164,7 @@ func TestANamespaceHasOnlyItsShareOfTheLedger(t *testing.T) {
 	result, _ := c.observeWithCost(t.Context())
 
 	assert.Equal(t, checks.ReasonHealthy, reasonFor(result, web.Object))
-	assert.Equal(t, ReasonTooLarge, reasonFor(result, big.Object))
+	assert.Equal(t, checks.ReasonTooLarge, reasonFor(result, big.Object))
 	assert.NotContains(t, result.Remember, secretOf(big))
 }
 

@@ -26,7 +26,6 @@ const (
 	ReasonInvalidAnnotation                   = checks.ReasonInvalidAnnotation
 	ReasonTooManySources        checks.Reason = "TooManySources"
 	ReasonTooManyWorkloads      checks.Reason = "TooManyWorkloads"
-	ReasonTooLarge                            = checks.ReasonTooLarge
 	ReasonImmutableSource       checks.Reason = "ImmutableSource"
 	ReasonInjectedSourceChanged checks.Reason = "InjectedSourceChanged"
 	ReasonNotReloaded           checks.Reason = "NotReloaded"

@@ -128,7 +128,7 @@ func (d *delivery) deliver(ctx context.Context, result checks.Result) {
 	d.observation.Post(all, false)
 }
 
-// readRollouts reads those that the gate is about to, since all namespaces wait for what the gate has to read itself.
+// readRollouts reads the rollouts under way ahead of the gate, whose own reads hold up every namespace.
 func (d *delivery) readRollouts(ctx context.Context, all []checks.Finding) {
 	var rolling []checks.Object
 	for _, finding := range all {

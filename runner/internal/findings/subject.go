@@ -36,7 +36,7 @@ type subject struct {
 	snapshot *apps.Snapshot
 	// heard is set once a View has had its findings.
 	heard bool
-	// sharesSnapshot is set while that is its whole round's.
+	// sharesSnapshot is set while snapshot is that of its whole round, and not yet narrowed to its workload.
 	sharesSnapshot bool
 
 	// pollAt is set while the run waits for it to change. retryAt is when a run that stays

@@ -25,7 +25,7 @@ type teams struct {
 	// Most workloads share their windows, so each text is parsed, and each pair compared, once.
 	parsed   map[string]parsedWindows
 	overlaps map[[3]string]overlap
-	// written holds, by namespace, the texts that its workloads have.
+	// written holds, by namespace, the different values of its workloads' windows annotation.
 	written map[string]sets.Set[string]
 }
 

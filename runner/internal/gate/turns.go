@@ -10,7 +10,7 @@ import (
 	"github.com/driftmend/driftmend/runner/internal/turns"
 )
 
-// turnsTaken is those of one namespace.
+// turnsTaken is how many turns a namespace has had, and when it had the last.
 type turnsTaken struct {
 	last  time.Time
 	count int

@@ -15,9 +15,8 @@ const (
 	shortestRest, longestRest = time.Second, 30 * time.Second
 )
 
-// Rests shares out time. One that never runs out of work gets a tenth of it, so that the others seldom find that
-// work in
-// their way. The zero value is ready for concurrent use.
+// Rests limits each key to a tenth of the time, so that a busy namespace seldom delays the others. The zero value
+// is ready for concurrent use.
 type Rests[Key comparable] struct {
 	mu       sync.Mutex
 	accounts map[Key]account
